@@ -1,0 +1,1 @@
+"""The GGUF test models. All three share SmolLM2's tokenizer and one chat template."""

@@ -1,0 +1,35 @@
+"""Write test models into a folder: python -m models DIR NAME..."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from . import smol, tiny
+
+SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+WRITERS: dict[str, Callable[[Path, Path], None]] = {
+    "smol": smol.write,
+    "dense": partial(tiny.write, hybrid=False),
+    "hybrid": partial(tiny.write, hybrid=True),
+}
+
+
+def main() -> None:
+    folder, names = Path(sys.argv[1]), sys.argv[2:]
+    source = folder / "smol-hf"
+    weights = ["model.safetensors"] if "smol" in names else []
+    print(f"Downloading {SOURCE} ({'270 MB' if weights else 'its tokenizer'})", flush=True)
+    snapshot_download(SOURCE, allow_patterns=["*.json", *weights], local_dir=source)
+    for name in names:
+        print(f"Writing {name}.gguf", flush=True)
+        # Only a whole model gets the name that marks it as done.
+        unfinished = folder / f"{name}.unfinished"
+        WRITERS[name](unfinished, source)
+        unfinished.replace(folder / f"{name}.gguf")
+
+
+if __name__ == "__main__":
+    main()
