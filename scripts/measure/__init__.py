@@ -1,0 +1,1 @@
+"""Measurements on a real llama-server, bare and behind keepwarm: the yardstick and the demo."""

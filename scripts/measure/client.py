@@ -1,0 +1,27 @@
+"""HTTP calls to the servers of a rig."""
+
+import json
+import urllib.error
+import urllib.request
+from typing import Any
+
+Json = dict[str, Any]
+
+# Every server is on loopback, so the environment's HTTP proxy must not be used.
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def call(url: str, body: Json) -> Json:
+    reply: Json = json.loads(fetch(url, body))
+    return reply
+
+
+def fetch(url: str, body: Json | None = None, timeout: float = 600) -> bytes:
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"content-type": "application/json"})
+    try:
+        with OPENER.open(request, timeout=timeout) as response:
+            content: bytes = response.read()
+            return content
+    except urllib.error.HTTPError as error:
+        raise OSError(f"{url}: {error.code} {error.read()[:300]!r}") from None

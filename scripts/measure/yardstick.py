@@ -1,0 +1,96 @@
+"""Count the prompt tokens that a real llama-server computes, through keepwarm or bare.
+
+floor    tokens that no earlier prompt held: what a perfect, unbounded cache would compute
+waited   tokens computed while a client was waiting, as a multiple of the floor
+total    all tokens computed, idle work included, as a multiple of the floor
+drift    largest change in a first token's probability against a cold engine;
+         over 0.15 is a wrong state
+written  MB of snapshots (Linux only); with the test models a token is about 150 bytes
+cut      prefills cancelled part-way, whose tokens the engine does not count;
+         where it is not 0, the ratios read low
+"""
+
+import argparse
+import itertools
+import sys
+from pathlib import Path
+
+from . import entry, prepare, report
+from .report import Case
+from .rig import LAYOUTS, Engine, running
+from .scenarios import SCENARIOS
+from .score import Score, measure
+
+MODELS = ["dense", "hybrid"]
+
+
+def main() -> None:
+    args = arguments()
+    proxy = None if args.bare else prepare.keepwarm(args.proxy)
+    server, models = prepare.testbed(args.model)
+
+    def play(case: Case, proxy: str | None, check_drift: bool) -> Score:
+        engine = Engine(
+            server,
+            models[case.model],
+            args.context,
+            case.layout,
+            slot_files=not args.no_slot_files,
+            precise=not args.no_drift,
+        )
+        name = f"{case.model}-{case.layout}-{case.scenario}-{'proxy' if proxy else 'bare'}"
+        with running(engine, proxy, args.logs / name if args.logs else None) as rig:
+            return measure(SCENARIOS[case.scenario], rig, args.seed, check_drift)
+
+    compared = []
+    for layout, scenario, model in itertools.product(args.layout, args.scenarios, args.model):
+        case = Case(model, layout, scenario)
+        score = play(case, proxy, check_drift=not args.no_drift)
+        line = report.line(case, score, args.per_request)
+        if args.table:
+            print(line, file=sys.stderr)
+            compared.append((case, play(case, None, check_drift=False), score))
+        else:
+            print(report.json_line(case, score) if args.json else line, flush=True)
+    if args.table:
+        print(report.markdown(compared))
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/yardstick",
+        description=__doc__,
+        epilog="scenarios:\n" + "\n".join(f"  {n:10} {s.__doc__}" for n, s in SCENARIOS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS), help="default: all")
+    add(
+        "--proxy",
+        metavar="BINARY",
+        help="use this keepwarm instead of building one; or any proxy's whole command,"
+        " with {backend}, {listen} and {data} in it",
+    )
+    add("--bare", action="store_true", help="measure the engine with no proxy")
+    add("--table", action="store_true", help="run bare and through keepwarm; print Markdown")
+    add("--json", action="store_true", help="print a JSON object a line")
+    add("--model", nargs="+", default=MODELS, choices=MODELS, help="default: both")
+    add("--layout", nargs="+", default=["default"], choices=LAYOUTS, help="the engine's slots")
+    add("--seed", type=int, default=1, help="picks the text and its lengths (default: 1)")
+    add("--context", type=int, default=131072, help="the engine's -c (default: 131072)")
+    add("--no-slot-files", action="store_true", help="start the engine without --slot-save-path")
+    add("--no-drift", action="store_true", help="skip the cold comparison; much quicker")
+    add("--per-request", action="store_true", help="also print the tokens each request waited for")
+    add("--logs", type=Path, metavar="DIR", help="keep the engine's and the proxy's logs here")
+    args = parser.parse_args()
+    if unknown := [name for name in args.scenarios if name not in SCENARIOS]:
+        parser.error(f"unknown scenario '{unknown[0]}'; choose from {', '.join(SCENARIOS)}")
+    if args.bare and (args.proxy or args.table):
+        parser.error("--bare goes with neither --proxy nor --table")
+    if args.table and args.json:
+        parser.error("choose one of --table and --json")
+    return args
+
+
+if __name__ == "__main__":
+    entry.run(main)
