@@ -1,0 +1,190 @@
+//! `keepwarm serve`: puts the parts together, and takes them down in order.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{self, Address, BaseUrl, Config, Location};
+use crate::engine::{Backend, Child, Fleet};
+use crate::plan::Limits;
+use crate::server::App;
+use crate::store::{Notes, Store};
+use crate::telemetry::{self, Metrics};
+
+/// llama-server's and SGLang's own defaults.
+const USUAL_PORTS: [u16; 2] = [8080, 30000];
+
+/// Run the proxy
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  keepwarm serve                                    use the engine on port 8080 or 30000
+  keepwarm serve --backend http://gpu-box:8080
+  keepwarm serve --model qwen.gguf -- --ctx-size 131072")]
+pub struct Serve {
+    /// An engine's URL; may be repeated
+    #[arg(long, value_name = "URL")]
+    backend: Vec<BaseUrl>,
+    /// Start llama-server on this model, and keep it running
+    #[arg(long, value_name = "FILE.gguf")]
+    model: Option<Location>,
+    /// The address to listen on [default: 127.0.0.1:8090]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<Address>,
+    /// Where conversations are stored [default: ~/.local/share/keepwarm]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<Location>,
+    /// The settings file [default: ~/.config/keepwarm/keepwarm.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Override one setting; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// More flags for llama-server, with --model
+    #[arg(last = true, value_name = "LLAMA_SERVER_ARGS")]
+    engine_args: Vec<String>,
+}
+
+impl Serve {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let config = self.settings()?;
+        telemetry::start_log();
+        let metrics = Metrics::install()?;
+        let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+        let data_dir = config.server.data_dir().context("there is no home directory; name a folder with --data-dir")?;
+        let store =
+            Store::open(&data_dir).with_context(|| format!("cannot use the data directory {}", data_dir.display()))?;
+        let store = Arc::new(store);
+        let Address(address) = config.server.listen;
+        let listener = TcpListener::bind(address).await;
+        let listener =
+            listener.with_context(|| format!("cannot listen on {address} (choose another with --listen)"))?;
+        let address = listener.local_addr()?;
+
+        let child =
+            config.engine.model.as_ref().map(|model| Child::new(&config.engine, &model.0, &data_dir)).transpose()?;
+        let backends = backends(&config, child.as_ref(), &store, address).await?;
+        let managed = child.as_ref().and(backends.first().cloned());
+        let (stop_serving, stop_engine) = (CancellationToken::new(), CancellationToken::new());
+        let (mut tending, mut engine) = (JoinSet::new(), JoinSet::new());
+        engine.extend(child.map(|child| child.supervise(stop_engine.clone())));
+        tending.extend(backends.iter().map(|backend| backend.clone().tend(stop_serving.clone())));
+
+        let fleet = Fleet { backends, wait: config.server.engine_wait.0 };
+        let router = Arc::new(App::new(config.server, fleet, store, metrics)).router();
+        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
+        let server = axum::serve(listener, router).with_graceful_shutdown(stop_serving.clone().cancelled_owned());
+        let mut server = std::pin::pin!(server.into_future());
+        announce(address);
+        tokio::select! {
+            served = &mut server => served?,
+            Some(ended) = engine.join_next() => return ended?,
+            () = signals.next() => {}
+        }
+
+        tracing::info!("stopping after the requests in flight; signal again to stop at once");
+        stop_serving.cancel();
+        let wind_down = async {
+            _ = server.await;
+            tending.join_all().await;
+            if let Some(backend) = managed {
+                backend.keep(true).await;
+            }
+        };
+        tokio::select! {
+            () = wind_down => {}
+            () = signals.next() => {}
+        }
+        stop_engine.cancel();
+        engine.join_all().await.into_iter().collect()
+    }
+
+    fn settings(self) -> anyhow::Result<Config> {
+        let mut config = config::load(self.config.as_deref(), &self.set)?;
+        config.server.listen = self.listen.unwrap_or(config.server.listen);
+        config.server.data_dir = self.data_dir.or(config.server.data_dir);
+        // Flags say which engines to use. The file still gives the settings of any that it also names.
+        if !self.backend.is_empty() || self.model.is_some() {
+            let described = |url: BaseUrl| {
+                config.backends.iter().find(|known| known.url == url).cloned().unwrap_or(config::Backend::at(url))
+            };
+            config.backends = self.backend.into_iter().map(described).collect();
+            config.engine.model = self.model;
+        }
+        ensure!(
+            self.engine_args.is_empty() || config.engine.model.is_some(),
+            "flags after `--` are for llama-server, and need --model"
+        );
+        config.engine.args.extend(self.engine_args);
+        Ok(config)
+    }
+}
+
+/// The engine that keepwarm runs comes first. With none named, the usual ports are tried.
+async fn backends(
+    config: &Config,
+    child: Option<&Child>,
+    store: &Arc<Store>,
+    own: SocketAddr,
+) -> anyhow::Result<Vec<Arc<Backend>>> {
+    let cache = &config.cache;
+    let limits =
+        Limits { disk: cache.disk.0, daily_writes: cache.daily_writes.0, save_after: cache.save_after.0.as_secs_f64() };
+    let open = |name: &str, settings: &config::Backend, is_guess| {
+        Backend::new(name.into(), settings.clone(), limits, Notes::new(store.clone(), name.into()), is_guess)
+            .map(Arc::new)
+    };
+    let is_own = |url: &BaseUrl| url.is_loopback() && url.name().ends_with(&format!(":{}", own.port()));
+    // Its port changes from run to run, and its snapshots are filed under its name.
+    let mut backends =
+        child.iter().map(|child| open("llama-server", &child.backend, false)).collect::<Result<Vec<_>, _>>()?;
+    for settings in &config.backends {
+        let name = settings.url.name();
+        ensure!(!is_own(&settings.url), "the backend {name} is keepwarm's own address; name the engine's");
+        ensure!(backends.iter().all(|other| other.name != name), "the backend {name} is named twice");
+        backends.push(open(name, settings, false)?);
+    }
+    if backends.is_empty() {
+        for url in USUAL_PORTS.map(BaseUrl::loopback).into_iter().filter(|url| !is_own(url)) {
+            let guess = open(url.name(), &config::Backend::at(url.clone()), true)?;
+            if guess.is_present().await {
+                tracing::info!("found an engine at {url}");
+                return Ok(vec![guess]);
+            }
+            backends.push(guess);
+        }
+        tracing::warn!(
+            "no engine is on port 8080 or 30000 yet. Start one there, name one with --backend URL, or use --model FILE.gguf"
+        );
+    }
+    Ok(backends)
+}
+
+fn announce(mut address: SocketAddr) {
+    if !address.ip().is_loopback() {
+        tracing::warn!("anyone who can reach {address} can use the engine and read every conversation");
+    }
+    if address.ip().is_unspecified() {
+        address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+    }
+    _ = writeln!(std::io::stdout(), "keepwarm is listening. Give your agent this base URL: http://{address}/v1");
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Typed settings. Whatever this module hands out is valid.
+
+mod load;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+pub use self::load::load;
+pub use self::value::{Address, BaseUrl, Location, Secret, Size, Span};
+
+pub const DEFAULT_PORT: u16 = 8090;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server: Server,
+    pub backends: Vec<Backend>,
+    pub engine: Engine,
+    pub cache: Cache,
+    pub prefix: Prefix,
+    pub compaction: Compaction,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    pub listen: Address,
+    pub data_dir: Option<Location>,
+    pub engine_wait: Span,
+    pub max_body: Size,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Backend {
+    pub url: BaseUrl,
+    pub api_key: Option<Secret>,
+    pub kind: Option<Kind>,
+    pub context: Option<NonZeroUsize>,
+    pub ram_cache: Option<Size>,
+    pub shared_pool: Option<bool>,
+    pub ca_file: Option<Location>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    #[serde(rename = "llama.cpp", alias = "llamacpp", alias = "llama")]
+    Llama,
+    Generic,
+}
+
+/// A llama-server that keepwarm runs itself.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Engine {
+    pub model: Option<Location>,
+    pub program: Option<Location>,
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    pub save_after: Span,
+    pub disk: Size,
+    pub daily_writes: Size,
+}
+
+/// keepwarm never changes a prompt. These two sections let a config file insist on that.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prefix {
+    mode: PrefixMode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum PrefixMode {
+    #[default]
+    Exact,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Compaction {
+    #[serde(deserialize_with = "only_false")]
+    auto: bool,
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self {
+            listen: Address(SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT))),
+            data_dir: None,
+            engine_wait: Span::seconds(10),
+            max_body: Size(64 << 20),
+            allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
+        }
+    }
+}
+
+impl Default for Cache {
+    /// A 27B hybrid model's snapshot is about 7 GiB at 120k tokens: eight of them on disk, and some thirty a day.
+    fn default() -> Self {
+        Self { save_after: Span::seconds(120), disk: Size(64 << 30), daily_writes: Size(256 << 30) }
+    }
+}
+
+impl Server {
+    pub fn data_dir(&self) -> Option<PathBuf> {
+        self.data_dir.clone().map(|folder| folder.0).or_else(|| user_folder("XDG_DATA_HOME", ".local/share"))
+    }
+}
+
+impl Backend {
+    pub fn at(url: BaseUrl) -> Self {
+        Self { url, api_key: None, kind: None, context: None, ram_cache: None, shared_pool: None, ca_file: None }
+    }
+}
+
+fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let named = std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("keepwarm"))
+}
+
+fn only_false<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    match bool::deserialize(deserializer)? {
+        true => Err(D::Error::custom("this version of keepwarm does not compact; set it to false or leave it out")),
+        false => Ok(false),
+    }
+}

@@ -1,0 +1,178 @@
+//! Runs a llama-server for `keepwarm serve --model`, and starts it again when it dies.
+
+use std::fs;
+use std::io::{Read, Seek, SeekFrom};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
+
+use super::link::Link;
+use crate::config::{self, BaseUrl, Secret, Size};
+use crate::digest::Digest;
+use crate::store::{private_file, private_folder};
+
+/// keepwarm must know these, so it chooses them.
+const RESERVED_FLAGS: &[&str] = &["--host", "--port", "--api-key", "--api-key-file", "--api-prefix", "-m", "--model"];
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const TIME_TO_EXIT: Duration = Duration::from_secs(15);
+const LARGEST_LOG: u64 = 16 << 20;
+
+pub struct Child {
+    program: PathBuf,
+    args: Vec<std::ffi::OsString>,
+    log: PathBuf,
+    /// How to reach it. The key is random, so that web pages and other users cannot.
+    pub backend: config::Backend,
+}
+
+impl Child {
+    pub fn new(settings: &config::Engine, model: &Path, data_dir: &Path) -> anyhow::Result<Self> {
+        let mut magic = [0; 4];
+        let read = fs::File::open(model).and_then(|mut file| file.read_exact(&mut magic));
+        read.with_context(|| format!("cannot read the model {}", model.display()))?;
+        ensure!(&magic == b"GGUF", "{} is not a GGUF file", model.display());
+        if let Some(flag) = settings.args.iter().find(|arg| RESERVED_FLAGS.contains(&arg.as_str())) {
+            bail!(
+                "keepwarm sets llama-server's {flag} itself; to choose it, run llama-server yourself and use --backend"
+            );
+        }
+        let slots = data_dir.join("slots");
+        private_folder(&slots)?;
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let mut backend = config::Backend::at(BaseUrl::loopback(port));
+        backend.api_key = Some(Secret(Digest::random().to_string()));
+        backend.kind = Some(config::Kind::Llama);
+
+        let given = |names: [&str; 2]| settings.args.iter().rposition(|arg| names.contains(&arg.as_str()));
+        let ram_cache = given(["--cache-ram", "-cram"]).and_then(|at| settings.args.get(at + 1)?.parse::<u32>().ok());
+        backend.ram_cache = ram_cache.map(|mebibytes| Size(u64::from(mebibytes) << 20));
+        backend.shared_pool =
+            given(["--kv-unified", "-kvu"]).map(|_| true).or(given(["--parallel", "-np"]).is_none().then_some(true));
+        backend.shared_pool = backend.shared_pool.filter(|_| given(["--no-kv-unified", "-no-kvu"]).is_none());
+
+        let mut args = vec!["--model".into(), fs::canonicalize(model)?.into(), "--slot-save-path".into(), slots.into()];
+        let port = port.to_string();
+        let fixed = ["--host", "127.0.0.1", "--port", &port, "--jinja", "--metrics"];
+        args.extend(fixed.into_iter().chain(settings.args.iter().map(String::as_str)).map(Into::into));
+        let named = settings
+            .program
+            .clone()
+            .map(|program| program.0)
+            .or_else(|| std::env::var_os("LLAMA_SERVER").map(Into::into));
+        Ok(Self {
+            program: named.unwrap_or("llama-server".into()),
+            args,
+            log: data_dir.join("llama-server.log"),
+            backend,
+        })
+    }
+
+    /// Keeps the engine running until `stop`. Fails if it exits without ever having served, as that will not mend.
+    pub async fn supervise(self, stop: CancellationToken) -> anyhow::Result<()> {
+        let link = Link::new(&self.backend)?;
+        let (mut has_served, mut pause) = (false, Duration::ZERO);
+        loop {
+            let (mut engine, _watchdog) = self.spawn()?;
+            let started = Instant::now();
+            let watch_health = async {
+                while link.ask::<serde_json::Value>("/health").await.is_err() {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                has_served = true;
+                stop.cancelled().await;
+            };
+            let status = tokio::select! {
+                status = engine.wait() => status?,
+                () = watch_health => return end(engine).await,
+                () = stop.cancelled() => return end(engine).await,
+            };
+            ensure!(
+                has_served,
+                "llama-server did not start ({status}). {} ends with:\n{}",
+                self.log.display(),
+                self.log_tail()
+            );
+            pause = if started.elapsed() > LONGEST_PAUSE { Duration::ZERO } else { (pause * 2).min(LONGEST_PAUSE) };
+            pause = pause.max(Duration::from_millis(100));
+            tracing::warn!("llama-server ended ({status}), and is being started again; see {}", self.log.display());
+            drop(_watchdog);
+            if stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn spawn(&self) -> anyhow::Result<(tokio::process::Child, Watchdog)> {
+        let log = private_file(&self.log)?;
+        if log.metadata()?.len() > LARGEST_LOG {
+            log.set_len(0)?;
+        }
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.envs(self.backend.api_key.iter().map(|key| ("LLAMA_API_KEY", &key.0)));
+        // A group of its own keeps Ctrl-C from reaching it before its slots are saved.
+        let engine = command.process_group(0).kill_on_drop(true).spawn().with_context(|| {
+            format!(
+                "cannot run {}. Install llama.cpp (conda-forge and Homebrew have it), and put llama-server on the PATH \
+                 or name it in LLAMA_SERVER",
+                self.program.display()
+            )
+        })?;
+        let pid = engine.id().context("llama-server ended at once")?;
+        tracing::info!("started llama-server (process {pid}); its log is {}", self.log.display());
+        Ok((engine, Watchdog::over(pid)?))
+    }
+
+    fn log_tail(&self) -> String {
+        let mut tail = Vec::new();
+        if let Ok(mut log) = fs::File::open(&self.log) {
+            _ = log.seek(SeekFrom::End(-4096));
+            _ = log.read_to_end(&mut tail);
+        }
+        let text = String::from_utf8_lossy(&tail);
+        let lines: Vec<&str> = text.lines().collect();
+        lines[lines.len().saturating_sub(10)..].join("\n")
+    }
+}
+
+async fn end(mut engine: tokio::process::Child) -> anyhow::Result<()> {
+    if let Some(pid) = engine.id().and_then(|pid| Pid::from_raw(pid as i32)) {
+        kill_process(pid, Signal::TERM)?;
+    }
+    if tokio::time::timeout(TIME_TO_EXIT, engine.wait()).await.is_err() {
+        engine.kill().await?;
+    }
+    Ok(())
+}
+
+/// A shell that ends the engine when its input closes, which happens however keepwarm dies. An orphaned engine would
+/// keep the GPU's memory from the next one.
+struct Watchdog(std::process::Child);
+
+impl Watchdog {
+    fn over(pid: u32) -> std::io::Result<Self> {
+        use std::os::unix::process::CommandExt;
+
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell
+            .args(["-c", &format!("read line; kill {pid}")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        shell.process_group(0).spawn().map(Self)
+    }
+}
+
+impl Drop for Watchdog {
+    /// It must be gone before its input closes: by then the engine's process id may be another program's.
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}

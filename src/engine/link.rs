@@ -1,0 +1,155 @@
+//! The HTTP connection to one backend.
+
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::{self, BaseUrl};
+
+/// The headers in which clients send a key.
+const KEY_HEADERS: [HeaderName; 2] = [AUTHORIZATION, HeaderName::from_static("x-api-key")];
+/// For questions that an engine answers without waiting for its model. Nothing else has a time-out.
+const QUICK: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Link {
+    pub url: BaseUrl,
+    client: Client,
+    key: HeaderMap,
+    has_own_key: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum EngineError {
+    /// The request never reached the engine.
+    #[error("is not reachable ({0})")]
+    Down(String),
+    #[error("is still loading its model")]
+    Loading,
+    /// The request may have reached it.
+    #[error("broke off the connection ({0})")]
+    Broken(String),
+    #[error("did not answer in time")]
+    Slow,
+    #[error("refused the API key; set `api_key` for this backend, or give it to the agent")]
+    Denied,
+    #[error("answered {0}: {1}")]
+    Status(StatusCode, String),
+    #[error("gave an answer that makes no sense")]
+    Garbled,
+}
+
+/// A client that goes straight to loopback addresses, whatever the proxy variables say.
+pub fn http_client(url: &BaseUrl) -> ClientBuilder {
+    // An error only means that it is installed already.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider is a large C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(3))
+        .tcp_keepalive(Duration::from_secs(30))
+        // Engines close idle connections after five seconds, and llama-server spends a thread on each.
+        .pool_idle_timeout(Duration::from_secs(3))
+        .pool_max_idle_per_host(2);
+    if url.is_loopback() {
+        builder = builder.no_proxy();
+        if !url.is_tls() {
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder
+}
+
+impl Link {
+    pub fn new(backend: &config::Backend) -> anyhow::Result<Self> {
+        use anyhow::Context;
+
+        let mut builder = http_client(&backend.url);
+        if let Some(config::Location(file)) = &backend.ca_file {
+            let pem = std::fs::read(file).with_context(|| format!("cannot read ca_file {}", file.display()))?;
+            let certificates = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+            builder = builder
+                .tls_certs_merge(certificates.with_context(|| format!("{} holds no PEM certificate", file.display()))?);
+        }
+        let mut key = HeaderMap::new();
+        if let Some(secret) = &backend.api_key {
+            let mut value = HeaderValue::try_from(format!("Bearer {}", secret.0))?;
+            value.set_sensitive(true);
+            key.insert(AUTHORIZATION, value);
+        }
+        Ok(Self { url: backend.url.clone(), client: builder.build()?, has_own_key: !key.is_empty(), key })
+    }
+
+    /// This link with the client's key, unless the backend has its own.
+    pub fn on_behalf_of(&self, headers: &HeaderMap) -> Self {
+        let mut link = self.clone();
+        if !self.has_own_key {
+            link.key =
+                KEY_HEADERS.into_iter().filter_map(|name| Some((name.clone(), headers.get(name)?.clone()))).collect();
+        }
+        link
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        self.client.request(method, self.url.join(route)).headers(self.key.clone())
+    }
+
+    /// A client's request, with the key that this link uses in place of the client's.
+    pub fn forward(&self, method: Method, route: &str, mut headers: HeaderMap) -> RequestBuilder {
+        KEY_HEADERS.iter().for_each(|name| drop(headers.remove(name)));
+        self.request(method, route).headers(headers)
+    }
+
+    pub fn post(&self, route: &str, json: Vec<u8>) -> RequestBuilder {
+        self.request(Method::POST, route).header(CONTENT_TYPE, "application/json").body(json)
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, route: &str) -> Result<T, EngineError> {
+        fetch(self.request(Method::GET, route).timeout(QUICK)).await
+    }
+}
+
+pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, EngineError> {
+    serde_json::from_slice(&send(request).await?.bytes().await?).map_err(|_| EngineError::Garbled)
+}
+
+/// Any status but success is an error.
+pub async fn send(request: RequestBuilder) -> Result<Response, EngineError> {
+    let response = request.send().await?;
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        status => Err(EngineError::from_answer(status, &response.bytes().await?)),
+    }
+}
+
+impl EngineError {
+    pub fn from_answer(status: StatusCode, body: &[u8]) -> Self {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let message = body["error"]["message"].as_str().or(body["message"].as_str()).unwrap_or_default();
+        match status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Self::Denied,
+            StatusCode::SERVICE_UNAVAILABLE if message.starts_with("Loading model") => Self::Loading,
+            _ => Self::Status(status, message.into()),
+        }
+    }
+
+    /// Whether the engine itself is out of service, as opposed to refusing one thing.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Down(_) | Self::Loading | Self::Broken(_))
+    }
+}
+
+impl From<reqwest::Error> for EngineError {
+    fn from(error: reqwest::Error) -> Self {
+        let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+        match error {
+            error if error.is_connect() => Self::Down(cause),
+            error if error.is_timeout() => Self::Slow,
+            _ => Self::Broken(cause),
+        }
+    }
+}

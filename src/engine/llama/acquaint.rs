@@ -1,0 +1,158 @@
+//! Notices that the engine has restarted, slept or changed its model, and gets to know it again.
+
+use serde::{Deserialize, Serialize};
+
+use super::Llama;
+use super::api::{Api, Props, plain_marker};
+use super::probe::{NoFiles, Probe};
+use crate::clock::{self, Seconds};
+use crate::digest::Digest;
+use crate::engine::link::EngineError;
+use crate::plan::{Files, Traits};
+use crate::store::Purpose;
+use crate::telemetry;
+
+/// No engine stops, starts and loads a model within this time of having answered.
+const TOO_SOON_TO_RESTART: Seconds = 0.05;
+/// llama-server's default `--cache-ram`.
+const USUAL_RAM_CACHE: u64 = 8 << 30;
+
+#[derive(Default)]
+pub struct Acquaintance {
+    /// The process that the planner's beliefs are about.
+    process: Option<Digest>,
+    /// Whether `process` alone would reveal a restart.
+    is_unique: bool,
+    pub heard: Seconds,
+    pub is_asleep: bool,
+    pub media_marker: String,
+    pub model: String,
+    /// Changes whenever the engine loses its whole cache.
+    pub epoch: Digest,
+    advice: Option<String>,
+}
+
+/// Spares a running engine a second probe when keepwarm restarts.
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    process: Digest,
+    traits: Traits,
+    advice: Option<String>,
+}
+
+impl Acquaintance {
+    pub fn lose_contact(&mut self) {
+        self.heard = 0.0;
+        self.process = self.process.filter(|_| self.is_unique);
+    }
+}
+
+impl Llama {
+    /// Call with the gate held. A sleeping engine is probed only if `may_wake`.
+    pub(super) async fn acquaint(&self, api: &Api, may_wake: bool) -> Result<(), EngineError> {
+        if (0.0..TOO_SOON_TO_RESTART).contains(&(clock::now() - self.known.lock().heard)) {
+            return Ok(());
+        }
+        let props = api.props().await?;
+        let shape = format!("{} {}", props.total_slots, props.default_generation_settings.n_ctx);
+        let process = Digest::of_parts([&props.media_marker, &props.model_path, &props.build_info, &shape]);
+        let (is_new, fell_asleep) = {
+            let mut known = self.known.lock();
+            let fell_asleep = !std::mem::replace(&mut known.is_asleep, props.is_sleeping) && props.is_sleeping;
+            (known.process != Some(process), fell_asleep)
+        };
+        if is_new && (may_wake || !props.is_sleeping) {
+            self.meet(api, &props, process).await?;
+        } else if fell_asleep {
+            let mut planner = self.planner.lock();
+            let traits = planner.traits().clone();
+            planner.meet(traits, None, false);
+            drop(planner);
+            self.begin_epoch("went to sleep");
+        }
+        if !props.is_sleeping {
+            self.known.lock().heard = clock::now();
+        }
+        Ok(())
+    }
+
+    async fn meet(&self, api: &Api, props: &Props, process: Digest) -> Result<(), EngineError> {
+        let is_unique = props.media_marker != plain_marker();
+        let file_name = props.model_path.rsplit(['/', '\\']).next().unwrap_or_default();
+        self.known.lock().model = if props.model_alias.is_empty() { file_name } else { &props.model_alias }.into();
+        let was_used = api.slots().await?.is_none_or(|sights| sights.iter().any(|sight| sight.task.is_some()));
+        let remembered = self.notes.get::<Remembered>("engine").await.pop();
+        let (mut traits, advice) = match remembered.filter(|known| is_unique && known.process == process) {
+            Some(known) => (known.traits, known.advice),
+            None => self.probe(api, props).await?,
+        };
+        self.notes.put("engine", Remembered { process, traits: traits.clone(), advice: advice.clone() });
+        let settings = &self.settings;
+        traits.context = settings.context.map_or(traits.context, usize::from);
+        traits.shared_pool = settings.shared_pool.unwrap_or(traits.shared_pool);
+        traits.ram_bytes = settings.ram_cache.filter(|_| traits.ram_bytes > 0).map_or(traits.ram_bytes, |size| size.0);
+
+        let sights = api.slots().await?;
+        self.begin_epoch("restarted");
+        let mut known = self.known.lock();
+        tracing::info!("backend {}: llama.cpp serving {}: {}", self.name, known.model, describe(&traits));
+        if let Some(advice) = advice.as_ref().filter(|_| advice != known.advice) {
+            tracing::warn!("backend {}: {advice}", self.name);
+        }
+        (known.process, known.is_unique, known.advice) = (Some(process), is_unique, advice);
+        known.media_marker = props.media_marker.clone();
+        drop(known);
+        self.planner.lock().meet(traits, sights.as_deref(), was_used);
+        Ok(())
+    }
+
+    async fn probe(&self, api: &Api, props: &Props) -> Result<(Traits, Option<String>), EngineError> {
+        let facts = api.model_facts().await?;
+        let mut traits = Traits {
+            model: Digest::of_parts([&props.model_path, &props.build_info, &props.chat_template, &facts]),
+            slots: props.total_slots.clamp(1, 1024),
+            context: props.default_generation_settings.n_ctx,
+            ..Traits::default()
+        };
+        let mut probe = Probe::new(api);
+        let found = self.experiment(&mut probe, &mut traits).await;
+        self.with_source(|source| telemetry::tokens(source, Purpose::Warm, probe.read, 0));
+        match found {
+            Ok(lack) => Ok((traits, lack.map(|lack| lack.to_string()))),
+            Err(error) if error.is_outage() || error == EngineError::Denied => Err(error),
+            Err(error) => Ok((traits, Some(format!("when probed, it {error}; snapshots are off")))),
+        }
+    }
+
+    async fn experiment(&self, probe: &mut Probe<'_>, traits: &mut Traits) -> Result<Option<NoFiles>, EngineError> {
+        let layout = probe.layout(traits.slots).await?;
+        (traits.rewinds, traits.sweeps, traits.shared_pool) = (layout.rewinds, layout.sweeps, layout.sweeps);
+        traits.ram_bytes = if layout.has_ram_cache { USUAL_RAM_CACHE } else { 0 };
+        if let Err(lack) = probe.can_save().await? {
+            return Ok(Some(lack));
+        }
+        // This part writes files, and depends only on the model and the build, so it is done once for each.
+        let note = format!("files {}", traits.model);
+        let files = match self.notes.get::<Files>(&note).await.pop() {
+            Some(files) => Ok(files),
+            None => probe.files(&layout, &self.file_name("probe")).await?,
+        };
+        traits.files = files.ok().inspect(|files| self.notes.put(&note, *files));
+        Ok(files.err())
+    }
+
+    fn begin_epoch(&self, event: &str) {
+        if std::mem::replace(&mut self.known.lock().epoch, Digest::random()) != Digest::default() {
+            tracing::info!("backend {} {event}, and its cache is gone", self.name);
+            self.with_source(telemetry::restart);
+        }
+    }
+}
+
+fn describe(traits: &Traits) -> String {
+    let memory = if traits.rewinds { "full attention" } else { "hybrid" };
+    let pool = if traits.shared_pool { "sharing" } else { "of" };
+    let files = if traits.files.is_some() { "on" } else { "off" };
+    let slots = if traits.slots == 1 { "slot" } else { "slots" };
+    format!("{memory}, {} {slots} {pool} {} tokens, snapshots {files}", traits.slots, traits.context)
+}

@@ -1,0 +1,133 @@
+//! Takes one of the planner's jobs through its ops.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Llama;
+use super::api::Api;
+use super::render::measure;
+use crate::clock;
+use crate::engine::link::EngineError;
+use crate::plan::{Ending, Goal, Job, Op, Outcome};
+use crate::telemetry;
+
+/// An open job. Dropping it tells the planner how it ended.
+pub struct Errand {
+    pub llama: Arc<Llama>,
+    pub job: Job,
+    /// Fields to add to the request, as JSON texts.
+    pub controls: Vec<(&'static str, String)>,
+    pub ending: Ending,
+    is_for_client: bool,
+}
+
+impl Errand {
+    pub(super) fn open(llama: Arc<Llama>, goal: Goal) -> Self {
+        let is_for_client = matches!(goal, Goal::Answer(_));
+        let job = llama.planner.lock().open(goal);
+        Self { llama, job, controls: Vec::new(), ending: Ending::Refused, is_for_client }
+    }
+
+    /// Runs until the request is to be sent, the job is done, or `stop` is set and it is safe to stop.
+    pub(super) async fn drive(&mut self, api: &Api, stop: &CancellationToken) -> Result<(), EngineError> {
+        let llama = self.llama.clone();
+        let mut changes = llama.changes.subscribe();
+        loop {
+            let Some(gate) = stop.run_until_cancelled(llama.gate.lock()).await else { return Ok(()) };
+            llama.acquaint(api, self.is_for_client).await.inspect_err(|error| llama.note_failure(error))?;
+            if !self.is_for_client && llama.known.lock().is_asleep {
+                return Ok(());
+            }
+            let until = loop {
+                if stop.is_cancelled() && self.job.may_stop() {
+                    return Ok(());
+                }
+                changes.mark_unchanged();
+                let op = llama.planner.lock().next(&mut self.job, clock::now());
+                match op {
+                    Op::Wait { until } => break until,
+                    Op::Done => return Ok(()),
+                    Op::Send { slot, afresh } => {
+                        self.controls.extend(slot.map(|slot| ("id_slot", slot.to_string())));
+                        self.controls.extend(afresh.then(|| ("cache_prompt", "false".into())));
+                        llama.changes.send_replace(());
+                        return Ok(());
+                    }
+                    op => self.perform(api, op, stop).await?,
+                }
+            };
+            drop(gate);
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = clock::sleep_until(until) => {}
+                () = stop.cancelled() => return Ok(()),
+            }
+        }
+    }
+
+    /// An op that the engine refuses is reported as failed, and the job goes on another way.
+    async fn perform(&mut self, api: &Api, op: Op, stop: &CancellationToken) -> Result<(), EngineError> {
+        let llama = &self.llama;
+        let stop = if self.job.may_stop() { stop.clone() } else { CancellationToken::new() };
+        let transfer = async |slot: usize, action: &'static str, file: usize| {
+            let moved = api.slot_action(slot, action, &llama.file_name(file)).await;
+            let (operation, bytes) = moved.as_ref().map_or(("failed", 0), |moved| (action, moved.bytes));
+            llama.with_source(|source| telemetry::snapshots(source, operation, u64::from(action != "erase"), bytes));
+            moved.map(Outcome::Moved)
+        };
+        let result = match op {
+            Op::Measure(prompt, mark) => {
+                let marker = llama.known.lock().media_marker.clone();
+                return stop.run_until_cancelled(measure(api, &prompt, mark, &marker)).await.unwrap_or(Ok(()));
+            }
+            Op::Look => match stop.run_until_cancelled(api.slots()).await {
+                Some(sights) => sights.map(Outcome::Seen),
+                None => return Ok(()),
+            },
+            Op::Prefill(prefill) => {
+                let outcome = api.prefill(&prefill, &stop).await;
+                tracing::debug!("read {} tokens on {:?}: {outcome:?}", prefill.tokens.len(), prefill.slot);
+                outcome
+            }
+            Op::Save { slot, file } => transfer(slot, "save", file).await,
+            Op::Restore { slot, file } => transfer(slot, "restore", file).await,
+            Op::Erase { slot } => transfer(slot, "erase", 0).await,
+            Op::Wait { .. } | Op::Send { .. } | Op::Done => return Ok(()),
+        };
+        let failure = result.as_ref().err().cloned();
+        let mut planner = llama.planner.lock();
+        planner.report(&mut self.job, result.unwrap_or(Outcome::Failed), clock::now());
+        let changes = planner.shelf.take_changes().map(|changes| (changes, planner.shelf.bytes()));
+        drop(planner);
+        if let Some(((files, wear), bytes)) = changes {
+            files.into_iter().for_each(|file| llama.notes.put(&format!("snapshot {}", file.number), file));
+            llama.notes.put("wear", wear);
+            llama.with_source(|source| telemetry::snapshot_disk(source, bytes));
+        }
+        let Some(error) = failure else { return Ok(()) };
+        tracing::debug!("backend {} {error}", llama.name);
+        llama.note_failure(&error);
+        if self.job.may_stop() && (error.is_outage() || error == EngineError::Denied) { Err(error) } else { Ok(()) }
+    }
+}
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        let (llama, job, now) = (&self.llama, &mut self.job, clock::now());
+        llama.planner.lock().close(job, self.ending, now);
+        if matches!(self.ending, Ending::Answered { .. }) {
+            let mut known = llama.known.lock();
+            // Only while contact has not been lost: an answer does not say which process gave it.
+            known.heard = if known.heard > 0.0 { now } else { 0.0 };
+        }
+        if job.surprises + job.rejected + job.read as u64 > 0 {
+            llama.with_source(|source| {
+                telemetry::surprises(source, job.surprises);
+                telemetry::snapshots(source, "rejected", job.rejected, 0);
+                telemetry::tokens(source, crate::store::Purpose::Warm, job.read, 0);
+            });
+        }
+        llama.changes.send_replace(());
+    }
+}

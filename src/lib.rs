@@ -1,0 +1,19 @@
+//! keepwarm stands between a coding agent and a local LLM engine, so that the engine reads each token once.
+//!
+//! The product is the `keepwarm` command, and this library only runs it. `docs/architecture.md` maps the modules.
+
+mod cli;
+mod clock;
+mod config;
+mod digest;
+mod engine;
+mod plan;
+#[cfg(test)]
+mod seeded;
+mod server;
+mod store;
+mod telemetry;
+mod tree;
+mod wire;
+
+pub use cli::run;

@@ -1,0 +1,130 @@
+//! The ways to get a prompt into a slot. Each is rehearsed on a copy of the mirror, and the cheapest is taken.
+
+use std::sync::Arc;
+
+use super::holding::{Holding, last_checkpoint};
+use super::mirror::{Landing, Mirror};
+use super::script::{Route, blank_task};
+use super::{AfterRestore, Planner, Prompt, Snapshot, WORTHWHILE, shared};
+use crate::clock::Seconds;
+
+/// The assumed chance that a displaced conversation is wanted again.
+pub const RETURN_CHANCE: f64 = 0.5;
+/// The engine's own choice stands unless another saves the time of this many tokens: it survives a wrong belief.
+const BIAS_TOKENS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Approach {
+    /// Send it as it is.
+    Direct(Route),
+    /// First run a one-token task, which makes the engine put an occupant in its RAM cache. The prompt then cannot
+    /// overwrite that occupant, and the engine looks in the RAM cache for it.
+    Parked,
+    /// Restore a file: into a slot cleared as above, or `over` a slot cut back to a checkpoint that the file shares.
+    Restored { file: usize, over: Option<(usize, usize)> },
+}
+
+pub struct Rehearsal {
+    pub approach: Approach,
+    pub landing: Landing,
+    pub after: Mirror,
+    /// Reading, restoring and copying, plus the price of what is displaced.
+    pub seconds: Seconds,
+}
+
+/// The first `len` tokens of a prompt, to be read on `width` slots.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub prompt: &'a Arc<Prompt>,
+    pub len: usize,
+    pub width: usize,
+}
+
+impl Planner {
+    /// `None` if no slot is free.
+    pub(super) fn best_approach(&self, target: Target<'_>, may_restore: bool) -> Option<Rehearsal> {
+        let mut own = self.rehearse(Approach::Direct(Route::Engine), target)?;
+        own.seconds -= self.costs.reading(BIAS_TOKENS);
+        let wanted = &target.prompt.tokens()[..target.len.saturating_sub(1)];
+        let pinned = self.mirror.idle().map(|(slot, _)| Approach::Direct(Route::Slot(slot)));
+        let file = self.shelf.best(wanted, &self.traits).filter(|(_, served)| may_restore && *served >= WORTHWHILE);
+        let restored = file.map(|(file, _)| Approach::Restored { file: file.number, over: self.slot_to_reuse(file) });
+        // Sparing another conversation is a bet. It may cost a restore, but never more reading.
+        let floor = own.landing.cached.saturating_sub(BIAS_TOKENS);
+        let others = pinned.chain([Approach::Parked]).chain(restored).filter_map(|way| self.rehearse(way, target));
+        let sound = others.filter(|other| other.landing.cached >= floor);
+        Some(sound.fold(own, |best, other| if other.seconds < best.seconds { other } else { best }))
+    }
+
+    pub(super) fn rehearse(&self, approach: Approach, target: Target<'_>) -> Option<Rehearsal> {
+        let (traits, mut after) = (&self.traits, self.mirror.clone());
+        let (mut seconds, mut copied) = (0.0, 0);
+        let pin = match approach {
+            Approach::Direct(route) => route.pin(0),
+            Approach::Parked => {
+                copied += after.start(None, blank_task(), traits)?.copied;
+                None
+            }
+            Approach::Restored { file, over } => {
+                let file = self.shelf.get(file);
+                let cleared = after.start(over.map(|(slot, _)| slot), blank_task(), traits)?;
+                let mut restored = Holding::new(Prompt::of_tokens(file.tokens.clone()), file.tokens.len(), 0);
+                let kept = cleared.source.iter().flat_map(|source| &source.checkpoints);
+                let kept = kept.filter(|at| over.is_some_and(|(_, limit)| **at <= limit));
+                restored.checkpoints = kept.chain(&file.checkpoints).copied().collect();
+                after.slots[cleared.slot].holding = Some(restored);
+                (seconds, copied) = (self.costs.restore.of(file.bytes as f64), cleared.copied);
+                Some(cleared.slot)
+            }
+        };
+        let landing = after.start(pin, Holding::new(target.prompt.clone(), target.len, 0), traits)?;
+        after.note_read(landing.slot, landing.cached, target.len, traits);
+        after.take_for_choices(landing.slot, target.width, None);
+        // A file or a RAM entry enters the pool whole, before it is cut back.
+        let peak = landing.source.as_ref().map_or(0, Holding::len);
+        if approach != Approach::Direct(Route::Engine) && !self.has_room(peak) {
+            return None;
+        }
+        seconds += self.costs.reading(target.len - landing.cached) + self.costs.copying(copied + landing.copied);
+        for (holding, lost) in self.losses(&after, target.prompt) {
+            let rereading = RETURN_CHANCE * self.costs.reading(lost);
+            seconds += self.saving(holding.held).map_or(rereading, |saving| saving.min(rereading));
+        }
+        Some(Rehearsal { approach, landing, after, seconds })
+    }
+
+    /// The conversations that are worse off in `after`, slots first, each with the tokens that it would read again.
+    pub(super) fn losses(&self, after: &Mirror, newcomer: &Arc<Prompt>) -> Vec<(&Holding, usize)> {
+        // The RAM cache's size is only assumed, and one large entry is pushed out by a few small ones.
+        let dependable = |entry: &&Holding| entry.bytes(&self.traits) <= self.traits.ram_bytes / 2;
+        let in_slots = after.slots.iter().flat_map(|slot| &slot.holding);
+        let remaining: Vec<&Holding> = in_slots.chain(after.ram.iter().filter(dependable)).collect();
+        let stays_in_ram =
+            |holding: &Holding| [&self.mirror.ram, &after.ram].iter().all(|ram| ram.iter().any(|e| e.is(holding)));
+        let moved = self.mirror.holdings().filter(|holding| {
+            let is_spent = holding.prompt.is_superseded() || Arc::ptr_eq(&holding.prompt, newcomer);
+            !is_spent && !stays_in_ram(holding) && !remaining.iter().any(|other| other.is(holding))
+        });
+        let losses = moved.map(|holding| {
+            let worth = holding.worth_keeping();
+            let resident = remaining.iter().map(|other| other.serves(worth, &self.traits)).max().unwrap_or(0);
+            let left = resident.max(self.shelf.serves(worth, &self.traits));
+            (holding, holding.serves(worth, &self.traits).saturating_sub(left))
+        });
+        losses.filter(|(_, lost)| *lost >= WORTHWHILE).collect()
+    }
+
+    /// On builds where a restore leaves the slot's checkpoints in place, those on the file's own line are valid, and
+    /// they are the only way for a restored hybrid conversation to go back. Gives a slot that has some, and the last.
+    fn slot_to_reuse(&self, file: &Snapshot) -> Option<(usize, usize)> {
+        let slots = self.mirror.idle().filter_map(|(id, slot)| {
+            let holding = slot.holding.as_ref().filter(|holding| !holding.unsure)?;
+            let common = shared(holding.tokens(), &file.tokens[..file.tokens.len().saturating_sub(2)]);
+            // Checkpoints that another file can stand in for, such as the head's, are not worth the occupant's own.
+            let last = last_checkpoint(&holding.checkpoints, common);
+            let on_disk = self.shelf.serves(&file.tokens[..common], &self.traits);
+            (last >= on_disk + WORTHWHILE).then_some((id, last))
+        });
+        slots.max_by_key(|(_, at)| *at).filter(|_| self.traits.after_restore() == AfterRestore::Stale)
+    }
+}

@@ -1,0 +1,194 @@
+//! Chooses what a job does next. It is asked again after every script, so each choice rests on the latest facts.
+
+use std::sync::Arc;
+
+use super::approach::{Approach, RETURN_CHANCE, Rehearsal, Target};
+use super::holding::{Holding, LAST_CHECKPOINT};
+use super::script::{Route, Step};
+use super::{Ask, Goal, Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, WORTHWHILE, shared};
+use crate::clock::Seconds;
+use crate::wire::{ChatRequest, Role};
+
+/// How long to wait for other clients of the engine before joining its own queue.
+const PATIENCE_WITH_OTHERS: Seconds = 10.0;
+/// The fast path needs the engine to pick the slot by its content, which it does not for a much longer prompt.
+const MOST_GROWTH: usize = 4;
+
+/// What to do next: one op, or steps that belong together.
+pub enum Move {
+    Op(Op),
+    Script(Vec<Step>),
+}
+
+/// A stage of deciding ends the decision with `Err`, so that `?` runs the stages in order until one has a move.
+pub type Stage<T = ()> = Result<T, Move>;
+
+impl Planner {
+    /// Gives an op, or fills the job's script.
+    pub(super) fn decide(&mut self, job: &mut Job, now: Seconds) -> Option<Op> {
+        let decided = match job.goal.clone() {
+            Goal::Answer(ask) => self.answer(job, &ask, now),
+            Goal::Keep { closing } => self.keep(job, closing, now),
+        };
+        match decided {
+            Ok(op) | Err(Move::Op(op)) => {
+                job.looked &= !matches!(op, Op::Wait { .. });
+                Some(op)
+            }
+            Err(Move::Script(steps)) => {
+                job.scripts += 1;
+                job.script = steps.into();
+                None
+            }
+        }
+    }
+
+    fn answer(&mut self, job: &mut Job, ask: &Ask, now: Seconds) -> Stage<Op> {
+        if let Some(slot) = self.plain_append(ask).filter(|_| !job.looked) {
+            return Ok(self.launch_append(job, ask, slot, now));
+        }
+        self.catch_up(job, now)?;
+        self.queue.iter().try_for_each(|queued| measure(&queued.prompt, Mark::Tokens).map(drop))?;
+        let (prompt, len) = (&ask.prompt, ask.prompt.tokens().len());
+        if len + 2 * LAST_CHECKPOINT >= self.traits.context {
+            return Ok(self.launch_blind(job, ask, now));
+        }
+        self.note_lineage(job, prompt);
+        if let Err(wait) = self.admit(job, ask, now) {
+            let waited = now - *job.first_wait.get_or_insert(now);
+            let has_lost_patience = self.runs.is_empty() && waited > PATIENCE_WITH_OTHERS;
+            return if has_lost_patience { Ok(self.launch_blind(job, ask, now)) } else { Err(wait) };
+        }
+
+        let target = Target { prompt, len, width: ask.width.min(self.traits.slots) };
+        let own = Approach::Direct(ask.pin.map_or(Route::Engine, |slot| Route::Slot(slot % self.traits.slots)));
+        // What lies behind an image cannot be compared here, but the engine can compare it.
+        let is_blind = len == 0 || (prompt.is_partial() && job.held == len);
+        let hands_off = is_blind || job.scripts >= MOST_SCRIPTS;
+        let way = if hands_off { self.rehearse(own, target) } else { self.best_approach(target, true) };
+        let Some(way) = way else { return Ok(self.launch_blind(job, ask, now)) };
+        if job.scripts < MOST_SCRIPTS {
+            self.wait_for_a_leader(target, &way, now)?;
+            if hands_off { self.protect(job, &way, prompt, now)? } else { self.prepare(job, target, &way, now)? }
+        }
+
+        let Approach::Direct(route) = way.approach else { return Ok(self.launch_blind(job, ask, now)) };
+        let would_abort = self.may_be_held_exactly(ask);
+        if would_abort && !prompt.is_partial() {
+            return Err(Move::Script(vec![Step::decoy(route, prompt, len - 1, 0), Step::Send]));
+        }
+        Ok(self.launch(job, ask, route.pin(job.slot), would_abort, now))
+    }
+
+    /// Everything that comes before reading `target` by `way`. Returns only when `way` is direct and nothing is left.
+    pub(super) fn prepare(&mut self, job: &mut Job, target: Target<'_>, way: &Rehearsal, now: Seconds) -> Stage {
+        self.peek(job, target, way, now)?;
+        if let Approach::Direct(_) = way.approach {
+            self.stop_on_the_way(job, target, way.landing.cached, now)?;
+        }
+        self.protect(job, way, target.prompt, now)?;
+        self.set_up(way.approach).map(drop)
+    }
+
+    /// The steps that turn an approach into a direct one; or, if it is direct, its route.
+    pub(super) fn set_up(&self, approach: Approach) -> Stage<Route> {
+        match approach {
+            Approach::Direct(route) => Ok(route),
+            Approach::Parked => Err(Move::Script(vec![Step::Clear(Route::Engine)])),
+            Approach::Restored { file, over } => Err(Move::Script(Step::restore(self.shelf.get(file), over))),
+        }
+    }
+
+    /// Saves, one at a time, whatever `way` would displace and is cheaper to save than to risk reading again.
+    pub(super) fn protect(&self, job: &mut Job, way: &Rehearsal, newcomer: &Arc<Prompt>, now: Seconds) -> Stage {
+        for (holding, lost) in self.losses(&way.after, newcomer) {
+            if self.repays(lost, holding.held, 1.0 / RETURN_CHANCE) {
+                self.save_holding(job, holding, now)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the mirror up to date, with every holding's tokens.
+    pub(super) fn catch_up(&self, job: &Job, now: Seconds) -> Stage {
+        if !job.looked {
+            return Err(Move::Op(Op::Look));
+        }
+        // Until the engine has started a request, any other task could take or sweep the slot prepared for it.
+        if let Some(run) = self.runs.iter().find(|run| !run.started) {
+            return Err(Move::Op(Op::Wait { until: Some(now + (now - run.sent).clamp(0.005, 0.2)) }));
+        }
+        self.mirror.holdings().try_for_each(|holding| measure(&holding.prompt, Mark::Tokens).map(drop))
+    }
+
+    /// The fast path: the slot whose conversation this request carries one step further, if nothing else is affected.
+    fn plain_append(&self, ask: &Ask) -> Option<usize> {
+        let request = ask.prompt.request.as_ref()?;
+        let is_calm = !self.mirror.suspect && self.runs.is_empty() && self.queue.len() == 1 && ask.width == 1;
+        let (slot, _) =
+            self.mirror.idle().find(|(_, slot)| slot.holding.as_ref().is_some_and(|h| is_next(h, request)))?;
+        let at_risk =
+            |other: &Holding| self.traits.shared_pool && other.held >= WORTHWHILE && !other.prompt.is_superseded();
+        let mut others = self.mirror.slots.iter().enumerate().filter(|(other, _)| *other != slot);
+        let is_alone = others.all(|(_, other)| other.user.is_none() && !other.holding.as_ref().is_some_and(at_risk));
+        (is_calm && is_alone).then_some(slot)
+    }
+
+    pub(super) fn note_lineage(&mut self, job: &mut Job, prompt: &Prompt) {
+        for holding in self.mirror.holdings() {
+            let common = shared(holding.tokens(), prompt.tokens());
+            job.held = if job.scripts == 0 { job.held.max(common) } else { job.held };
+            let Some((new, old)) = prompt.request.as_ref().zip(holding.prompt.request.as_ref()) else { continue };
+            if new.continues(old) {
+                holding.prompt.supersede();
+                self.rewrites_history |= new.extends(old) && common > 0 && common + WORTHWHILE < holding.tokens().len();
+            }
+        }
+    }
+
+    /// When the engine may hold more of this line than we know, a restore could replace a better state with an older
+    /// one. So the prompt is first offered as it is, and withdrawn if the engine finds less than the file has.
+    fn peek(&mut self, job: &mut Job, target: Target<'_>, way: &Rehearsal, now: Seconds) -> Stage {
+        let Approach::Restored { file, .. } = way.approach else { return Ok(()) };
+        if !self.shelf.get(file).doubt || target.len < way.landing.cached + WORTHWHILE {
+            return Ok(());
+        }
+        let Some(own) = self.rehearse(Approach::Direct(Route::Engine), target) else { return Ok(()) };
+        self.protect(job, &own, target.prompt, now)?;
+        self.shelf.clear_doubt_about(target.prompt.tokens());
+        self.shelf.edit(file).doubt = false;
+        Err(Move::Script(vec![Step::decoy(Route::Engine, target.prompt, target.len - 1, way.landing.cached)]))
+    }
+
+    /// Some builds abort when a hybrid model is sent exactly what a slot holds. That can follow a reply of one token,
+    /// a cancelled request or a restore, and after our own restart we may not know of them.
+    fn may_be_held_exactly(&self, ask: &Ask) -> bool {
+        let prompt = &ask.prompt;
+        let is_same = |holding: &Holding| match prompt.request.as_ref().zip(holding.prompt.request.as_ref()) {
+            Some((new, old)) if prompt.is_partial() => new.starts_with(old) && old.starts_with(new),
+            _ => !prompt.is_partial() && holding.tokens() == prompt.tokens(),
+        };
+        let is_known = self.mirror.holdings().any(|holding| holding.unseen == 0 && is_same(holding));
+        let is_likely = !prompt.is_partial() && ask.max_tokens.is_some_and(|tokens| tokens <= 1);
+        !self.traits.rewinds && !prompt.tokens().is_empty() && (is_known || is_likely)
+    }
+}
+
+/// Whether `request` is the one that directly follows what `holding` was read for, and leaves that text as it was.
+fn is_next(holding: &Holding, request: &ChatRequest) -> bool {
+    let Some(earlier) = holding.prompt.request.as_ref().filter(|earlier| request.extends(earlier)) else {
+        return false;
+    };
+    let count = earlier.messages().len();
+    let replies = request.messages()[count..].iter().filter(|message| message.role == Role::Assistant).count();
+    let is_whole = !holding.unsure && holding.held + WORTHWHILE > holding.prompt.tokens().len();
+    is_whole
+        && replies == 1
+        && !holding.prompt.is_superseded()
+        && !request.closes_loop_at(count)
+        && request.body().len() < MOST_GROWTH * earlier.body().len()
+}
+
+pub fn measure(prompt: &Arc<Prompt>, mark: Mark) -> Stage<usize> {
+    prompt.mark(mark).ok_or_else(|| Move::Op(Op::Measure(prompt.clone(), mark)))
+}

@@ -1,0 +1,162 @@
+//! What the planner is asked for, what it asks of the engine, and what it is told back.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::script::Step;
+use super::{Mark, Odds, Prompt, Sight, Token};
+use crate::clock::Seconds;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JobId(pub(super) u64);
+
+#[derive(Clone)]
+pub enum Goal {
+    /// Get a client's request to the slot where it will read the least.
+    Answer(Ask),
+    /// Save what is unsaved: whatever has been quiet for long enough, or before a shutdown all that repays the time.
+    Keep { closing: bool },
+}
+
+#[derive(Clone)]
+pub struct Ask {
+    /// Unknown for a request that is only passed through, or that steers the cache itself.
+    pub prompt: Arc<Prompt>,
+    /// The size of the body, from which to guess the tokens of an unknown prompt.
+    pub bytes: usize,
+    /// How many slots it takes: one for each choice.
+    pub width: usize,
+    pub max_tokens: Option<usize>,
+    /// The slot that the client asked for.
+    pub pin: Option<usize>,
+}
+
+pub struct Job {
+    pub id: JobId,
+    /// What was done for the job, in words.
+    pub notes: Vec<String>,
+    /// The longest prefix of the prompt that the engine was believed to hold, usable or not.
+    pub held: usize,
+    /// Tokens that the engine has computed for the job's ops.
+    pub read: usize,
+    /// Times that the engine had cached much less than predicted.
+    pub surprises: u64,
+    /// Snapshots that failed their check.
+    pub rejected: u64,
+    pub(super) goal: Goal,
+    pub(super) script: VecDeque<Step>,
+    /// Where the script's last step ran.
+    pub(super) slot: usize,
+    pub(super) looked: bool,
+    pub(super) first_wait: Option<Seconds>,
+    /// Prompts and positions at which a stop or a snapshot has been tried. None is tried twice.
+    pub(super) tried: Vec<(Arc<Prompt>, usize)>,
+    pub(super) scripts: usize,
+}
+
+pub enum Op {
+    /// Ask which slots are busy.
+    Look,
+    /// Fill in this mark of the prompt, and report nothing.
+    Measure(Arc<Prompt>, Mark),
+    Prefill(Prefill),
+    Save {
+        slot: usize,
+        file: usize,
+    },
+    Restore {
+        slot: usize,
+        file: usize,
+    },
+    Erase {
+        slot: usize,
+    },
+    /// Let other jobs go ahead, and ask again when one ends or at this time.
+    Wait {
+        until: Option<Seconds>,
+    },
+    /// Send the request, and call [`super::Planner::close`] when it ends. `afresh` turns off the cache for it.
+    Send {
+        slot: Option<usize>,
+        afresh: bool,
+    },
+    Done,
+}
+
+/// Read these tokens and generate nothing.
+pub struct Prefill {
+    pub slot: Option<usize>,
+    pub tokens: Vec<Token>,
+    pub afresh: bool,
+    /// Break off if the engine finds fewer tokens than this in its cache.
+    pub at_least: usize,
+    pub wants_odds: bool,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    /// `None` if the engine does not show its slots.
+    Seen(Option<Vec<Sight>>),
+    Read(Reading),
+    /// A prefill was broken off, with the last progress that the engine reported.
+    Stopped(Option<Progress>),
+    Moved(Transfer),
+    Failed,
+}
+
+#[derive(Debug)]
+pub struct Reading {
+    pub slot: usize,
+    pub cached: usize,
+    pub seconds: Seconds,
+    pub odds: Odds,
+}
+
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+pub struct Progress {
+    #[serde(rename = "cache")]
+    pub cached: usize,
+    #[serde(rename = "processed")]
+    pub reached: usize,
+}
+
+/// A save, a restore or an erase.
+#[derive(Debug, Default)]
+pub struct Transfer {
+    pub tokens: usize,
+    pub bytes: u64,
+    pub seconds: Seconds,
+}
+
+impl Job {
+    pub(super) fn new(id: JobId, goal: Goal) -> Self {
+        Self {
+            id,
+            notes: Vec::new(),
+            held: 0,
+            read: 0,
+            surprises: 0,
+            rejected: 0,
+            goal,
+            script: VecDeque::new(),
+            slot: 0,
+            looked: false,
+            first_wait: None,
+            tried: Vec::new(),
+            scripts: 0,
+        }
+    }
+
+    /// False while a slot holds a restored state that has not been checked, or a file is not yet fit for use.
+    pub fn may_stop(&self) -> bool {
+        !self.script.front().is_some_and(Step::must_run)
+    }
+
+    pub(super) fn is_for(&self, prompt: &Arc<Prompt>) -> bool {
+        matches!(&self.goal, Goal::Answer(ask) if Arc::ptr_eq(&ask.prompt, prompt))
+    }
+
+    pub(super) fn has_tried(&self, prompt: &Arc<Prompt>, at: usize) -> bool {
+        self.tried.iter().any(|(tried, position)| Arc::ptr_eq(tried, prompt) && *position == at)
+    }
+}

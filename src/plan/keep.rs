@@ -1,0 +1,128 @@
+//! Writing snapshots: whether one repays its cost, how to get to it, and which to write in a quiet moment.
+
+use std::sync::Arc;
+
+use super::approach::Target;
+use super::decide::{Move, Stage, measure};
+use super::holding::Holding;
+use super::script::{Route, Step};
+use super::{AfterRestore, Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Snapshot, WORTHWHILE};
+use crate::clock::Seconds;
+
+/// With nothing threatening a conversation, a save must spare a re-read of this many times its own cost.
+pub const IDLE_RETURN: f64 = 10.0;
+
+impl Planner {
+    /// When a [`super::Goal::Keep`] job will next have something to consider.
+    pub fn next_keep(&self) -> Option<Seconds> {
+        let is_quiet = !self.has_clients() && self.traits.files.is_some();
+        self.mirror.holdings().filter(|_| is_quiet).filter_map(|holding| self.due(holding)).reduce(f64::min)
+    }
+
+    pub(super) fn keep(&mut self, job: &mut Job, closing: bool, now: Seconds) -> Stage<Op> {
+        self.catch_up(job, now)?;
+        let is_due = |holding: &&Holding| match closing {
+            true => holding.prompt.request.is_some() && !holding.prompt.is_superseded(),
+            false => self.due(holding).is_some_and(|due| due <= now),
+        };
+        let due: Vec<Holding> = self.mirror.holdings().filter(is_due).cloned().collect();
+        // What lies behind an image would be lost by going back to before it.
+        for holding in due.iter().filter(|holding| closing || !holding.prompt.is_partial()) {
+            let worth = holding.worth_keeping();
+            let unsaved = holding.serves(worth, &self.traits).saturating_sub(self.shelf.serves(worth, &self.traits));
+            if self.repays(unsaved, worth.len(), if closing { 1.0 } else { IDLE_RETURN }) {
+                self.save_holding(job, holding, now)?;
+            }
+        }
+        self.mirror
+            .holdings_mut()
+            .filter(|holding| due.iter().any(|due| due.is(holding)))
+            .for_each(|h| h.settled = true);
+        Ok(Op::Done)
+    }
+
+    fn due(&self, holding: &Holding) -> Option<Seconds> {
+        let is_open = !holding.settled && !holding.prompt.is_superseded() && holding.held >= WORTHWHILE;
+        holding.prompt.answered_at().filter(|_| is_open).map(|answered| answered + self.shelf.save_after())
+    }
+
+    /// The time to save this many tokens, if the engine can.
+    pub(super) fn saving(&self, tokens: usize) -> Option<Seconds> {
+        self.traits.files.map(|_| self.costs.save.of(self.traits.bytes(tokens, 0) as f64))
+    }
+
+    /// Whether reading `spared` tokens again would take `factor` times as long as saving `saved`.
+    pub(super) fn repays(&self, spared: usize, saved: usize, factor: f64) -> bool {
+        spared >= WORTHWHILE && self.saving(saved).is_some_and(|saving| self.costs.reading(spared) >= factor * saving)
+    }
+
+    /// Saves up to the point that the conversation's next request is sure to share. A hybrid model's file serves only
+    /// a prompt that extends it exactly, and a reply is seldom echoed token for token.
+    pub(super) fn save_holding(&self, job: &mut Job, holding: &Holding, now: Seconds) -> Stage {
+        if holding.prompt.request.is_some() {
+            measure(&holding.prompt, Mark::Resume)?;
+        }
+        let at = holding.worth_keeping().len();
+        if at < WORTHWHILE { Ok(()) } else { self.snapshot(job, &holding.prompt, at, false, now) }
+    }
+
+    /// Writes a file for the first `at` tokens of `prompt`, unless that is not allowed or has been tried.
+    pub(super) fn snapshot(
+        &self,
+        job: &mut Job,
+        prompt: &Arc<Prompt>,
+        at: usize,
+        junction: bool,
+        now: Seconds,
+    ) -> Stage {
+        let tokens = &prompt.tokens()[..at];
+        let checkpoints = match self.traits.after_restore() {
+            AfterRestore::FromFile => {
+                self.mirror.holdings().map(|holding| holding.checkpoints.len()).max().unwrap_or(0)
+            }
+            _ => 0,
+        };
+        let bytes = self.traits.bytes(at, checkpoints);
+        let empty = self.mirror.idle().find(|(_, slot)| slot.holding.is_none()).map(|(slot, _)| slot);
+        let Some(room) = self.shelf.room(tokens, bytes, empty.is_some(), &self.traits, now) else { return Ok(()) };
+        let (Some(route), cached) = self.reach(job, prompt, at, now)? else { return Ok(()) };
+        let file = Snapshot {
+            number: room.number,
+            model: self.traits.model,
+            tokens: tokens.into(),
+            bytes,
+            junction,
+            used: now,
+            ..Snapshot::default()
+        };
+        let blanks = empty.into_iter().flat_map(|slot| room.blank.iter().map(move |&file| Step::Blank { slot, file }));
+        // If the belief is wrong, saving another conversation is not worth reading it again while this one waits.
+        let at_least = if job.is_for(prompt) { 0 } else { cached.saturating_sub(WORTHWHILE) };
+        Err(Move::Script(blanks.chain(Step::save(route, prompt, file, at_least, &self.traits)).collect()))
+    }
+
+    /// The route by which to read up to just before `at`, and how much of that is cached. It is given once for each
+    /// place, and only when what it displaces has been protected.
+    pub(super) fn reach(
+        &self,
+        job: &mut Job,
+        prompt: &Arc<Prompt>,
+        at: usize,
+        now: Seconds,
+    ) -> Stage<(Option<Route>, usize)> {
+        let target = Target { prompt, len: at - 1, width: 1 };
+        let way = self.best_approach(target, false).filter(|way| {
+            let source = way.landing.source.as_ref().map_or(0, Holding::len);
+            let is_there = job.is_for(prompt) || 2 * way.landing.cached > at;
+            is_there && self.has_room(source) && !job.has_tried(prompt, at) && job.scripts < MOST_SCRIPTS
+        });
+        let Some(way) = way else { return Ok((None, 0)) };
+        // Counted as tried meanwhile, so that two conversations that displace each other do not loop.
+        job.tried.push((prompt.clone(), at));
+        let ready = self.protect(job, &way, prompt, now).and_then(|()| self.set_up(way.approach));
+        if ready.is_err() {
+            job.tried.retain(|(tried, position)| !(Arc::ptr_eq(tried, prompt) && *position == at));
+        }
+        Ok((Some(ready?), way.landing.cached))
+    }
+}

@@ -1,0 +1,198 @@
+//! A model of llama-server's slots and RAM cache. It follows the engine's own rules, so a copy of it can show what a
+//! task would do before the task is sent.
+
+use std::collections::VecDeque;
+
+use super::holding::Holding;
+use super::{JobId, Token, Traits, shared};
+use crate::clock::Seconds;
+
+/// The engine takes a slot for its content only if that covers more than this share of the prompt.
+const SIMILAR: f64 = 0.1;
+/// It overwrites a slot with no copy if the prompt keeps at least this share of the content.
+const KEPT_IN_PLACE: f64 = 0.5;
+/// It loads a RAM entry only if the prompt keeps at least this share of it.
+const KEPT_TO_LOAD: f64 = 0.25;
+/// Each remembered entry holds on to its request, so only this many are.
+const MOST_ENTRIES: usize = 24;
+
+#[derive(Clone)]
+pub struct Mirror {
+    pub slots: Vec<Slot>,
+    /// Oldest first.
+    pub ram: VecDeque<Holding>,
+    /// Something happened that only a look at the engine can explain.
+    pub suspect: bool,
+    ticks: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Slot {
+    pub holding: Option<Holding>,
+    pub user: Option<User>,
+    /// The engine's number for the slot's latest task, at the last look.
+    pub task: Option<i64>,
+    /// A task of ours has gone here since that look.
+    pub touched: bool,
+    last_used: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum User {
+    Ours(JobId),
+    /// Another client of the engine, or a cancelled task that has not wound down yet.
+    Other {
+        since: Seconds,
+    },
+}
+
+/// Where a task started, and from what.
+#[derive(Clone)]
+pub struct Landing {
+    pub slot: usize,
+    pub cached: usize,
+    /// What was in the slot when reading began.
+    pub source: Option<Holding>,
+    pub from_ram: bool,
+    /// Bytes copied to and from the RAM cache.
+    pub copied: u64,
+}
+
+impl Mirror {
+    pub fn new(slots: usize) -> Self {
+        Self { slots: vec![Slot::default(); slots.max(1)], ram: VecDeque::new(), suspect: false, ticks: 0 }
+    }
+
+    pub fn idle(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        self.slots.iter().enumerate().filter(|(_, slot)| slot.user.is_none())
+    }
+
+    /// Slots first.
+    pub fn holdings(&self) -> impl Iterator<Item = &Holding> {
+        self.slots.iter().filter_map(|slot| slot.holding.as_ref()).chain(&self.ram)
+    }
+
+    pub fn holdings_mut(&mut self) -> impl Iterator<Item = &mut Holding> {
+        self.slots.iter_mut().filter_map(|slot| slot.holding.as_mut()).chain(&mut self.ram)
+    }
+
+    /// The slot that the engine would give an unpinned task, and whether for its content.
+    pub fn choose(&self, task: &Holding) -> Option<(usize, bool)> {
+        let matches = self.idle().filter_map(|(id, slot)| Some((id, overlap(slot.holding.as_ref()?, task).1)));
+        let best = matches.filter(|(_, similar)| *similar > SIMILAR).reduce(|a, b| if b.1 > a.1 { b } else { a });
+        let oldest = || self.idle().min_by_key(|(id, slot)| (slot.last_used, std::cmp::Reverse(*id)));
+        best.map(|(id, _)| (id, true)).or_else(|| oldest().map(|(id, _)| (id, false)))
+    }
+
+    /// Starts `task` where the engine would, or on the slot `pin`. `None` if it would have to wait.
+    pub fn start(&mut self, pin: Option<usize>, task: Holding, traits: &Traits) -> Option<Landing> {
+        match pin {
+            Some(slot) => self.slots[slot].user.is_none().then(|| self.start_on(slot, false, task, traits)),
+            None => {
+                let (slot, for_content) = self.choose(&task)?;
+                let kept = self.slots[slot].holding.as_ref().map_or(0.0, |occupant| overlap(occupant, &task).0);
+                Some(self.start_on(slot, !for_content || kept < KEPT_IN_PLACE, task, traits))
+            }
+        }
+    }
+
+    /// With `swap`, the occupant is first copied to the RAM cache, and a better entry is loaded from there.
+    pub fn start_on(&mut self, slot: usize, swap: bool, mut task: Holding, traits: &Traits) -> Landing {
+        let mut source = self.slots[slot].holding.take();
+        let (mut copied, mut from_ram) = (0, false);
+        if swap {
+            copied += source.clone().map_or(0, |occupant| self.store(occupant, traits));
+            if let Some(entry) = self.load(source.as_ref(), &task) {
+                (copied, from_ram) = (copied + entry.bytes(traits), true);
+                source = Some(entry);
+            }
+        }
+        // The engine always computes the last token of a prompt.
+        let reusable: &[Token] = &task.tokens()[..task.tokens().len().min(task.len().saturating_sub(1))];
+        let cached = source.as_ref().map_or(0, |source| source.serves(reusable, traits));
+        task.checkpoints = source.iter().flat_map(|source| &source.checkpoints).copied().collect();
+        self.slots[slot].holding = Some(task);
+        self.slots[slot].touched = true;
+        self.mark_used(slot);
+        copied += self.clear_around(slot, traits);
+        self.evict(traits);
+        Landing { slot, cached, source, from_ram, copied }
+    }
+
+    /// What the start of a task on `slot` does to the other idle slots. Returns the bytes copied.
+    pub fn clear_around(&mut self, slot: usize, traits: &Traits) -> u64 {
+        let mut copied = 0;
+        let others: Vec<usize> = self.idle().map(|(id, _)| id).filter(|id| *id != slot).collect();
+        for other in others {
+            let in_pool: usize = self.slots.iter().flat_map(|slot| &slot.holding).map(Holding::len).sum();
+            if traits.sweeps {
+                copied += self.slots[other].holding.take().map_or(0, |swept| self.store(swept, traits));
+            } else if traits.shared_pool && in_pool > traits.context {
+                self.slots[other].holding = None;
+            }
+        }
+        copied
+    }
+
+    /// A request for several choices overwrites one more idle slot for each, and leaves them empty.
+    pub fn take_for_choices(&mut self, first: usize, width: usize, user: Option<User>) {
+        let idle = self.slots.iter_mut().enumerate().filter(|(id, slot)| *id != first && slot.user.is_none());
+        for (_, slot) in idle.take(width - 1) {
+            (slot.holding, slot.user, slot.touched) = (None, user, true);
+        }
+    }
+
+    /// Notes that the task on `slot` read from `cached` to `total`.
+    pub fn note_read(&mut self, slot: usize, cached: usize, total: usize, traits: &Traits) {
+        if let Some(holding) = &mut self.slots[slot].holding {
+            holding.note_read(cached, total, traits);
+        }
+    }
+
+    pub fn mark_used(&mut self, slot: usize) {
+        self.ticks += 1;
+        self.slots[slot].last_used = self.ticks;
+    }
+
+    /// Corrects a mix-up of two slots.
+    pub fn exchange(&mut self, one: usize, other: usize) {
+        self.slots.swap(one, other);
+        (self.slots[one].task, self.slots[other].task) = (self.slots[other].task, self.slots[one].task);
+    }
+
+    fn store(&mut self, entry: Holding, traits: &Traits) -> u64 {
+        if traits.ram_bytes == 0 || self.ram.iter().any(|old| entry.is_prefix_of(old.tokens())) {
+            return 0;
+        }
+        let bytes = entry.bytes(traits);
+        self.ram.retain(|old| !old.is_prefix_of(entry.tokens()));
+        self.ram.push_back(entry);
+        bytes
+    }
+
+    /// An entry must beat the slot's own content, and every earlier entry, on both shares.
+    fn load(&mut self, occupant: Option<&Holding>, task: &Holding) -> Option<Holding> {
+        let mut best = (occupant.map_or((0.0, 0.0), |occupant| overlap(occupant, task)), None);
+        for (index, entry) in self.ram.iter().enumerate() {
+            let (kept, similar) = overlap(entry, task);
+            if kept >= KEPT_TO_LOAD && kept > best.0.0 && similar > best.0.1 {
+                best = ((kept, similar), Some(index));
+            }
+        }
+        self.ram.remove(best.1?)
+    }
+
+    /// Older builds keep a lone oversized entry and newer ones do not, so it is not counted on.
+    pub fn evict(&mut self, traits: &Traits) {
+        while self.ram.len() > MOST_ENTRIES || self.ram.iter().map(|e| e.bytes(traits)).sum::<u64>() > traits.ram_bytes
+        {
+            self.ram.pop_front();
+        }
+    }
+}
+
+/// The common prefix as a share of what is held, and as a share of the task's prompt.
+fn overlap(holding: &Holding, task: &Holding) -> (f64, f64) {
+    let common = shared(holding.tokens(), task.tokens()) as f64;
+    (common / holding.len().max(1) as f64, common / task.len().max(1) as f64)
+}

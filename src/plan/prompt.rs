@@ -1,0 +1,112 @@
+//! A prompt as the planner knows it. Its tokens are asked for only when a decision needs them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use crate::clock::Seconds;
+use crate::wire::ChatRequest;
+
+pub type Token = u32;
+
+#[derive(Default)]
+pub struct Prompt {
+    /// `None` for bare tokens.
+    pub request: Option<Arc<ChatRequest>>,
+    /// For a prompt that is read ahead of its request: the messages expected after `request`, as JSON texts. Its
+    /// tokens end where the next request's own words will begin.
+    pub expected: Option<Vec<String>>,
+    /// Those before the first image, if there is one. Empty if they cannot be known.
+    tokens: OnceLock<Arc<[Token]>>,
+    head: OnceLock<usize>,
+    resume: OnceLock<usize>,
+    /// When it was answered, and whether with a tool call.
+    answer: OnceLock<(Seconds, bool)>,
+    superseded: AtomicBool,
+}
+
+/// Something about a prompt that only the engine's template and tokenizer can tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Tokens,
+    /// How many tokens every conversation with this head starts with.
+    Head,
+    /// How many tokens the conversation's next request will start with, whatever the reply and however it is echoed.
+    Resume,
+}
+
+impl Prompt {
+    pub fn of(request: Arc<ChatRequest>) -> Arc<Self> {
+        Arc::new(Self { request: Some(request), ..Self::default() })
+    }
+
+    pub fn of_tokens(tokens: Arc<[Token]>) -> Arc<Self> {
+        Arc::new(Self { tokens: tokens.into(), ..Self::default() })
+    }
+
+    pub fn unknown() -> Arc<Self> {
+        Self::of_tokens(Arc::default())
+    }
+
+    pub fn tokens(&self) -> &[Token] {
+        self.tokens.get().map_or(&[], |tokens| tokens)
+    }
+
+    pub fn set_tokens(&self, tokens: Vec<Token>) {
+        self.tokens.get_or_init(|| tokens.into());
+    }
+
+    pub fn set_mark(&self, mark: Mark, position: usize) {
+        match mark {
+            Mark::Tokens => self.set_tokens(Vec::new()),
+            Mark::Head => _ = self.head.set(position),
+            Mark::Resume => _ = self.resume.set(position),
+        }
+    }
+
+    pub(super) fn mark(&self, mark: Mark) -> Option<usize> {
+        match mark {
+            Mark::Tokens => self.tokens.get().map(|tokens| tokens.len()),
+            Mark::Head => self.head.get().copied(),
+            Mark::Resume => self.resume.get().copied(),
+        }
+    }
+
+    pub fn set_answered(&self, when: Seconds, with_tool_call: bool) {
+        self.answer.get_or_init(|| (when, with_tool_call));
+    }
+
+    pub(super) fn answered_at(&self) -> Option<Seconds> {
+        self.answer.get().map(|(when, _)| *when)
+    }
+
+    /// `None` until there is an answer.
+    pub fn awaits_tool_result(&self) -> Option<bool> {
+        self.answer.get().map(|(_, with_tool_call)| *with_tool_call)
+    }
+
+    /// The tokens stop at an image, and the prompt goes on.
+    pub(super) fn is_partial(&self) -> bool {
+        self.request.as_ref().is_some_and(|request| request.messages().iter().any(|message| message.has_media))
+    }
+
+    /// Its conversation has moved on, so whatever the newer prompt does not share is of no further use.
+    pub(super) fn is_superseded(&self) -> bool {
+        self.superseded.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn supersede(&self) {
+        self.superseded.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn reinstate(&self) {
+        self.superseded.store(false, Ordering::Relaxed);
+    }
+}
+
+/// The length of the common prefix.
+pub fn shared(one: &[Token], other: &[Token]) -> usize {
+    const STRIDE: usize = 256;
+    let strides = one.chunks_exact(STRIDE).zip(other.chunks_exact(STRIDE)).take_while(|(a, b)| a == b).count();
+    let start = strides * STRIDE;
+    start + one[start..].iter().zip(&other[start..]).take_while(|(a, b)| a == b).count()
+}

@@ -1,0 +1,325 @@
+//! Short fixed sequences of ops, each made safe against llama-server's traps whatever the mirror believes.
+
+use std::sync::Arc;
+
+use super::holding::{Holding, LAST_CHECKPOINT};
+use super::mirror::User;
+use super::{
+    AfterRestore, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading, Snapshot, Token, Traits,
+    Transfer, WORTHWHILE,
+};
+use crate::clock::Seconds;
+
+/// Ordinary tokens in any vocabulary: past the special ones at its start, and far from those at its end.
+pub const FILLER: std::ops::Range<Token> = 300..1300;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    /// Unpinned.
+    Engine,
+    Slot(usize),
+    /// Where the step before ran.
+    Same,
+}
+
+pub enum Step {
+    Read(Read),
+    /// One token, read afresh. It drops the slot's checkpoints, which an erase or a restore may not.
+    Clear(Route),
+    Save(Snapshot),
+    /// Saves an empty slot over a file, as the engine has no way to delete one.
+    Blank {
+        slot: usize,
+        file: usize,
+    },
+    Restore(usize),
+    Erase,
+    Send,
+}
+
+pub struct Read {
+    route: Route,
+    prompt: Arc<Prompt>,
+    len: usize,
+    at_least: usize,
+    purpose: Purpose,
+}
+
+enum Purpose {
+    /// Random tokens follow, so the prompt cannot equal what a slot holds, which aborts some builds on a hybrid model.
+    /// It leaves a checkpoint at `len`. On such a model an exact read must follow another step on the same slot.
+    Decoy,
+    Exact,
+    /// Records the model's prediction just past a file that was written.
+    Seal(Snapshot),
+    /// Compares the prediction just past a restored file with the recorded one. That finds a file that is damaged,
+    /// was replaced, or comes from other weights, none of which the engine notices.
+    Verify(usize),
+}
+
+impl Route {
+    pub fn pin(self, same: usize) -> Option<usize> {
+        match self {
+            Self::Engine => None,
+            Self::Slot(slot) => Some(slot),
+            Self::Same => Some(same),
+        }
+    }
+}
+
+impl Step {
+    pub fn decoy(route: Route, prompt: &Arc<Prompt>, len: usize, at_least: usize) -> Self {
+        Self::read(route, prompt, len, at_least, Purpose::Decoy)
+    }
+
+    /// Leaves a slot holding exactly `len` tokens of the prompt.
+    pub fn exactly(route: Route, prompt: &Arc<Prompt>, len: usize, at_least: usize, traits: &Traits) -> Vec<Self> {
+        match traits.rewinds {
+            true => vec![Self::read(route, prompt, len, at_least, Purpose::Exact)],
+            false => vec![
+                Self::decoy(route, prompt, len - 1, at_least),
+                Self::read(Route::Same, prompt, len, at_least, Purpose::Exact),
+            ],
+        }
+    }
+
+    pub fn save(route: Route, prompt: &Arc<Prompt>, file: Snapshot, at_least: usize, traits: &Traits) -> Vec<Self> {
+        let len = file.tokens.len();
+        let mut steps = Self::exactly(route, prompt, len - 1, at_least, traits);
+        steps.extend([Self::Save(file.clone()), Self::read(Route::Same, prompt, len, len - 1, Purpose::Seal(file))]);
+        steps
+    }
+
+    /// Before the restore, the slot loses every checkpoint that is not on the file's line. With `over`, reading a
+    /// prefix of the file sees to that, and keeps the rest.
+    pub fn restore(file: &Snapshot, over: Option<(usize, usize)>) -> Vec<Self> {
+        let (prompt, len) = (Prompt::of_tokens(file.tokens.clone()), file.tokens.len());
+        let mut steps = match over {
+            None => vec![Self::Clear(Route::Engine)],
+            Some((slot, checkpoint)) => {
+                let at_least = checkpoint.saturating_sub(WORTHWHILE);
+                let exact = Self::read(Route::Same, &prompt, checkpoint + 1, at_least, Purpose::Exact);
+                vec![Self::decoy(Route::Slot(slot), &prompt, checkpoint, at_least), exact]
+            }
+        };
+        steps.extend([
+            Self::Restore(file.number),
+            Self::read(Route::Same, &prompt, len, len - 1, Purpose::Verify(file.number)),
+        ]);
+        steps
+    }
+
+    pub fn must_run(&self) -> bool {
+        match self {
+            Self::Read(read) => matches!(read.purpose, Purpose::Seal(_) | Purpose::Verify(_)),
+            step => matches!(step, Self::Erase | Self::Clear(Route::Same)),
+        }
+    }
+
+    fn read(route: Route, prompt: &Arc<Prompt>, len: usize, at_least: usize, purpose: Purpose) -> Self {
+        Self::Read(Read { route, prompt: prompt.clone(), len, at_least, purpose })
+    }
+}
+
+impl Read {
+    fn decoys(&self) -> usize {
+        if matches!(self.purpose, Purpose::Decoy) { LAST_CHECKPOINT } else { 0 }
+    }
+
+    fn task(&self) -> Holding {
+        Holding::new(self.prompt.clone(), self.len, self.decoys())
+    }
+}
+
+pub fn blank_task() -> Holding {
+    Holding::new(Prompt::of_tokens([FILLER.start].into()), 1, 0)
+}
+
+impl Planner {
+    pub(super) fn begin_step(&mut self, job: &mut Job, now: Seconds) -> Op {
+        let slot = job.slot;
+        match job.script.front() {
+            None => Op::Done,
+            Some(Step::Read(read)) => {
+                let mut tokens = read.prompt.tokens()[..read.len].to_vec();
+                tokens.extend((0..read.decoys()).map(|_| self.random.u32(FILLER)));
+                let wants_odds = matches!(read.purpose, Purpose::Seal(_) | Purpose::Verify(_));
+                Op::Prefill(Prefill {
+                    slot: read.route.pin(slot),
+                    tokens,
+                    afresh: false,
+                    at_least: read.at_least,
+                    wants_odds,
+                })
+            }
+            Some(Step::Clear(route)) => {
+                let tokens = blank_task().tokens().to_vec();
+                Op::Prefill(Prefill { slot: route.pin(slot), tokens, afresh: true, at_least: 0, wants_odds: false })
+            }
+            Some(Step::Save(file)) => {
+                // Until it is sealed the file is of no use, but it takes up room.
+                let bytes = file.bytes.max(self.shelf.edit(file.number).bytes);
+                self.shelf.put(Snapshot { number: file.number, bytes, ..Snapshot::default() });
+                Op::Save { slot, file: file.number }
+            }
+            Some(&Step::Blank { slot, file }) => {
+                self.shelf.discard(file);
+                Op::Save { slot, file }
+            }
+            Some(&Step::Restore(file)) => Op::Restore { slot, file },
+            Some(Step::Erase) => Op::Erase { slot },
+            Some(Step::Send) => {
+                job.script.clear();
+                let Goal::Answer(ask) = job.goal.clone() else { return Op::Done };
+                self.launch(job, &ask, Some(slot), false, now)
+            }
+        }
+    }
+
+    /// Takes in how the last op went. A step that went wrong ends its script.
+    pub fn report(&mut self, job: &mut Job, outcome: Outcome, now: Seconds) {
+        if let Outcome::Seen(sights) = outcome {
+            job.looked = true;
+            return self.see(sights.as_deref(), now);
+        }
+        let Some(step) = job.script.pop_front() else { return };
+        let went_well = match (step, outcome) {
+            (Step::Read(read), outcome) => self.after_read(job, read, outcome, now),
+            (Step::Clear(route), Outcome::Read(reading)) => self.land(job, route, blank_task(), &reading),
+            (Step::Save(file), Outcome::Moved(moved)) => self.after_save(job, &file, &moved, now),
+            (Step::Blank { file, .. }, Outcome::Moved(moved)) => {
+                self.shelf.edit(file).bytes = if moved.tokens == 0 { 0 } else { moved.bytes };
+                moved.tokens == 0
+            }
+            (Step::Save(_) | Step::Blank { .. }, _) => {
+                self.shelf.note_failure(now);
+                false
+            }
+            (Step::Restore(file), Outcome::Moved(moved)) if moved.tokens + 1 == self.shelf.get(file).tokens.len() => {
+                self.after_restore(job, file, &moved, now);
+                true
+            }
+            (Step::Restore(file), _) => self.reject(job, file),
+            (Step::Erase, _) => {
+                self.mirror.slots[job.slot].holding = None;
+                true
+            }
+            (Step::Clear(_) | Step::Send, _) => false,
+        };
+        if !went_well {
+            job.script.clear();
+            job.looked = false;
+        }
+    }
+
+    fn after_read(&mut self, job: &mut Job, read: Read, outcome: Outcome, now: Seconds) -> bool {
+        let reading = match outcome {
+            Outcome::Read(reading) => Some(reading).filter(|reading| self.land(job, read.route, read.task(), reading)),
+            Outcome::Stopped(progress) => {
+                self.note_stopped(job, &read, progress, now);
+                None
+            }
+            _ => None,
+        };
+        let sound = reading.filter(|reading| reading.cached >= read.at_least);
+        match (read.purpose, sound) {
+            (Purpose::Verify(file), Some(reading)) if self.shelf.get(file).odds.agree_with(&reading.odds) => {
+                job.notes.push(format!("restored {} tokens from a snapshot", read.len));
+                true
+            }
+            (Purpose::Verify(file), _) => self.reject(job, file),
+            (Purpose::Seal(file), Some(reading)) => {
+                let saved = self.shelf.get(file.number);
+                let (bytes, checkpoints) = (saved.bytes, saved.checkpoints.clone());
+                self.shelf.put(Snapshot { odds: reading.odds, bytes, checkpoints, ..file });
+                job.notes.push(format!("saved {} tokens to a snapshot", read.len));
+                true
+            }
+            (_, sound) => sound.is_some(),
+        }
+    }
+
+    /// Replays a finished prefill on the mirror, on the slot where it really ran.
+    fn land(&mut self, job: &mut Job, route: Route, task: Holding, reading: &Reading) -> bool {
+        let (slot, total) = (reading.slot, task.len());
+        if slot >= self.mirror.slots.len() {
+            return false;
+        }
+        self.release(slot);
+        let pin = route.pin(job.slot);
+        let landing = match self.mirror.choose(&task).filter(|(expected, _)| pin.is_none() && *expected != slot) {
+            None => self.mirror.start(pin, task, &self.traits),
+            Some((expected, true)) if reading.cached > 0 => {
+                self.mirror.exchange(expected, slot);
+                Some(self.mirror.start_on(slot, false, task, &self.traits))
+            }
+            Some(_) => Some(self.mirror.start_on(slot, true, task, &self.traits)),
+        };
+        self.mirror.note_read(slot, reading.cached, total, &self.traits);
+        self.costs.note_read(total.saturating_sub(reading.cached), reading.seconds);
+        landing.inspect(|landing| self.compare(job, landing, reading.cached));
+        job.read += total.saturating_sub(reading.cached);
+        job.slot = slot;
+        true
+    }
+
+    fn note_stopped(&mut self, job: &mut Job, read: &Read, progress: Option<Progress>, now: Seconds) {
+        let task = Holding { unsure: true, ..read.task() };
+        let Some(landing) = self.mirror.start(read.route.pin(job.slot), task, &self.traits) else { return };
+        let Progress { cached, reached } =
+            progress.unwrap_or(Progress { cached: landing.cached, reached: landing.cached });
+        self.compare(job, &landing, cached);
+        let slot = &mut self.mirror.slots[landing.slot];
+        slot.user = Some(User::Other { since: now });
+        if let Some(holding) = &mut slot.holding {
+            (holding.held, holding.unseen) = (reached.min(read.len), 0);
+            holding.checkpoints.retain(|at| *at <= cached);
+        }
+        job.read += reached.saturating_sub(cached);
+    }
+
+    fn after_save(&mut self, job: &Job, file: &Snapshot, moved: &Transfer, now: Seconds) -> bool {
+        self.shelf.note_written(moved.bytes, now);
+        if moved.bytes == 0 {
+            // Some builds report a failed write as a success of no bytes.
+            self.shelf.note_failure(now);
+            return false;
+        }
+        self.costs.save.note(moved.bytes as f64, moved.seconds);
+        let carried = self.mirror.slots[job.slot]
+            .holding
+            .as_ref()
+            .filter(|_| self.traits.after_restore() == AfterRestore::FromFile);
+        let saved = self.shelf.edit(file.number);
+        saved.bytes = moved.bytes;
+        saved.checkpoints = carried.map(|holding| holding.checkpoints.clone()).unwrap_or_default();
+        let copies = 1 + saved.checkpoints.len() as u64;
+        if let Some(files) = &mut self.traits.files {
+            files.bytes_per_token =
+                moved.bytes.saturating_sub(copies * files.fixed_bytes).div_ceil(moved.tokens.max(1) as u64);
+        }
+        moved.tokens + 1 == file.tokens.len()
+    }
+
+    fn after_restore(&mut self, job: &Job, file: usize, moved: &Transfer, now: Seconds) {
+        self.costs.restore.note(moved.bytes as f64, moved.seconds);
+        let file = self.shelf.edit(file);
+        file.used = now;
+        let mut restored = Holding::new(Prompt::of_tokens(file.tokens.clone()), moved.tokens, 0);
+        let slot = &mut self.mirror.slots[job.slot];
+        restored.checkpoints = match self.traits.after_restore() {
+            AfterRestore::Stale => slot.holding.take().map(|old| old.checkpoints).unwrap_or_default(),
+            _ => file.checkpoints.clone(),
+        };
+        slot.holding = Some(restored);
+    }
+
+    /// Gives up a file, and wipes the slot that it went into before anything can be answered from there.
+    fn reject(&mut self, job: &mut Job, file: usize) -> bool {
+        self.shelf.discard(file);
+        job.notes.push("discarded a snapshot that was missing or did not match".into());
+        job.rejected += 1;
+        job.script = [Step::Erase, Step::Clear(Route::Same)].into();
+        true
+    }
+}

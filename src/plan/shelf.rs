@@ -1,0 +1,227 @@
+//! The snapshot files: what each holds, and which to overwrite. llama-server cannot delete a file, so a bounded set
+//! of numbered names is reused.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::holding::last_checkpoint;
+use super::{Token, Traits, shared};
+use crate::clock::Seconds;
+use crate::digest::Digest;
+
+const MOST_FILES: usize = 32;
+const HOUR: Seconds = 3600.0;
+const DAY: Seconds = 24.0 * HOUR;
+/// After a failed save, most likely on a full disk, no other is tried for this long.
+const REST_AFTER_FAILURE: Seconds = 300.0;
+
+pub struct Shelf {
+    limits: Limits,
+    /// Indexed by number.
+    files: Vec<Snapshot>,
+    wear: Wear,
+    changed: BTreeSet<usize>,
+    resting_until: Seconds,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub disk: u64,
+    pub daily_writes: u64,
+    /// Quiet time before a conversation may be saved with nothing threatening it.
+    pub save_after: Seconds,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub number: usize,
+    pub model: Digest,
+    /// Empty if the file is of no use. The file holds all but the last, which is read after each restore as a check.
+    pub tokens: Arc<[Token]>,
+    /// What the model predicted after that last token when the file was written.
+    pub odds: Odds,
+    pub bytes: u64,
+    pub checkpoints: Vec<usize>,
+    /// Branches part here, so a longer snapshot does not replace it.
+    pub junction: bool,
+    pub used: Seconds,
+    /// The engine has done work that we did not see, and may hold a later state of this line.
+    #[serde(skip)]
+    pub doubt: bool,
+}
+
+/// The likeliest next tokens with their log-probabilities, best first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Odds(pub Vec<(Token, f64)>);
+
+/// Bytes written in each of the last 24 hours.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Wear(BTreeMap<u64, u64>);
+
+/// Where a new snapshot goes, and which other files must be emptied to make room.
+pub(super) struct Room {
+    pub number: usize,
+    pub blank: Vec<usize>,
+}
+
+impl Shelf {
+    pub fn new(limits: Limits, known: Vec<Snapshot>, wear: Wear) -> Self {
+        let mut shelf = Self { limits, files: Vec::new(), wear, changed: BTreeSet::new(), resting_until: 0.0 };
+        known.into_iter().filter(|file| file.number < MOST_FILES).for_each(|file| shelf.put(file));
+        shelf.changed.clear();
+        shelf
+    }
+
+    /// What to store since the last call, if anything.
+    pub fn take_changes(&mut self) -> Option<(Vec<Snapshot>, Wear)> {
+        let files: Vec<_> = std::mem::take(&mut self.changed).into_iter().map(|n| self.files[n].clone()).collect();
+        (!files.is_empty()).then(|| (files, self.wear.clone()))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.bytes).sum()
+    }
+
+    pub(super) fn save_after(&self) -> Seconds {
+        self.limits.save_after
+    }
+
+    pub(super) fn get(&self, number: usize) -> &Snapshot {
+        &self.files[number]
+    }
+
+    pub(super) fn edit(&mut self, number: usize) -> &mut Snapshot {
+        self.changed.insert(number);
+        while self.files.len() <= number {
+            self.files.push(Snapshot { number: self.files.len(), ..Snapshot::default() });
+        }
+        &mut self.files[number]
+    }
+
+    pub(super) fn put(&mut self, file: Snapshot) {
+        let number = file.number;
+        *self.edit(number) = file;
+    }
+
+    pub(super) fn discard(&mut self, number: usize) {
+        self.edit(number).tokens = Arc::default();
+    }
+
+    pub(super) fn set_doubt(&mut self, doubt: bool) {
+        self.files.iter_mut().for_each(|file| file.doubt = doubt);
+    }
+
+    pub(super) fn clear_doubt_about(&mut self, wanted: &[Token]) {
+        self.files.iter_mut().filter(|file| wanted.starts_with(&file.tokens)).for_each(|file| file.doubt = false);
+    }
+
+    pub(super) fn note_written(&mut self, bytes: u64, now: Seconds) {
+        let hour = (now / HOUR) as u64;
+        self.wear.0.retain(|at, _| at + 24 > hour);
+        *self.wear.0.entry(hour).or_default() += bytes;
+    }
+
+    pub(super) fn note_failure(&mut self, now: Seconds) {
+        self.resting_until = now + REST_AFTER_FAILURE;
+    }
+
+    pub(super) fn usable(&self, traits: &Traits) -> impl Iterator<Item = &Snapshot> {
+        self.files.iter().filter(|file| {
+            traits.files.is_some() && file.model == traits.model && (1..traits.context).contains(&file.tokens.len())
+        })
+    }
+
+    /// The file that serves the most of `wanted`, the smallest among equals, and how much it serves.
+    pub(super) fn best(&self, wanted: &[Token], traits: &Traits) -> Option<(&Snapshot, usize)> {
+        let served = self.usable(traits).map(|file| (file, file.serves(wanted, traits)));
+        served.max_by_key(|(file, served)| (*served, std::cmp::Reverse(file.bytes)))
+    }
+
+    pub(super) fn serves(&self, wanted: &[Token], traits: &Traits) -> usize {
+        self.best(wanted, traits).map_or(0, |(_, served)| served)
+    }
+
+    /// `None` if the limits forbid the write. Emptying a file takes an empty slot to save over it: `can_blank`.
+    pub(super) fn room(
+        &self,
+        tokens: &[Token],
+        bytes: u64,
+        can_blank: bool,
+        traits: &Traits,
+        now: Seconds,
+    ) -> Option<Room> {
+        let worn: u64 = self.wear.0.range(((now - DAY) / HOUR) as u64 + 1..).map(|(_, bytes)| bytes).sum();
+        if now < self.resting_until || bytes > self.limits.disk || worn + bytes > self.limits.daily_writes {
+            return None;
+        }
+        let size = |number: usize| self.files.get(number).map_or(0, |file| file.bytes);
+        let order = self.expendable(tokens, traits);
+        let mut total = self.bytes() + bytes;
+        if can_blank {
+            let enough = order.iter().position(|number| {
+                total -= size(*number);
+                total <= self.limits.disk
+            })?;
+            let mut taken = order[..=enough].to_vec();
+            taken.sort_by_key(|number| size(*number));
+            let number = taken.pop()?;
+            taken.retain(|number| size(*number) > 0);
+            return Some(Room { number, blank: taken });
+        }
+        // With no way to empty files, small ones must never fill the space that a full context would need.
+        let reserve = traits.bytes(traits.context.min(1 << 24), 0).min(self.limits.disk / 2);
+        let number = order.into_iter().find(|&number| {
+            let others = self.files.iter().filter(|file| file.number != number).map(|file| file.bytes);
+            let (after, largest) = (total - size(number), others.fold(bytes, u64::max));
+            bytes <= size(number) || (after <= self.limits.disk && after - largest + reserve <= self.limits.disk)
+        })?;
+        Some(Room { number, blank: Vec::new() })
+    }
+
+    /// Names in the order in which to use them for a snapshot of `tokens`.
+    fn expendable(&self, tokens: &[Token], traits: &Traits) -> Vec<usize> {
+        let rank = |file: &Snapshot| {
+            let extends = |other: &[Token]| other.len() > file.tokens.len() && other.starts_with(&file.tokens);
+            let outgrown = file.model == traits.model
+                && (extends(tokens) || self.usable(traits).any(|other| extends(&other.tokens)));
+            match outgrown && !file.junction {
+                _ if file.tokens.is_empty() => (0, 0.0),
+                true if traits.rewinds => (0, file.used),
+                // A hybrid model can still use it to go back to, so it stays while there is room.
+                true => (2, file.used),
+                false => (3, file.used + if file.junction { DAY } else { 0.0 }),
+            }
+        };
+        let fresh = (self.files.len() < MOST_FILES).then_some(((1, 0.0), self.files.len()));
+        let mut ranked: Vec<_> = self.files.iter().map(|file| (rank(file), file.number)).chain(fresh).collect();
+        ranked.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        ranked.into_iter().map(|(_, number)| number).collect()
+    }
+}
+
+impl Snapshot {
+    fn serves(&self, wanted: &[Token], traits: &Traits) -> usize {
+        let common = shared(&self.tokens, wanted);
+        if traits.rewinds || common == self.tokens.len() { common } else { last_checkpoint(&self.checkpoints, common) }
+    }
+}
+
+impl Odds {
+    /// How many of the likeliest tokens to ask the engine for.
+    pub const ASKED: usize = 8;
+    const COMPARED: usize = 4;
+    /// Wide enough for the rounding of another batch shape. A wrong state moves these figures several times as far.
+    const PROBABILITY_TOLERANCE: f64 = 0.08;
+    const MEAN_LOG_TOLERANCE: f64 = 0.35;
+
+    pub(super) fn agree_with(&self, other: &Self) -> bool {
+        let Some((_, floor)) = other.0.last() else { return self.0.is_empty() };
+        let again = |token: &Token| other.0.iter().find(|(other, _)| other == token).map_or(*floor, |(_, log)| *log);
+        let pairs: Vec<_> = self.0.iter().take(Self::COMPARED).map(|(token, log)| (*log, again(token))).collect();
+        let drift: f64 = pairs.iter().map(|(a, b)| (a - b).abs()).sum();
+        drift <= Self::MEAN_LOG_TOLERANCE * pairs.len() as f64
+            && pairs.iter().all(|(a, b)| (a.exp() - b.exp()).abs() <= Self::PROBABILITY_TOLERANCE)
+    }
+}

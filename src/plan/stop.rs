@@ -1,0 +1,87 @@
+//! Places inside a prompt where reading should pause, to leave a checkpoint or a snapshot for other requests.
+
+use super::approach::{RETURN_CHANCE, Target};
+use super::decide::{Move, Stage, measure};
+use super::keep::IDLE_RETURN;
+use super::script::Step;
+use super::{Job, Mark, Planner, WORTHWHILE, shared};
+use crate::clock::Seconds;
+use crate::wire::Role;
+
+struct Stop {
+    at: usize,
+    /// Save here if that spares this many times its cost.
+    return_needed: Option<f64>,
+    junction: bool,
+}
+
+impl Planner {
+    pub(super) fn stop_on_the_way(&self, job: &mut Job, target: Target<'_>, cached: usize, now: Seconds) -> Stage {
+        let (prompt, tokens) = (target.prompt, target.prompt.tokens());
+        let mut stops = self.stops(target, cached)?;
+        stops.sort_by_key(|stop| stop.at);
+        for Stop { at, return_needed, junction } in stops {
+            // A snapshot must be shorter than any prompt that it is to serve, this one included.
+            let at = at.min(target.len - 1);
+            if at < WORTHWHILE || at + WORTHWHILE <= cached || job.has_tried(prompt, at) {
+                continue;
+            }
+            let unsaved = at - self.shelf.serves(&tokens[..at], &self.traits);
+            if return_needed.is_some_and(|factor| self.repays(unsaved, at, factor)) {
+                self.snapshot(job, prompt, at, junction, now)?;
+            }
+            if !self.traits.rewinds && at >= cached + WORTHWHILE {
+                let (route, _) = self.reach(job, prompt, at, now)?;
+                if let Some(route) = route {
+                    return Err(Move::Script(vec![Step::decoy(route, prompt, at - 2, 0)]));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn stops(&self, target: Target<'_>, cached: usize) -> Stage<Vec<Stop>> {
+        let (prompt, tokens) = (target.prompt, target.prompt.tokens());
+        let junction = |at: usize| Stop { at, return_needed: Some(1.0 / RETURN_CHANCE), junction: true };
+        let mut stops = Vec::new();
+
+        // Requests waiting behind this one can each start from a copy of what they share, instead of taking turns.
+        let siblings = self.queue.iter().filter(|queued| !std::ptr::eq(&*queued.prompt, &**prompt));
+        if let Some(at) = siblings.map(|queued| shared(queued.prompt.tokens(), tokens)).max() {
+            let bytes = self.traits.bytes(at, 0) as f64;
+            let cloning = self.costs.save.of(bytes) + self.costs.restore.of(bytes);
+            let is_sooner =
+                cloning < self.costs.replying(None) && self.mirror.idle().count() > 1 && self.has_room(2 * at);
+            stops.push(if is_sooner { junction(at) } else { Stop { return_needed: None, ..junction(at) } });
+        }
+        let Some(request) = prompt.request.as_ref().filter(|_| !self.traits.rewinds) else { return Ok(stops) };
+
+        // A hybrid model that has read past a place cannot come back to it.
+        if target.len >= cached + WORTHWHILE {
+            let head = measure(prompt, Mark::Head)?;
+            let others = self.mirror.holdings().filter(|holding| !std::ptr::eq(&*holding.prompt, &**prompt));
+            let lines =
+                others.map(|holding| holding.tokens()).chain(self.shelf.usable(&self.traits).map(|file| &*file.tokens));
+            let fork = lines.map(|line| shared(line, tokens)).max().unwrap_or(0);
+            stops.extend(
+                [head, fork.saturating_sub(1)].into_iter().filter(|at| *at >= cached + WORTHWHILE).map(junction),
+            );
+        }
+        // A long tool loop pushes out the checkpoint at its start, which is where this template will next go back to.
+        let opens_loop = request.messages().last().is_some_and(|message| message.role == Role::User);
+        if self.rewrites_history
+            && opens_loop
+            && prompt.expected.is_none()
+            && self.repays(target.len, target.len, IDLE_RETURN)
+        {
+            let at = measure(prompt, Mark::Resume)?;
+            let unsaved = at - self.shelf.serves(&tokens[..at], &self.traits);
+            stops.extend(self.repays(unsaved, at, IDLE_RETURN).then_some(Stop {
+                at,
+                return_needed: Some(IDLE_RETURN),
+                junction: false,
+            }));
+        }
+        Ok(stops)
+    }
+}

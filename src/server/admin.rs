@@ -1,0 +1,47 @@
+//! The admin API under `/keepwarm/v1`, which the commands other than `serve` use.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::Deserialize;
+
+use super::{App, Refusal};
+use crate::store::{self, Branches, ConversationRow, Stats, Transcript};
+
+type Answer<T> = Result<Json<T>, Refusal>;
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/conversations", get(conversations))
+        .route("/conversations/{id}/tree", get(tree))
+        .route("/nodes/{id}", get(node))
+        .route("/stats", get(stats))
+}
+
+#[derive(Deserialize)]
+struct Page {
+    limit: Option<u32>,
+}
+
+async fn conversations(
+    State(app): State<Arc<App>>,
+    page: Result<Query<Page>, QueryRejection>,
+) -> Answer<Vec<ConversationRow>> {
+    let limit = page.map_err(|error| Refusal::BadInput(error.body_text()))?.limit.unwrap_or(50);
+    Ok(Json(app.store.run(move |db| store::conversations(db, limit)).await?))
+}
+
+async fn tree(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Branches> {
+    Ok(Json(app.store.run(move |db| store::branches(db, store::resolve(db, &id)?.conversation)).await?))
+}
+
+async fn node(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Transcript> {
+    Ok(Json(app.store.run(move |db| store::transcript(db, store::resolve(db, &id)?)).await?))
+}
+
+async fn stats(State(app): State<Arc<App>>) -> Answer<Stats> {
+    Ok(Json(app.store.run(store::stats).await?))
+}

@@ -1,0 +1,59 @@
+//! The one place where errors become HTTP.
+
+use axum::Json;
+use axum::http::header::RETRY_AFTER;
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+
+use crate::engine::Unsent;
+use crate::store::StoreError;
+use crate::wire::{BadRequest, error_body};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    BadRequest(#[from] BadRequest),
+    #[error("{0}")]
+    BadInput(String),
+    #[error("the request's body was cut off")]
+    BodyCutOff,
+    #[error("the request's body is over the limit of {0} bytes (server.max_body)")]
+    TooLarge(u64),
+    #[error("keepwarm does not answer to the name {0:?}; if it should, add that to server.allowed_hosts")]
+    Host(String),
+    #[error("keepwarm does not serve web pages from {0:?}; if it should, add that to server.allowed_origins")]
+    Origin(String),
+    #[error("keepwarm has no route {0}; the chat route is /v1/chat/completions")]
+    NoRoute(String),
+    #[error("this route does not take {0}")]
+    WrongMethod(Method),
+    #[error(transparent)]
+    Engine(#[from] Unsent),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let (status, code) = match &self {
+            Self::BadRequest(BadRequest::Json(_)) => (StatusCode::BAD_REQUEST, "invalid_json"),
+            Self::BadRequest(_) | Self::BadInput(_) | Self::BodyCutOff | Self::Store(StoreError::Unclear(_)) => {
+                (StatusCode::BAD_REQUEST, "invalid_request")
+            }
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            Self::Host(_) => (StatusCode::FORBIDDEN, "host_not_allowed"),
+            Self::Origin(_) => (StatusCode::FORBIDDEN, "origin_not_allowed"),
+            Self::NoRoute(_) | Self::Store(StoreError::NotFound(_)) => (StatusCode::NOT_FOUND, "not_found"),
+            Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
+            Self::Engine(Unsent::Unavailable(_)) => (StatusCode::SERVICE_UNAVAILABLE, "backend_unavailable"),
+            Self::Engine(Unsent::Lost { .. }) => (StatusCode::BAD_GATEWAY, "backend_failed"),
+            Self::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
+        };
+        let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
+        let mut response = (status, Json(error_body(kind, code, &self.to_string()))).into_response();
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("2"));
+        }
+        response
+    }
+}

@@ -1,0 +1,55 @@
+//! Which headers cross the proxy.
+
+use axum::body::Body;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method};
+use axum::response::Response;
+
+use crate::engine::{Call, Work};
+
+/// These describe one connection, not the message.
+const HOP_BY_HOP: &[&str] = &[
+    "connection",
+    "content-length",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// `accept-encoding` would give replies that cannot be read here. `x-conversation-id` makes llama-server go on
+/// generating after a hang-up. A browser's cookies for localhost belong to other programs.
+const NOT_UPSTREAM: &[&str] = &["accept-encoding", "cookie", "expect", "host", "origin", "x-conversation-id"];
+
+pub fn call(parts: Parts, route: &str, work: Work) -> Call {
+    let mut headers = without(parts.headers, |name| NOT_UPSTREAM.contains(&name));
+    // curl's default type would make the engine read the body as a form.
+    let is_form = headers.get(CONTENT_TYPE).is_none_or(|kind| kind == "application/x-www-form-urlencoded");
+    if parts.method == Method::POST && (is_form || matches!(work, Work::Chat(_))) {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    }
+    let route = parts.uri.query().map_or(route.into(), |query| format!("{route}?{query}"));
+    Call { method: parts.method, route, headers, work }
+}
+
+/// A response with the engine's status and headers, and no body yet. Engines let any web page read their answers.
+pub fn like(upstream: &reqwest::Response) -> Response {
+    let mut response = Response::new(Body::empty());
+    *response.status_mut() = upstream.status();
+    *response.headers_mut() = without(upstream.headers().clone(), |name| name.starts_with("access-control-"));
+    response
+}
+
+fn without(mut headers: HeaderMap, is_unwanted: impl Fn(&str) -> bool) -> HeaderMap {
+    let listed = headers.get(CONNECTION).and_then(|names| names.to_str().ok()).unwrap_or_default();
+    let is_listed = |name: &str| listed.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name));
+    let is_dropped = |name: &str| HOP_BY_HOP.contains(&name) || is_unwanted(name) || is_listed(name);
+    let dropped: Vec<_> = headers.keys().filter(|name| is_dropped(name.as_str())).cloned().collect();
+    dropped.into_iter().for_each(|name| drop(headers.remove(name)));
+    headers
+}

@@ -1,0 +1,82 @@
+//! The HTTP side: routes, and the way of a request from the client to an engine and into the store.
+
+mod admin;
+mod chat;
+mod error;
+mod guard;
+mod headers;
+mod memory;
+mod pass;
+mod recording;
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use bytes::{Bytes, BytesMut};
+use futures_util::StreamExt;
+use serde_json::json;
+
+use self::error::Refusal;
+use self::memory::Memory;
+use crate::config;
+use crate::engine::Fleet;
+use crate::store::Store;
+use crate::telemetry::Metrics;
+use crate::wire::Recents;
+
+pub struct App {
+    settings: config::Server,
+    fleet: Fleet,
+    store: Arc<Store>,
+    metrics: Metrics,
+    recents: Recents,
+    memory: Memory,
+}
+
+impl App {
+    pub fn new(settings: config::Server, fleet: Fleet, store: Arc<Store>, metrics: Metrics) -> Self {
+        Self { settings, fleet, memory: Memory::new(store.clone()), store, metrics, recents: Recents::default() }
+    }
+
+    pub fn router(self: Arc<Self>) -> Router {
+        let metrics =
+            async |State(app): State<Arc<App>>| ([(CONTENT_TYPE, "text/plain; version=0.0.4")], app.metrics.render());
+        Router::new()
+            .route("/v1/chat/completions", post(chat::complete))
+            .route("/chat/completions", post(chat::complete))
+            .route(
+                "/",
+                get(async || "keepwarm is running. Give your agent this address followed by /v1 as its base URL.\n"),
+            )
+            .route("/health", get(async || Json(json!({"status": "ok"}))))
+            .route("/metrics", get(metrics))
+            .nest("/keepwarm/v1", admin::routes())
+            .merge(pass::routes())
+            .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))
+            .method_not_allowed_fallback(async |request: Request| Refusal::WrongMethod(request.method().clone()))
+            .layer(middleware::from_fn_with_state(self.clone(), guard::check))
+            .with_state(self)
+    }
+
+    /// Reads a request's body into one buffer of the announced size.
+    async fn read_body(&self, request: Request) -> Result<(axum::http::request::Parts, Bytes), Refusal> {
+        let (parts, body) = request.into_parts();
+        let limit = self.settings.max_body.0;
+        let announced =
+            parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0);
+        let (mut whole, mut size) = (BytesMut::with_capacity(announced.min(limit).min(8 << 20) as usize), 0);
+        let mut chunks = body.into_data_stream();
+        // A client that is still sending cannot read a refusal, so a body somewhat over the limit is read to its end.
+        while let Some(chunk) = chunks.next().await.filter(|_| size <= 4 * limit) {
+            let chunk = chunk.map_err(|_| Refusal::BodyCutOff)?;
+            size += chunk.len() as u64;
+            if size <= limit {
+                whole.extend_from_slice(&chunk);
+            }
+        }
+        if size > limit { Err(Refusal::TooLarge(limit)) } else { Ok((parts, whole.freeze())) }
+    }
+}

@@ -1,0 +1,67 @@
+//! The engine's other inference routes, passed through. What is not listed here is not exposed: slots, adapters,
+//! loading models, and changing properties.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::Response;
+use axum::routing::{get, post};
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream};
+
+use super::{App, Refusal, headers};
+use crate::engine::{Sent, Work};
+
+const LISTINGS: &[&str] = &["/v1/models", "/v1/models/{id}", "/models", "/props"];
+const QUESTIONS: &[&str] = &[
+    "/tokenize",
+    "/detokenize",
+    "/apply-template",
+    "/v1/tokenize",
+    "/v1/detokenize",
+    "/v1/messages/count_tokens",
+    "/v1/chat/completions/input_tokens",
+    "/v1/responses/input_tokens",
+];
+const INFERENCE: &[&str] = &[
+    "/v1/completions",
+    "/completions",
+    "/completion",
+    "/infill",
+    "/generate",
+    "/v1/messages",
+    "/v1/responses",
+    "/v1/embeddings",
+    "/embeddings",
+    "/embedding",
+    "/v1/rerank",
+    "/v1/reranking",
+    "/rerank",
+    "/reranking",
+];
+
+pub fn routes() -> Router<Arc<App>> {
+    let relay_as = |work: fn(Bytes) -> Work| async move |State(app), request| relay(app, request, work).await;
+    let router =
+        LISTINGS.iter().fold(Router::new(), |router, route| router.route(route, get(relay_as(Work::Question))));
+    let router = QUESTIONS.iter().fold(router, |router, route| router.route(route, post(relay_as(Work::Question))));
+    INFERENCE.iter().fold(router, |router, route| router.route(route, post(relay_as(Work::Inference))))
+}
+
+async fn relay(app: Arc<App>, request: Request, work: fn(Bytes) -> Work) -> Result<Response, Refusal> {
+    let (parts, body) = app.read_body(request).await?;
+    let route = parts.uri.path().to_owned();
+    // URL parsers read these as steps up the path, which would lead from a model's name to any route.
+    if route.contains('\\') || route.to_ascii_lowercase().replace("%2e", ".").contains("..") {
+        return Err(Refusal::NoRoute(route));
+    }
+    let Sent { response: upstream, ticket } = app.fleet.send(&headers::call(parts, &route, work(body))).await?;
+    let response = headers::like(&upstream);
+    // The ticket lives as long as the body.
+    let chunks = stream::try_unfold((upstream, ticket), async |(mut upstream, ticket)| {
+        Ok(upstream.chunk().await?.map(|chunk| (chunk, (upstream, ticket))))
+    });
+    Ok(response.map(|_| Body::from_stream(chunks.map_err(|error: reqwest::Error| error))))
+}

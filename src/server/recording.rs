@@ -1,0 +1,153 @@
+//! Follows one chat request from its arrival, and records the turn however it ends.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::App;
+use crate::clock::{self, Seconds};
+use crate::digest::Digest;
+use crate::engine::{Receipt, Ticket};
+use crate::plan::Ending;
+use crate::store::{Outcome, Purpose, Turn};
+use crate::tree::{ConversationId, Footprint, Kind, Lesson, MissReason, Path, Sighting, Trail};
+use crate::wire::{ChatRequest, Counts, Message, Reply};
+
+/// Until API keys can be configured there is one tenant.
+const TENANT: &str = "";
+
+/// Dropped unfinished, it records that the client hung up.
+pub struct Recording {
+    app: Arc<App>,
+    pub request: Arc<ChatRequest>,
+    pub path: Path,
+    pub conversation: ConversationId,
+    sighting: Option<Sighting>,
+    kind: Kind,
+    lessons: Vec<Lesson>,
+    started: (Seconds, Instant),
+    first_token: Option<Seconds>,
+    pub ticket: Option<Ticket>,
+    reply: Reply,
+    is_finished: bool,
+}
+
+impl Recording {
+    pub fn begin(app: Arc<App>, request: Arc<ChatRequest>, is_sub_agent: bool) -> Self {
+        let started = (clock::now(), Instant::now());
+        let path = Path::of(TENANT, &request);
+        let trail = Trail::new(&path, &request);
+        let sighting = trail.recognise(|clue| app.memory.follow(clue));
+        let conversation = sighting.map_or_else(|| ConversationId(Digest::random()), |sighting| sighting.conversation);
+        let lessons = trail.lessons(conversation, sighting);
+        app.memory.learn(&lessons);
+        let kind = match is_sub_agent {
+            true => Kind::SubAgent,
+            false => Kind::of(&path, &request, |clue| app.memory.follow(clue).is_some()),
+        };
+        let (first_token, ticket, reply) = (None, None, Reply::default());
+        Self {
+            app,
+            request,
+            path,
+            conversation,
+            sighting,
+            kind,
+            lessons,
+            started,
+            first_token,
+            ticket,
+            reply,
+            is_finished: false,
+        }
+    }
+
+    /// Takes in the data of one event. The closing one finishes the turn before the client can send its next.
+    pub fn absorb_event(&mut self, data: &[u8]) {
+        self.reply.absorb(data);
+        if self.first_token.is_none() && self.reply.has_begun() {
+            self.first_token = Some(self.elapsed());
+        }
+        if self.reply.done {
+            self.finish_or(Outcome::Cut);
+        }
+    }
+
+    /// Takes in a response that was not streamed. Its first token is timed by what the engine says of the rest.
+    pub fn absorb_whole(&mut self, body: &[u8]) {
+        self.reply.absorb(body);
+        let writing = self.reply.counts.writing_seconds.unwrap_or(0.0);
+        self.first_token = self.reply.has_begun().then(|| (self.elapsed() - writing).max(0.0));
+        self.finish_or(Outcome::Cut);
+    }
+
+    /// Finishes as complete if the reply is.
+    pub fn finish_or(&mut self, otherwise: Outcome) {
+        self.finish(if self.reply.is_complete(self.request.choices()) { Outcome::Complete } else { otherwise });
+    }
+
+    pub fn finish(&mut self, outcome: Outcome) {
+        if std::mem::replace(&mut self.is_finished, true) {
+            return;
+        }
+        let (messages, mut counts) = (self.reply.messages(), self.reply.counts);
+        let with_tool_call = messages.first().is_some_and(|message| message["tool_calls"].get(0).is_some());
+        let ending = (outcome == Outcome::Complete).then_some(Ending::Answered { counts, with_tool_call });
+        let none = || Receipt { backend: "none".into(), model: "none".into(), ..Receipt::default() };
+        let receipt = self.ticket.take().map_or_else(none, |ticket| ticket.close(ending));
+        counts.cached = counts.cached.map(|cached| (cached - receipt.read_ahead).min(counts.prompt.unwrap_or(0)));
+
+        let texts = messages.iter().map(ToString::to_string);
+        let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
+        let mut lessons = std::mem::take(&mut self.lessons);
+        if outcome == Outcome::Complete {
+            let (known, trail) = (lessons.len(), Trail::new(&self.path, &self.request));
+            lessons.extend(replies.iter().flat_map(|(_, reply)| trail.lessons_of(reply, self.conversation)));
+            let briefs = messages.iter().flat_map(|message| Kind::briefs(&self.path, message));
+            lessons.extend(briefs.map(|clue| (clue, Some(self.conversation))));
+            self.app.memory.learn(&lessons[known..]);
+        }
+        let turn = Turn {
+            conversation: self.conversation,
+            tenant: TENANT.into(),
+            kind: self.kind,
+            request: self.request.clone(),
+            path: self.path.clone(),
+            replies,
+            lessons,
+            purpose: Purpose::Client,
+            outcome,
+            started: self.started.0,
+            first_token: self.first_token,
+            duration: self.elapsed(),
+            counts,
+            miss: self.explain(counts, &receipt),
+            backend: receipt.backend,
+            model: receipt.model,
+            changes: receipt.changes,
+        };
+        self.app.metrics.turn(&turn);
+        self.app.store.record(turn);
+    }
+
+    fn explain(&self, counts: Counts, receipt: &Receipt) -> Option<MissReason> {
+        let (prompt, cached) = counts.prompt.zip(counts.cached)?;
+        let now = Footprint::new(&self.path, &self.request, prompt, receipt.epoch);
+        let rewritten = self.sighting.is_some_and(|sighting| sighting.rewritten);
+        let earlier = self.app.memory.earlier(self.conversation, &self.path, rewritten);
+        self.app.memory.leave(self.conversation, self.path.tip(), now);
+        match earlier {
+            Some(earlier) => MissReason::between(&earlier, &now, &self.request, rewritten, (cached, receipt.held)),
+            None => MissReason::alone(&now, self.sighting.is_some(), cached),
+        }
+    }
+
+    fn elapsed(&self) -> Seconds {
+        self.started.1.elapsed().as_secs_f64()
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.finish_or(Outcome::Cancelled);
+    }
+}

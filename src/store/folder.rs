@@ -1,0 +1,35 @@
+//! The data directory: private to its owner, and used by one keepwarm at a time.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use super::StoreError;
+
+/// The returned file holds the lock until it is dropped or the process ends.
+pub fn claim(folder: &Path) -> Result<File, StoreError> {
+    private_folder(folder)?;
+    let lock = private_file(&folder.join("lock"))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(StoreError::InUse),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+pub fn private_folder(folder: &Path) -> io::Result<()> {
+    /// Marks a folder that is meant to be shared, such as /tmp. Closing that would break other programs.
+    const STICKY: u32 = 0o1000;
+
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    match fs::metadata(folder)?.permissions().mode() {
+        mode if mode & STICKY != 0 => Err(io::Error::other("it is shared between users; name a folder of its own")),
+        mode if mode & 0o077 != 0 => fs::set_permissions(folder, Permissions::from_mode(0o700)),
+        _ => Ok(()),
+    }
+}
+
+pub fn private_file(file: &Path) -> io::Result<File> {
+    OpenOptions::new().create(true).append(true).mode(0o600).open(file)
+}

@@ -1,0 +1,155 @@
+//! Reads messages back: the branches of a conversation, and the path to a node.
+
+use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::StoreError;
+use super::report::{TurnRow, turns};
+use crate::digest::Digest;
+use crate::tree::{ConversationId, NodeId};
+use crate::wire::text_of;
+
+const PREVIEW_CHARACTERS: usize = 72;
+
+/// A node, seen as part of one conversation.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub conversation: ConversationId,
+    pub node: NodeId,
+    /// The turn whose head and options go with the node.
+    pub turn: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Branches {
+    pub conversation: ConversationId,
+    pub leaf: NodeId,
+    /// Parents before children, and older siblings first.
+    pub nodes: Vec<TreeNode>,
+    pub turns: Vec<TurnRow>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TreeNode {
+    pub id: NodeId,
+    pub parent: Option<NodeId>,
+    pub role: String,
+    pub preview: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Transcript {
+    pub conversation: ConversationId,
+    pub node: NodeId,
+    pub head: Vec<Box<RawValue>>,
+    pub tools: Option<Box<RawValue>>,
+    pub messages: Vec<Entry>,
+    /// The turns that ended on this path.
+    pub turns: Vec<TurnRow>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    pub id: NodeId,
+    pub message: Box<RawValue>,
+}
+
+/// Finds a conversation's leaf or a node by the start of its id. `latest` is the newest conversation of a person's.
+pub fn resolve(db: &Connection, name: &str) -> Result<Place, StoreError> {
+    let place = |row: &rusqlite::Row<'_>| {
+        Ok(Place { conversation: ConversationId(row.get(0)?), node: NodeId(row.get(1)?), turn: row.get(2)? })
+    };
+    if name == "latest" {
+        let newest = "SELECT id, leaf, last_turn FROM conversations ORDER BY kind != 'chat', last_turn DESC LIMIT 1";
+        let found = db.query_row(newest, [], place).optional()?;
+        return found.ok_or_else(|| StoreError::NotFound("there is no conversation yet".into()));
+    }
+    let is_id = (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let bound = |padded: String| padded.parse::<Digest>().ok().filter(|_| is_id);
+    let Some(range) = bound(format!("{name:0<32}")).zip(bound(format!("{name:f<32}"))) else {
+        return Err(StoreError::Unclear(format!("{name:?} is not an id; `keepwarm ls` and `keepwarm tree` list them")));
+    };
+    let mut query = db.prepare(
+        "SELECT id, leaf, last_turn FROM conversations WHERE id BETWEEN ?1 AND ?2
+         UNION ALL
+         SELECT conversation, nodes.id, turn FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id BETWEEN ?1 AND ?2
+         LIMIT 2",
+    )?;
+    match query.query_map(range, place)?.collect::<Result<Vec<_>, _>>()?[..] {
+        [only] => Ok(only),
+        [] => Err(StoreError::NotFound(format!("no conversation or node starts with {name}; see `keepwarm ls`"))),
+        _ => Err(StoreError::Unclear(format!("several ids start with {name}; give more digits"))),
+    }
+}
+
+pub fn branches(db: &Connection, conversation: ConversationId) -> Result<Branches, StoreError> {
+    let mut query = db.prepare(
+        "WITH RECURSIVE member(id) AS (
+             SELECT node FROM turns WHERE conversation = ?1
+             UNION SELECT replies.node FROM replies JOIN turns ON turns.id = turn WHERE conversation = ?1
+             UNION SELECT parent FROM nodes JOIN member USING (id))
+         SELECT id, parent, json FROM member JOIN nodes USING (id) JOIN texts ON digest = text ORDER BY depth, turn",
+    )?;
+    let nodes = query.query_map([conversation.0], |row| {
+        let message: Value = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
+        let role = message["role"].as_str().unwrap_or("unknown").to_owned();
+        let parent = row.get::<_, Option<Digest>>(1)?.map(NodeId);
+        Ok(TreeNode { id: NodeId(row.get(0)?), parent, role, preview: preview(&message) })
+    })?;
+    let leaf = db.query_row("SELECT leaf FROM conversations WHERE id = ?", [conversation.0], |row| row.get(0))?;
+    let nodes = nodes.collect::<Result<_, _>>()?;
+    Ok(Branches { conversation, leaf: NodeId(leaf), nodes, turns: turns(db, conversation)? })
+}
+
+pub fn transcript(db: &Connection, place: Place) -> Result<Transcript, StoreError> {
+    let [head, tools, _] = frame(db, place.turn)?;
+    let messages = chain(db, "nodes", place.node.0)?.into_iter();
+    let messages = messages.map(|(id, json)| Ok(Entry { id: NodeId(id), message: RawValue::from_string(json)? }));
+    let messages = messages.collect::<Result<Vec<_>, StoreError>>()?;
+    let on_path: std::collections::HashSet<_> = messages.iter().map(|entry| entry.id).collect();
+    let mut turns = turns(db, place.conversation)?;
+    turns.retain(|turn| on_path.contains(&turn.node));
+    Ok(Transcript {
+        conversation: place.conversation,
+        node: place.node,
+        head: serde_json::from_str(head.as_deref().unwrap_or("[]"))?,
+        tools: tools.map(RawValue::from_string).transpose()?,
+        messages,
+        turns,
+    })
+}
+
+/// A turn's leading system messages, tools and other fields, as JSON texts.
+fn frame(db: &Connection, turn: i64) -> rusqlite::Result<[Option<String>; 3]> {
+    db.query_row(
+        "SELECT (SELECT json FROM texts WHERE digest = head), (SELECT json FROM texts WHERE digest = tools),
+                (SELECT json FROM texts WHERE digest = options) FROM turns WHERE id = ?",
+        [turn],
+        |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]),
+    )
+}
+
+/// The ids and texts from a root down to `tip`, in `nodes` or in `spellings`.
+fn chain(db: &Connection, table: &'static str, tip: Digest) -> rusqlite::Result<Vec<(Digest, String)>> {
+    let mut query = db.prepare(&format!(
+        "WITH RECURSIVE up(id, parent, text, steps) AS (
+             SELECT id, parent, text, 0 FROM {table} WHERE id = ?
+             UNION ALL SELECT link.id, link.parent, link.text, steps + 1 FROM {table} link JOIN up ON link.id = up.parent)
+         SELECT id, json FROM up JOIN texts ON digest = text ORDER BY steps DESC"
+    ))?;
+    query.query_map([tip], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+}
+
+/// The start of a message on one line.
+pub(super) fn preview(message: &Value) -> String {
+    let mut text = text_of(message);
+    for call in message["tool_calls"].as_array().into_iter().flatten() {
+        let [name, arguments] = ["name", "arguments"].map(|key| call["function"][key].as_str().unwrap_or_default());
+        text += &format!(" {name}({arguments})");
+    }
+    let mut characters = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let start: String = characters.by_ref().take(PREVIEW_CHARACTERS).collect();
+    if characters.next().is_some() { start + "…" } else { start }
+}

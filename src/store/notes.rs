@@ -1,0 +1,40 @@
+//! Named values that outlive the process: what was learnt about an engine, and its snapshot files.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Store, StoreError};
+
+/// The notes of one owner. They only ever save time, so one that cannot be read counts as absent.
+#[derive(Clone)]
+pub struct Notes {
+    store: Arc<Store>,
+    owner: String,
+}
+
+impl Notes {
+    pub fn new(store: Arc<Store>, owner: String) -> Self {
+        Self { store, owner }
+    }
+
+    pub fn put(&self, name: &str, value: impl Serialize + Send + 'static) {
+        let (owner, name) = (self.owner.clone(), name.to_owned());
+        self.store.write(move |db| {
+            db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", (owner, name, serde_json::to_string(&value)?))?;
+            Ok(())
+        });
+    }
+
+    /// The notes whose names match a pattern in which `*` stands for any text.
+    pub async fn get<T: DeserializeOwned + Send + 'static>(&self, pattern: &str) -> Vec<T> {
+        let (owner, pattern) = (self.owner.clone(), pattern.to_owned());
+        let read = self.store.run(move |db| {
+            let mut query = db.prepare("SELECT json FROM notes WHERE owner = ? AND name GLOB ?")?;
+            let texts = query.query_map((owner, pattern), |row| row.get::<_, String>(0))?;
+            Ok::<_, StoreError>(texts.flatten().filter_map(|json| serde_json::from_str(&json).ok()).collect())
+        });
+        read.await.unwrap_or_default()
+    }
+}

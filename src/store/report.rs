@@ -1,0 +1,152 @@
+//! Reads figures back: conversations, their turns, and totals.
+
+use std::collections::BTreeMap;
+
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::StoreError;
+use crate::clock::Seconds;
+use crate::tree::{ConversationId, NodeId};
+
+#[derive(Serialize, Deserialize)]
+pub struct ConversationRow {
+    pub id: ConversationId,
+    pub kind: String,
+    pub title: String,
+    pub model: String,
+    pub leaf: NodeId,
+    pub updated: Seconds,
+    /// On the path to the leaf, without the head.
+    pub messages: u64,
+    pub turns: u64,
+    /// Summed over the turns for which the engine reported both counts.
+    pub prompt_tokens: u64,
+    pub cached_tokens: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TurnRow {
+    pub node: NodeId,
+    pub replies: Vec<NodeId>,
+    pub backend: String,
+    pub model: String,
+    pub outcome: String,
+    pub started: Seconds,
+    pub first_token_seconds: Option<Seconds>,
+    pub seconds: Seconds,
+    pub prompt_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub generated_tokens: Option<u64>,
+    pub miss: Option<String>,
+    pub changes: Vec<String>,
+    /// What had arrived of a reply that was cut off or cancelled.
+    pub unfinished: Option<serde_json::Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stats {
+    pub conversations: u64,
+    pub nodes: u64,
+    pub store_bytes: u64,
+    pub models: Vec<ModelRow>,
+    pub outcomes: BTreeMap<String, u64>,
+    pub misses: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ModelRow {
+    pub backend: String,
+    pub model: String,
+    pub turns: u64,
+    /// Summed over the turns for which the engine reported both counts.
+    pub prompt_tokens: u64,
+    pub cached_tokens: u64,
+    pub generated_tokens: u64,
+    pub mean_first_token_seconds: Option<Seconds>,
+}
+
+/// A turn with no cached count is left out, so that "unknown" never reads as a miss.
+const SUMS: &str = "count(*), coalesce(sum(prompt_tokens) FILTER (WHERE cached_tokens IS NOT NULL), 0),
+                    coalesce(sum(cached_tokens), 0)";
+
+/// Newest first.
+pub fn conversations(db: &Connection, limit: u32) -> Result<Vec<ConversationRow>, StoreError> {
+    let mut query = db.prepare(&format!(
+        "SELECT c.id, kind, title, leaf, (SELECT model FROM turns WHERE id = last_turn), max(started + duration),
+                (SELECT depth FROM nodes WHERE id = leaf), {SUMS}
+         FROM (SELECT * FROM conversations ORDER BY last_turn DESC LIMIT ?) c JOIN turns ON conversation = c.id
+         GROUP BY c.id ORDER BY last_turn DESC"
+    ))?;
+    let rows = query.query_map([limit], |row| {
+        Ok(ConversationRow {
+            id: ConversationId(row.get(0)?),
+            kind: row.get(1)?,
+            title: row.get(2)?,
+            leaf: NodeId(row.get(3)?),
+            model: row.get(4)?,
+            updated: row.get(5)?,
+            messages: row.get(6)?,
+            turns: row.get(7)?,
+            prompt_tokens: row.get(8)?,
+            cached_tokens: row.get(9)?,
+        })
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+pub(super) fn turns(db: &Connection, conversation: ConversationId) -> Result<Vec<TurnRow>, StoreError> {
+    let mut replies = db.prepare("SELECT node FROM replies WHERE turn = ? ORDER BY choice")?;
+    let mut query = db.prepare("SELECT * FROM turns WHERE conversation = ? ORDER BY id")?;
+    let rows = query.query_and_then([conversation.0], |row| {
+        let turn: i64 = row.get("id")?;
+        Ok(TurnRow {
+            node: NodeId(row.get("node")?),
+            replies: replies.query_map([turn], |row| row.get(0).map(NodeId))?.collect::<Result<_, _>>()?,
+            backend: row.get("backend")?,
+            model: row.get("model")?,
+            outcome: row.get("outcome")?,
+            started: row.get("started")?,
+            first_token_seconds: row.get("first_token")?,
+            seconds: row.get("duration")?,
+            prompt_tokens: row.get("prompt_tokens")?,
+            cached_tokens: row.get("cached_tokens")?,
+            generated_tokens: row.get("generated_tokens")?,
+            miss: row.get("miss")?,
+            changes: serde_json::from_str(&row.get::<_, String>("changes")?)?,
+            unfinished: row.get::<_, Option<String>>("unfinished")?.as_deref().map(serde_json::from_str).transpose()?,
+        })
+    })?;
+    rows.collect()
+}
+
+pub fn stats(db: &Connection) -> Result<Stats, StoreError> {
+    let number = |sql: &str| db.query_row(sql, [], |row| row.get(0));
+    let tally = |column: &str| -> rusqlite::Result<BTreeMap<String, u64>> {
+        let sql = format!("SELECT {column}, count(*) FROM turns WHERE {column} IS NOT NULL GROUP BY 1");
+        db.prepare(&sql)?.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+    };
+    let mut by_model = db.prepare(&format!(
+        "SELECT backend, model, {SUMS}, coalesce(sum(generated_tokens), 0), avg(first_token)
+         FROM turns WHERE outcome = 'complete' GROUP BY 1, 2"
+    ))?;
+    let models = by_model.query_map([], |row| {
+        Ok(ModelRow {
+            backend: row.get(0)?,
+            model: row.get(1)?,
+            turns: row.get(2)?,
+            prompt_tokens: row.get(3)?,
+            cached_tokens: row.get(4)?,
+            generated_tokens: row.get(5)?,
+            mean_first_token_seconds: row.get(6)?,
+        })
+    })?;
+    Ok(Stats {
+        conversations: number("SELECT count(*) FROM conversations")?,
+        nodes: number("SELECT count(*) FROM nodes")?,
+        store_bytes: number("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")?,
+        models: models.collect::<Result<_, _>>()?,
+        outcomes: tally("outcome")?,
+        misses: tally("miss")?,
+    })
+}

@@ -1,0 +1,77 @@
+-- JSON texts exactly as they arrived: messages, tool lists, heads and options. Each is stored once.
+CREATE TABLE texts (
+    digest BLOB NOT NULL UNIQUE,
+    json   TEXT NOT NULL
+) STRICT;
+
+-- One row for each distinct message after a distinct history. `text` is the first spelling seen.
+CREATE TABLE nodes (
+    id     BLOB PRIMARY KEY,
+    parent BLOB,
+    depth  INTEGER NOT NULL,
+    text   BLOB NOT NULL,
+    turn   INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The same histories by their exact bytes, so that one id gives back what went upstream.
+CREATE TABLE spellings (
+    id     BLOB PRIMARY KEY,
+    parent BLOB,
+    text   BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE conversations (
+    id        BLOB PRIMARY KEY,
+    tenant    TEXT NOT NULL,
+    kind      TEXT NOT NULL,
+    title     TEXT NOT NULL,
+    leaf      BLOB NOT NULL,
+    last_turn INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX conversations_by_age ON conversations (last_turn);
+
+-- One request. Times are seconds, `started` since the Unix epoch. A count is NULL if the engine did not give it.
+CREATE TABLE turns (
+    id               INTEGER PRIMARY KEY,
+    conversation     BLOB NOT NULL,
+    node             BLOB NOT NULL,
+    spelling         BLOB NOT NULL,
+    head             BLOB NOT NULL,
+    tools            BLOB,
+    options          BLOB NOT NULL,
+    backend          TEXT NOT NULL,
+    model            TEXT NOT NULL,
+    purpose          TEXT NOT NULL,
+    outcome          TEXT NOT NULL,
+    started          REAL NOT NULL,
+    first_token      REAL,
+    duration         REAL NOT NULL,
+    prompt_tokens    INTEGER,
+    cached_tokens    INTEGER,
+    generated_tokens INTEGER,
+    miss             TEXT,
+    changes          TEXT NOT NULL,
+    unfinished       TEXT
+) STRICT;
+CREATE INDEX turns_by_conversation ON turns (conversation);
+
+CREATE TABLE replies (
+    turn   INTEGER NOT NULL,
+    choice INTEGER NOT NULL,
+    node   BLOB NOT NULL,
+    text   BLOB NOT NULL,
+    PRIMARY KEY (turn, choice)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE clues (
+    clue         BLOB PRIMARY KEY,
+    conversation BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- What was learnt about an engine, and the list of its snapshot files. Losing a note costs time, never history.
+CREATE TABLE notes (
+    owner TEXT NOT NULL,
+    name  TEXT NOT NULL,
+    json  TEXT NOT NULL,
+    PRIMARY KEY (owner, name)
+) STRICT;

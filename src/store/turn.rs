@@ -1,0 +1,166 @@
+//! Writes one turn: the request's new messages, the replies, and the figures.
+
+use std::sync::Arc;
+
+use rusqlite::{Connection, named_params};
+use serde_json::Value;
+
+use super::StoreError;
+use super::history::preview;
+use crate::clock::Seconds;
+use crate::digest::Digest;
+use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path};
+use crate::wire::{ChatRequest, Counts, Message, Role, json_array, json_object};
+
+pub struct Turn {
+    pub conversation: ConversationId,
+    pub tenant: String,
+    /// Counts only for a conversation's first turn.
+    pub kind: Kind,
+    pub request: Arc<ChatRequest>,
+    pub path: Path,
+    /// What the engine said, as JSON texts. They become nodes only if the outcome is complete.
+    pub replies: Vec<(String, Message)>,
+    pub lessons: Vec<Lesson>,
+    pub backend: String,
+    pub model: String,
+    pub purpose: Purpose,
+    pub outcome: Outcome,
+    pub started: Seconds,
+    pub first_token: Option<Seconds>,
+    pub duration: Seconds,
+    pub counts: Counts,
+    pub miss: Option<MissReason>,
+    /// Everything that was done to the request or for it.
+    pub changes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Complete,
+    /// The engine broke off.
+    Cut,
+    /// The client hung up.
+    Cancelled,
+    /// The engine answered with an error.
+    Refused,
+    Unreachable,
+}
+
+/// On whose behalf tokens were read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Client,
+    Warm,
+}
+
+impl Turn {
+    pub(super) fn write(&self, db: &Connection) -> Result<(), StoreError> {
+        let (request, complete) = (&*self.request, self.outcome == Outcome::Complete);
+        let spellings = request.history().iter().scan(self.path.root.0, |chain, message| {
+            *chain = chain.then(message.spelling);
+            Some(*chain)
+        });
+        let spellings: Vec<Digest> = spellings.collect();
+        let head = json_array(request.head().iter().map(|message| request.bytes_of(message)));
+        let options = json_object(request.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools")));
+        let unfinished = (!complete && !self.replies.is_empty()).then(|| json_array(self.replies.iter().map(|r| &r.0)));
+        let turn = db
+            .prepare_cached(
+                "INSERT INTO turns VALUES (NULL, :conversation, :node, :spelling, :head, :tools, :options, :backend,
+                    :model, :purpose, :outcome, :started, :first_token, :duration, :prompt, :cached, :generated, :miss,
+                    :changes, :unfinished)",
+            )?
+            .insert(named_params! {
+                ":conversation": self.conversation.0,
+                ":node": self.path.tip().0,
+                ":spelling": spellings.last(),
+                ":head": text(db, &head)?,
+                ":tools": request.raw("tools").map(|tools| text(db, tools)).transpose()?,
+                ":options": text(db, &options)?,
+                ":backend": self.backend,
+                ":model": self.model,
+                ":purpose": self.purpose.name(),
+                ":outcome": self.outcome.name(),
+                ":started": self.started,
+                ":first_token": self.first_token,
+                ":duration": self.duration,
+                ":prompt": self.counts.prompt,
+                ":cached": self.counts.cached,
+                ":generated": self.counts.generated,
+                ":miss": self.miss.map(MissReason::name),
+                ":changes": serde_json::to_string(&self.changes)?,
+                ":unfinished": unfinished.as_deref().map(String::from_utf8_lossy),
+            })?;
+
+        let mut add_node = db.prepare_cached("INSERT OR IGNORE INTO nodes VALUES (?, ?, ?, ?, ?)")?;
+        let mut add_spelling = db.prepare_cached("INSERT OR IGNORE INTO spellings VALUES (?, ?, ?)")?;
+        // Newest first: a known spelling means that everything before it is stored too.
+        for (index, message) in request.history().iter().enumerate().rev() {
+            let parent = index.checked_sub(1);
+            if add_spelling.execute((spellings[index], parent.map(|at| spellings[at]), message.spelling))? == 0 {
+                break;
+            }
+            let text = text(db, request.bytes_of(message))?;
+            let nodes = &self.path.nodes;
+            add_node.execute((nodes[index].0, parent.map(|at| nodes[at].0), index + 1, text, turn))?;
+        }
+        let replies = if complete { self.replies.as_slice() } else { &[] };
+        for (choice, (json, message)) in replies.iter().enumerate() {
+            let (node, text) = (self.path.tip().child(message).0, text(db, json.as_bytes())?);
+            add_node.execute((node, self.path.tip().0, self.path.nodes.len() + 1, text, turn))?;
+            db.prepare_cached("INSERT INTO replies VALUES (?, ?, ?, ?)")?.execute((turn, choice, node, text))?;
+        }
+
+        let leaf = replies.first().map_or(self.path.tip(), |(_, reply)| self.path.tip().child(reply)).0;
+        let mut move_on = db.prepare_cached("UPDATE conversations SET leaf = ?, last_turn = ? WHERE id = ?")?;
+        if move_on.execute((leaf, turn, self.conversation.0))? == 0 {
+            let row = (self.conversation.0, &self.tenant, self.kind.name(), self.title(), leaf, turn);
+            db.prepare_cached("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
+        }
+        for (clue, conversation) in &self.lessons {
+            match conversation {
+                Some(id) => db.prepare_cached("INSERT OR REPLACE INTO clues VALUES (?, ?)")?.execute((clue.0, id.0))?,
+                None => db.prepare_cached("DELETE FROM clues WHERE clue = ?")?.execute([clue.0])?,
+            };
+        }
+        Ok(())
+    }
+
+    /// The last user message before the first reply: some agents put their start-up context ahead of it.
+    fn title(&self) -> String {
+        let opening = self.request.history().iter().take_while(|message| message.role != Role::Assistant);
+        let asked = opening.filter(|message| message.role == Role::User).last();
+        let message = asked.and_then(|message| serde_json::from_slice::<Value>(self.request.bytes_of(message)).ok());
+        message.as_ref().map(preview).unwrap_or_default()
+    }
+}
+
+fn text(db: &Connection, json: &[u8]) -> rusqlite::Result<Digest> {
+    let digest = Digest::of(json);
+    if !db.prepare_cached("SELECT 1 FROM texts WHERE digest = ?")?.exists([digest])? {
+        db.prepare_cached("INSERT INTO texts VALUES (?, ?)")?.execute((digest, String::from_utf8_lossy(json)))?;
+    }
+    Ok(digest)
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Cut => "cut",
+            Self::Cancelled => "cancelled",
+            Self::Refused => "refused",
+            Self::Unreachable => "unreachable",
+        }
+    }
+}
+
+impl Purpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Client => "client",
+            Self::Warm => "warm",
+        }
+    }
+}

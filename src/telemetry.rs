@@ -1,0 +1,160 @@
+//! Every metric, and the log. No label holds a conversation or text from a client.
+
+use std::io::IsTerminal;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
+use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::clock::Seconds;
+use crate::store::{Purpose, Turn};
+use crate::tree::MissReason;
+
+const PROMPT_TOKENS: &str = "keepwarm_prompt_tokens_total";
+const CACHED_TOKENS: &str = "keepwarm_cached_tokens_total";
+const UNREPORTED_TOKENS: &str = "keepwarm_unreported_prompt_tokens_total";
+const GENERATED_TOKENS: &str = "keepwarm_generated_tokens_total";
+const REQUESTS: &str = "keepwarm_requests_total";
+const FIRST_TOKEN: &str = "keepwarm_time_to_first_token_seconds";
+const DURATION: &str = "keepwarm_request_duration_seconds";
+const MISSES: &str = "keepwarm_cache_misses_total";
+const SURPRISES: &str = "keepwarm_cache_surprises_total";
+const SNAPSHOTS: &str = "keepwarm_snapshot_operations_total";
+const SNAPSHOT_BYTES: &str = "keepwarm_snapshot_bytes_total";
+const SNAPSHOT_DISK: &str = "keepwarm_snapshot_disk_bytes";
+const BACKEND_UP: &str = "keepwarm_backend_up";
+const RESTARTS: &str = "keepwarm_engine_restarts_total";
+const STORE_ERRORS: &str = "keepwarm_store_errors_total";
+
+const BUCKETS: &[f64] =
+    &[0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0];
+
+pub struct Metrics {
+    handle: PrometheusHandle,
+    turns: AtomicU64,
+}
+
+/// The backend and model that a figure belongs to.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub backend: &'a str,
+    pub model: &'a str,
+}
+
+pub fn start_log() {
+    let level = std::env::var("KEEPWARM_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(has_colour);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("keepwarm", level)).init();
+}
+
+impl Metrics {
+    pub fn install() -> Result<Self, BuildError> {
+        let handle = PrometheusBuilder::new().set_buckets(BUCKETS)?.install_recorder()?;
+        describe_counter!(PROMPT_TOKENS, "Prompt tokens of requests for which the engine reported a cached count.");
+        describe_counter!(CACHED_TOKENS, "Those of them that the engine did not have to read.");
+        describe_counter!(UNREPORTED_TOKENS, "Prompt tokens for which the engine reported no cached count.");
+        describe_counter!(GENERATED_TOKENS, "Tokens of replies.");
+        describe_counter!(REQUESTS, "Chat requests, by how they ended.");
+        describe_histogram!(FIRST_TOKEN, "From a request's arrival to the first token of its reply.");
+        describe_histogram!(DURATION, "From a request's arrival to the end of its reply.");
+        describe_counter!(MISSES, "Turns that read more than their new tokens.");
+        describe_counter!(SURPRISES, "Times that the engine had cached much less than predicted.");
+        describe_counter!(SNAPSHOTS, "Snapshots saved, restored, failed to move, and rejected by their check.");
+        describe_counter!(SNAPSHOT_BYTES, "Bytes of snapshots saved and restored.");
+        describe_gauge!(SNAPSHOT_DISK, "Bytes that snapshot files take up.");
+        describe_gauge!(BACKEND_UP, "Whether the backend answered when last asked.");
+        describe_counter!(RESTARTS, "Times that an engine lost its cache by restarting or sleeping.");
+        describe_counter!(STORE_ERRORS, "Writes to the database that failed or were dropped.");
+        // A series that appears only with its first event hides that event from rate().
+        MissReason::ALL.iter().for_each(|reason| counter!(MISSES, "reason" => reason.name()).increment(0));
+        counter!(STORE_ERRORS).increment(0);
+        Ok(Self { handle, turns: AtomicU64::new(0) })
+    }
+
+    pub fn render(&self) -> String {
+        self.handle.render()
+    }
+
+    /// Counts and logs a request that has ended.
+    pub fn turn(&self, turn: &Turn) {
+        let source = Source { backend: &turn.backend, model: &turn.model };
+        let counts = turn.counts;
+        counter!(REQUESTS, &source.and("outcome", turn.outcome.name())).increment(1);
+        match (counts.prompt, counts.cached) {
+            (Some(prompt), Some(cached)) => tokens(source, turn.purpose, prompt, cached),
+            (Some(prompt), None) => counter!(UNREPORTED_TOKENS, &source.labels()).increment(prompt as u64),
+            (None, _) => {}
+        }
+        counter!(GENERATED_TOKENS, &source.labels()).increment(counts.generated.unwrap_or(0) as u64);
+        turn.first_token.inspect(|seconds| histogram!(FIRST_TOKEN, &source.labels()).record(*seconds));
+        histogram!(DURATION, &source.labels()).record(turn.duration);
+        turn.miss.inspect(|reason| counter!(MISSES, "reason" => reason.name()).increment(1));
+        // Histogram samples pile up until they are scraped, and nobody may be scraping.
+        if self.turns.fetch_add(1, Ordering::Relaxed).is_multiple_of(256) {
+            self.handle.run_upkeep();
+        }
+        tracing::info!("{}", log_line(turn));
+    }
+}
+
+fn log_line(turn: &Turn) -> String {
+    let cached = match (turn.counts.cached, turn.counts.prompt) {
+        (Some(cached), Some(total)) => format!("{cached} of {total} tokens cached ({}%)", 100 * cached / total.max(1)),
+        (None, Some(total)) => format!("unknown of {total} tokens cached"),
+        _ => "no token counts".into(),
+    };
+    let seconds = |seconds: Seconds| format!("first token in {seconds:.2}s");
+    let ending = format!("{} after {:.2}s", turn.outcome.name(), turn.duration);
+    let miss = turn.miss.map(|reason| format!("miss: {}", reason.name().replace('_', " ")));
+    let parts = [Some(cached), turn.first_token.map(seconds), Some(ending), miss];
+    let parts: Vec<String> = parts.into_iter().flatten().chain(turn.changes.iter().cloned()).collect();
+    format!("conversation {}: {}", turn.conversation.0.short(), parts.join(", "))
+}
+
+pub fn tokens(source: Source<'_>, purpose: Purpose, prompt: usize, cached: usize) {
+    let labels = source.and("purpose", purpose.name());
+    counter!(PROMPT_TOKENS, &labels).increment(prompt as u64);
+    counter!(CACHED_TOKENS, &labels).increment(cached as u64);
+}
+
+pub fn surprises(source: Source<'_>, count: u64) {
+    counter!(SURPRISES, &source.labels()).increment(count);
+}
+
+pub fn snapshots(source: Source<'_>, operation: &'static str, count: u64, bytes: u64) {
+    let labels = source.and("operation", operation);
+    counter!(SNAPSHOTS, &labels).increment(count);
+    if bytes > 0 {
+        counter!(SNAPSHOT_BYTES, &labels).increment(bytes);
+    }
+}
+
+pub fn snapshot_disk(source: Source<'_>, bytes: u64) {
+    gauge!(SNAPSHOT_DISK, &source.labels()).set(bytes as f64);
+}
+
+pub fn backend_up(backend: &str, is_up: bool) {
+    gauge!(BACKEND_UP, "backend" => backend.to_owned()).set(u8::from(is_up));
+}
+
+pub fn restart(source: Source<'_>) {
+    counter!(RESTARTS, &source.labels()).increment(1);
+}
+
+pub fn store_error() {
+    counter!(STORE_ERRORS).increment(1);
+}
+
+impl Source<'_> {
+    fn labels(self) -> [(&'static str, String); 2] {
+        [("backend", self.backend.to_owned()), ("model", self.model.to_owned())]
+    }
+
+    fn and(self, name: &'static str, value: &str) -> [(&'static str, String); 3] {
+        let [backend, model] = self.labels();
+        [backend, model, (name, value.to_owned())]
+    }
+}

@@ -1,0 +1,67 @@
+//! Tells a person's conversation from the side requests that agents make around it.
+
+use serde_json::Value;
+
+use super::{Clue, Path};
+use crate::digest::Digest;
+use crate::wire::{ChatRequest, Role, text_of};
+
+/// A tool argument shorter than this is not a sub-agent's brief.
+const SHORTEST_BRIEF: usize = 40;
+/// A request for a title says so this early in one of its messages.
+const OPENING_WORDS: usize = 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Chat,
+    Title,
+    SubAgent,
+}
+
+impl Kind {
+    /// Judges the first request of a conversation. `is_known` says whether a clue has been learnt.
+    pub fn of(path: &Path, request: &ChatRequest, mut is_known: impl FnMut(Clue) -> bool) -> Self {
+        if request.messages().iter().any(|message| message.role == Role::Assistant) {
+            return Self::Chat;
+        }
+        let texts: Vec<String> = (request.messages().iter())
+            .filter_map(|message| serde_json::from_slice(request.bytes_of(message)).ok())
+            .map(|message| text_of(&message))
+            .collect();
+        let asks_for_title = |text: &String| {
+            let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            words.by_ref().take(OPENING_WORDS).any(|word| word.eq_ignore_ascii_case("title"))
+        };
+        if texts.iter().any(|text| is_known(brief(path, text))) {
+            Self::SubAgent
+        } else if request.raw("tools").is_none() && texts.first().is_some_and(asks_for_title) {
+            Self::Title
+        } else {
+            Self::Chat
+        }
+    }
+
+    /// The clues by which a sub-agent will be known, if one of this reply's tool calls starts one.
+    pub fn briefs(path: &Path, reply: &Value) -> Vec<Clue> {
+        let calls = reply["tool_calls"].as_array().into_iter().flatten();
+        let arguments = calls.filter_map(|call| serde_json::from_str(call["function"]["arguments"].as_str()?).ok());
+        let values = arguments.flat_map(serde_json::Map::<String, Value>::into_values);
+        values
+            .filter_map(|value| {
+                value.as_str().filter(|text| text.len() >= SHORTEST_BRIEF).map(|text| brief(path, text))
+            })
+            .collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Title => "title",
+            Self::SubAgent => "sub-agent",
+        }
+    }
+}
+
+fn brief(path: &Path, text: &str) -> Clue {
+    Clue(Digest::of_parts([path.root.0.as_ref(), text.trim().as_bytes()]))
+}

@@ -1,0 +1,13 @@
+//! The content-addressed tree: which nodes a request is on, and which conversation it continues. No I/O, no clock.
+
+mod clue;
+mod kind;
+mod miss;
+mod path;
+#[cfg(test)]
+mod tests;
+
+pub use clue::{Clue, Lesson, Sighting, Trail};
+pub use kind::Kind;
+pub use miss::{Footprint, MissReason};
+pub use path::{ConversationId, NodeId, Path};

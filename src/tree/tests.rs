@@ -1,0 +1,135 @@
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::digest::Digest;
+use crate::seeded;
+use crate::wire::{ChatRequest, Message};
+
+const LONG: &str = "The failure comes from a stale lock file in the build folder, so I removed it and ran the suite \
+                    again; all forty tests pass now.";
+
+fn said(index: usize, text: &str) -> Value {
+    json!({"role": if index.is_multiple_of(2) { "user" } else { "assistant" }, "content": text})
+}
+
+fn request(head: &str, texts: &[impl AsRef<str>]) -> ChatRequest {
+    let history = texts.iter().enumerate().map(|(index, text)| said(index, text.as_ref()));
+    let messages: Vec<_> = [json!({"role": "system", "content": head})].into_iter().chain(history).collect();
+    ChatRequest::parse(json!({"messages": messages}).to_string()).unwrap()
+}
+
+#[derive(Default)]
+struct Memory(HashMap<Clue, Option<ConversationId>>);
+
+impl Memory {
+    fn turn(&mut self, head: &str, texts: &[impl AsRef<str>], reply: &str) -> ConversationId {
+        let request = request(head, texts);
+        let path = Path::of("", &request);
+        let trail = Trail::new(&path, &request);
+        let sighting = trail.recognise(|clue| self.0.get(&clue).copied().flatten());
+        let conversation = sighting.map_or(ConversationId(Digest::random()), |sighting| sighting.conversation);
+        self.0.extend(trail.lessons(conversation, sighting));
+        self.0.extend(trail.lessons_of(&Message::read(&said(1, reply).to_string(), 0).unwrap(), conversation));
+        conversation
+    }
+}
+
+#[test]
+fn one_opening_in_two_repositories_is_two_conversations() {
+    let mut memory = Memory::default();
+    let (a, b) = (memory.turn("in /a", &["run the tests"], LONG), memory.turn("in /b", &["run the tests"], LONG));
+    assert_ne!(a, b);
+    assert_eq!(memory.turn("in /a", &["run the tests", LONG, "thanks"], "ok"), a);
+    assert_eq!(memory.turn("in /b", &["run the tests", LONG, "thanks"], "ok"), b);
+}
+
+#[test]
+fn a_repeated_opening_is_a_regeneration_until_the_conversation_has_moved_on() {
+    let mut memory = Memory::default();
+    let first = memory.turn("head", &["hi"], "one");
+    assert_eq!(memory.turn("head", &["hi"], "two"), first);
+    assert_eq!(memory.turn("head", &["hi", "two", "more"], "three"), first);
+    assert_ne!(memory.turn("head", &["hi"], "four"), first);
+}
+
+#[test]
+fn known_replies_outlast_a_new_head_and_a_rewritten_message() {
+    let mut memory = Memory::default();
+    let first = memory.turn("Monday", &["fix it"], LONG);
+    assert_eq!(memory.turn("Tuesday", &["fix it", LONG, "next"], "ok"), first);
+    assert_eq!(memory.turn("Friday", &["fix it today", LONG, "next", "ok", "and"], "ok"), first);
+}
+
+#[test]
+fn stock_replies_are_no_evidence() {
+    let mut memory = Memory::default();
+    let history: Vec<_> = ["go", "Done."].repeat(40).into_iter().chain(["go"]).collect();
+    assert_ne!(memory.turn("in /a", &history, "Done."), memory.turn("in /b", &history, "Done."));
+}
+
+#[test]
+fn side_requests_are_told_apart() {
+    let kind = |head: &str, text: &str, known: &[Clue]| {
+        let request = request(head, &[text]);
+        Kind::of(&Path::of("", &request), &request, |clue| known.contains(&clue))
+    };
+    let call = json!({"tool_calls": [{"function": {"arguments": json!({"prompt": LONG}).to_string()}}]});
+    let briefs = Kind::briefs(&Path::of("", &request("", &["hi"])), &call);
+    assert_eq!(kind("Write a title.", "hi", &briefs), Kind::Title);
+    assert_eq!(kind("You code.", LONG, &briefs), Kind::SubAgent);
+    assert_eq!(kind("You code.", "Fix the page title", &briefs), Kind::Chat);
+}
+
+#[test]
+fn a_miss_is_put_down_to_what_changed() {
+    let footprint = |head: &str, epoch: &str| {
+        let request = request(head, &["hi"]);
+        Footprint::new(&Path::of("", &request), &request, 1000, Digest::of(epoch))
+    };
+    let check = |now, counts| MissReason::between(&footprint("a", "1"), &now, &request("", &["hi"]), false, counts);
+    assert_eq!(check(footprint("b", "2"), (996, 0)), None);
+    assert_eq!(check(footprint("b", "1"), (0, 0)), Some(MissReason::HeadChanged));
+    assert_eq!(check(footprint("a", "2"), (0, 0)), Some(MissReason::EngineRestarted));
+    assert_eq!(check(footprint("a", "1"), (0, 900)), Some(MissReason::NoCheckpoint));
+    assert_eq!(check(footprint("a", "1"), (0, 0)), Some(MissReason::Evicted));
+}
+
+proptest! {
+    #![proptest_config(seeded::cases(128))]
+
+    #[test]
+    fn two_paths_share_exactly_their_common_prefix(
+        a in prop::collection::vec("[ab]", 1..8),
+        b in prop::collection::vec("[ab] ?", 1..8),
+    ) {
+        let (one, other) = (Path::of("", &request("x", &a)), Path::of("", &request("y", &b)));
+        let common = a.iter().zip(&b).take_while(|(a, b)| a.trim() == b.trim()).count();
+        prop_assert_eq!(&one.nodes[..common], &other.nodes[..common]);
+        prop_assert!(one.nodes[common..].iter().all(|node| !other.nodes.contains(node)));
+        prop_assert!(Path::of("someone else", &request("x", &a)).nodes.iter().all(|node| !one.nodes.contains(node)));
+    }
+
+    #[test]
+    fn forks_and_regenerations_stay_in_their_conversation(
+        moves in prop::collection::vec((any::<prop::sample::Index>(), 1..5usize, any::<bool>()), 1..30),
+    ) {
+        let mut memory = Memory::default();
+        let mut lines: Vec<(ConversationId, Vec<String>)> = Vec::new();
+        for name in ["a", "b", "c"] {
+            let reply = format!("{name}: {LONG}");
+            lines.push((memory.turn(name, &["start"], &reply), vec!["start".into(), reply]));
+        }
+        for (step, (line, turns, fresh_words)) in moves.into_iter().enumerate() {
+            let (conversation, mut texts) = line.get(&lines).clone();
+            texts.truncate(2 * turns);
+            texts.push(if fresh_words { step.to_string() } else { "go on".into() });
+            let reply = format!("reply {step}");
+            prop_assert_eq!(memory.turn(&format!("clock {step}"), &texts, &reply), conversation);
+            texts.push(reply);
+            lines.push((conversation, texts));
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! One message: where it lies in a body, how it is spelt and what it means.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::digest::Digest;
+
+/// What is known of a message without looking at its bytes again.
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub(super) span: Range<usize>,
+    pub role: Role,
+    /// Of the exact bytes.
+    pub spelling: Digest,
+    /// Of the canonical form, which ignores what clients change when they echo a message.
+    pub meaning: Digest,
+    /// Roughly how many characters of it could not be guessed.
+    pub weight: usize,
+    pub has_media: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[serde(alias = "developer")]
+    System,
+    User,
+    Assistant,
+    #[serde(alias = "function")]
+    Tool,
+    #[serde(other)]
+    Other,
+}
+
+impl Message {
+    /// Reads `raw`, valid JSON found at `offset` in its body. The error completes "messages[N] …".
+    pub fn read(raw: &str, offset: usize) -> Result<Self, &'static str> {
+        #[derive(Deserialize)]
+        struct Outline {
+            role: String,
+        }
+
+        if !raw.starts_with('{') {
+            return Err("must be an object");
+        }
+        let Outline { role: name } = serde_json::from_str(raw).map_err(|_| "needs a `role` that is a string")?;
+        let role = Role::deserialize(Value::from(name)).unwrap_or(Role::Other);
+        let spelling = Digest::of(raw);
+        let span = offset..offset + raw.len();
+        let mut message = Self { span, role, spelling, meaning: spelling, weight: 0, has_media: false };
+        // Half a surrogate pair is not Rust text, but some engines take it. Such a message is known by its bytes.
+        if let Ok(value) = serde_json::from_str(raw) {
+            message.understand(&value)?;
+        }
+        Ok(message)
+    }
+
+    fn understand(&mut self, value: &Value) -> Result<(), &'static str> {
+        if !matches!(value["content"], Value::Null | Value::String(_) | Value::Array(_)) {
+            return Err("has a `content` that is neither a string, an array of parts nor null");
+        }
+        if !matches!(value["tool_calls"], Value::Null | Value::Array(_)) {
+            return Err("has `tool_calls` that are not an array");
+        }
+        let text = text_of(value);
+        let text = if self.role == Role::Assistant { without_reasoning(&text) } else { &text };
+        // Clients differ on whether a tool result repeats the tool's name; the call's id says it already.
+        let author = if value["tool_call_id"].is_string() { &value["tool_call_id"] } else { &value["name"] };
+        let mut parts = vec![string(&value["role"]).to_owned(), string(author).to_owned(), text.to_owned()];
+        self.weight = text.len();
+
+        for part in items(&value["content"]).iter().filter(|part| text_part(part).is_none()) {
+            let mut part = part.clone();
+            part.as_object_mut().map(|fields| fields.remove("cache_control"));
+            parts.push(canonical(part).to_string());
+            self.has_media = true;
+        }
+        for call in items(&value["tool_calls"]).iter().chain(value.get("function_call").filter(|c| c.is_object())) {
+            let function = call.get("function").unwrap_or(call);
+            let arguments = match function.get("arguments").unwrap_or(function) {
+                Value::String(text) if text.trim().is_empty() => Value::Object(Map::new()),
+                Value::String(text) => serde_json::from_str(text).unwrap_or_else(|_| text.trim().into()),
+                other => other.clone(),
+            };
+            let (id, arguments) = (string(&call["id"]), canonical(arguments).to_string());
+            // An engine's call ids are random, so they say much more than text of the same length.
+            self.weight += 4 * id.len() + arguments.len();
+            parts.extend([id.to_owned(), string(&function["name"]).to_owned(), arguments]);
+        }
+        self.meaning = Digest::of_parts(parts);
+        Ok(())
+    }
+}
+
+/// A message's text, whether it came as a string or as parts, without outer white space.
+pub fn text_of(message: &Value) -> String {
+    match &message["content"] {
+        Value::String(text) => text.trim().to_owned(),
+        parts => items(parts).iter().filter_map(text_part).collect::<Vec<_>>().join("\n").trim().to_owned(),
+    }
+}
+
+fn text_part(part: &Value) -> Option<&str> {
+    part.as_str().or_else(|| part["text"].as_str())
+}
+
+fn without_reasoning(text: &str) -> &str {
+    text.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>")).map_or(text, |(_, rest)| rest.trim())
+}
+
+/// Keys in order, and `1.0` as `1`: JavaScript clients cannot tell the two apart.
+fn canonical(value: Value) -> Value {
+    match value {
+        Value::Object(mut fields) => {
+            fields.sort_keys();
+            fields.into_iter().map(|(key, value)| (key, canonical(value))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(canonical).collect(),
+        Value::Number(number) => match number.as_f64() {
+            Some(float) if number.is_f64() && float == float as i64 as f64 => (float as i64).into(),
+            _ => number.into(),
+        },
+        other => other,
+    }
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn same(one: Value, other: Value) -> bool {
+        let meaning = |value: Value| Message::read(&value.to_string(), 0).unwrap().meaning;
+        meaning(one) == meaning(other)
+    }
+
+    fn said(content: Value) -> Value {
+        json!({"role": "assistant", "content": content})
+    }
+
+    fn called(id: &str, arguments: Value) -> Value {
+        json!({"role": "assistant", "tool_calls": [{"id": id, "function": {"name": "f", "arguments": arguments}}]})
+    }
+
+    #[test]
+    fn echoes_mean_the_same() {
+        assert!(same(said(json!("hi\n")), said(json!([{"type": "text", "text": " hi", "cache_control": {}}]))));
+        assert!(same(said(json!(null)), said(json!(""))));
+        assert!(same(said(json!("<think>hm</think>\nhi")), said(json!("hi"))));
+        assert!(same(json!({"role": "assistant", "content": "hi", "reasoning_content": "hm"}), said(json!("hi"))));
+        assert!(same(called("a", json!(r#"{"x": 1.0, "y": "\u20ac"}"#)), called("a", json!({"y": "€", "x": 1}))));
+        assert!(same(called("a", json!("")), called("a", json!("{}"))));
+    }
+
+    #[test]
+    fn real_changes_do_not() {
+        let image = |url: &str| said(json!([{"type": "image_url", "image_url": {"url": url}}]));
+        assert!(!same(said(json!("a b")), said(json!("a  b"))));
+        assert!(!same(said(json!("hi")), json!({"role": "user", "content": "hi"})));
+        assert!(!same(called("a", json!("{}")), called("b", json!("{}"))));
+        assert!(!same(called("a", json!(r#"{"x":[1,2]}"#)), called("a", json!(r#"{"x":[2,1]}"#))));
+        assert!(!same(image("data:1"), image("data:2")));
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_is_accepted() {
+        assert_eq!(Message::read(r#"{"role":"user","content":"\ud83d"}"#, 0).unwrap().role, Role::User);
+    }
+}

@@ -1,0 +1,18 @@
+//! Chat Completions on the wire: requests, replies, server-sent events and error bodies.
+
+mod error;
+mod message;
+mod reply;
+mod request;
+mod scan;
+mod sse;
+pub mod stand_in;
+#[cfg(test)]
+mod tests;
+
+pub use error::error_body;
+pub use message::{Message, Role, text_of};
+pub use reply::{Counts, Reply};
+pub use request::{BadRequest, ChatRequest, json_array, json_object};
+pub use scan::Recents;
+pub use sse::EventReader;

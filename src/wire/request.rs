@@ -1,0 +1,224 @@
+//! A Chat Completions request, kept as the bytes that arrived.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::{Message, Role};
+use crate::digest::Digest;
+
+/// Fields known to play no part in the prompt. Any other field may reach the template, and so is in the cache key.
+const SAMPLING: &[&str] = &[
+    "frequency_penalty",
+    "logit_bias",
+    "logprobs",
+    "max_completion_tokens",
+    "max_tokens",
+    "metadata",
+    "min_p",
+    "n",
+    "n_predict",
+    "presence_penalty",
+    "prompt_cache_key",
+    "repeat_penalty",
+    "seed",
+    "stop",
+    "store",
+    "stream",
+    "stream_options",
+    "temperature",
+    "top_k",
+    "top_logprobs",
+    "top_p",
+    "user",
+];
+
+/// A checked request. It has at least one message.
+#[derive(Debug)]
+pub struct ChatRequest {
+    pub(super) body: Bytes,
+    fields: Vec<(String, Range<usize>)>,
+    pub(super) messages: Vec<Message>,
+    tools: Digest,
+    options: Digest,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadRequest {
+    #[error("the body is not valid JSON: {0}")]
+    Json(String),
+    #[error("the body must be a JSON object")]
+    NotAnObject,
+    #[error("`{0}` must be {1}")]
+    Field(&'static str, &'static str),
+    #[error("messages[{0}] {1}")]
+    Message(usize, &'static str),
+}
+
+impl ChatRequest {
+    pub fn parse(body: impl Into<Bytes>) -> Result<Self, BadRequest> {
+        super::scan::scan(body.into(), &[])
+    }
+
+    pub(super) fn new(
+        body: Bytes,
+        fields: Vec<(String, Range<usize>)>,
+        messages: Vec<Message>,
+    ) -> Result<Self, BadRequest> {
+        if messages.is_empty() {
+            return Err(BadRequest::Field("messages", "an array of at least one message"));
+        }
+        let mut request = Self { body, fields, messages, tools: Digest::default(), options: Digest::default() };
+        for (name, openers, shape) in
+            [("model", "\"n", "a string"), ("stream", "tfn", "true or false"), ("tools", "[n", "an array")]
+        {
+            if request.raw(name).is_some_and(|raw| !openers.as_bytes().contains(&raw[0])) {
+                return Err(BadRequest::Field(name, shape));
+            }
+        }
+        request.tools = Digest::of(request.raw("tools").unwrap_or_default());
+        let options =
+            request.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools") && shapes_prompt(name));
+        request.options = Digest::of_parts(options.flat_map(|(name, raw)| [name.as_bytes(), raw]));
+        Ok(request)
+    }
+
+    pub fn body(&self) -> &Bytes {
+        &self.body
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub fn bytes_of(&self, message: &Message) -> &[u8] {
+        &self.body[message.span.clone()]
+    }
+
+    /// The leading system messages. The last message is never among them, so every request has a node.
+    pub fn head(&self) -> &[Message] {
+        let candidates = &self.messages[..self.messages.len() - 1];
+        &candidates[..candidates.iter().take_while(|message| message.role == Role::System).count()]
+    }
+
+    /// The messages after the head; never empty.
+    pub fn history(&self) -> &[Message] {
+        &self.messages[self.head().len()..]
+    }
+
+    pub fn tools(&self) -> Digest {
+        self.tools
+    }
+
+    /// Of the model's name and every other option that may reach the template.
+    pub fn options(&self) -> Digest {
+        self.options
+    }
+
+    /// A field's JSON text. Of two with one name the last counts, as it does for the engines.
+    pub fn raw(&self, name: &str) -> Option<&[u8]> {
+        self.fields().filter(|(field, _)| *field == name).last().map(|(_, raw)| raw)
+    }
+
+    /// A field's value, if it is there and of that type.
+    pub fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Option<T> {
+        serde_json::from_slice(self.raw(name)?).ok()
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.fields.iter().map(|(name, span)| (name.as_str(), &self.body[span.clone()]))
+    }
+
+    pub fn streams(&self) -> bool {
+        self.get("stream") == Some(true)
+    }
+
+    pub fn choices(&self) -> usize {
+        self.get("n").unwrap_or(1).max(1)
+    }
+
+    pub fn max_tokens(&self) -> Option<usize> {
+        ["n_predict", "max_completion_tokens", "max_tokens"].into_iter().find_map(|name| self.get(name))
+    }
+
+    /// Whether this begins with all of `earlier`'s messages, byte for byte.
+    pub fn starts_with(&self, earlier: &Self) -> bool {
+        self.messages.len() >= earlier.messages.len()
+            && earlier.messages.iter().zip(&self.messages).all(|(old, new)| old.spelling == new.spelling)
+    }
+
+    /// Whether the template is given all that it was given for `earlier`, and perhaps more messages.
+    pub fn extends(&self, earlier: &Self) -> bool {
+        (self.tools, self.options) == (earlier.tools, earlier.options) && self.starts_with(earlier)
+    }
+
+    /// Whether this carries `earlier`'s history further, under any head and in any spelling.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.history().len() > earlier.history().len()
+            && earlier.history().iter().zip(self.history()).all(|(old, new)| old.meaning == new.meaning)
+    }
+
+    /// Whether a user message follows a tool loop that was open at message `count`. Many templates then drop that
+    /// loop's reasoning, so the prompt changes before its end.
+    pub fn closes_loop_at(&self, count: usize) -> bool {
+        let (before, after) = self.messages.split_at(count.min(self.messages.len()));
+        let mut open = before.iter().rev().take_while(|message| message.role != Role::User);
+        open.any(|message| message.role == Role::Assistant) && after.iter().any(|message| message.role == Role::User)
+    }
+
+    /// The body with these fields set to this JSON text, and every other byte as it came.
+    pub fn with_fields(&self, changes: &[(&str, String)]) -> Bytes {
+        if changes.is_empty() {
+            return self.body.clone();
+        }
+        let mut out = Vec::with_capacity(self.body.len() + 64);
+        let mut copied = 0;
+        for (name, span) in &self.fields {
+            let change = changes.iter().find(|(changed, _)| changed == name);
+            out.extend_from_slice(&self.body[copied..span.start]);
+            out.extend_from_slice(change.map_or(&self.body[span.clone()], |(_, raw)| raw.as_bytes()));
+            copied = span.end;
+        }
+        for (name, raw) in changes.iter().filter(|(name, _)| self.raw(name).is_none()) {
+            out.extend_from_slice(format!(",\"{name}\":{raw}").as_bytes());
+        }
+        out.extend_from_slice(&self.body[copied..]);
+        out.into()
+    }
+
+    /// A body for the same template input, but with only the first `keep` messages, followed by `more`.
+    pub fn with_messages(&self, keep: usize, more: &[String]) -> Vec<u8> {
+        let kept = self.messages[..keep].iter().map(|message| self.bytes_of(message));
+        let messages = json_array(kept.chain(more.iter().map(|message| message.as_bytes())));
+        let fields = self.fields().filter(|(name, _)| *name != "messages" && shapes_prompt(name));
+        json_object(fields.chain([("messages", messages.as_slice())]))
+    }
+}
+
+fn shapes_prompt(field: &str) -> bool {
+    !SAMPLING.contains(&field)
+}
+
+/// Joins JSON texts into an array without re-encoding them.
+pub fn json_array<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> Vec<u8> {
+    let mut out = vec![b'['];
+    for item in items {
+        out.extend((out.len() > 1).then_some(b','));
+        out.extend_from_slice(item.as_ref());
+    }
+    out.push(b']');
+    out
+}
+
+/// Joins names and JSON texts into an object without re-encoding the texts.
+pub fn json_object<'a>(fields: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Vec<u8> {
+    let mut out = vec![b'{'];
+    for (name, raw) in fields {
+        out.extend((out.len() > 1).then_some(b','));
+        out.extend_from_slice(format!("{}:", serde_json::Value::from(name)).as_bytes());
+        out.extend_from_slice(raw);
+    }
+    out.push(b'}');
+    out
+}
