@@ -1,0 +1,28 @@
+//! What the tests are built from. Everything listens on loopback, and ends when its handle is dropped.
+
+mod chat;
+mod client;
+mod llama;
+mod mock;
+mod port;
+mod process;
+mod proxy;
+mod rig;
+mod wait;
+
+pub use self::chat::{Chat, assistant, hello, user};
+pub use self::client::{Answer, CHAT, Client, read_to_end};
+pub use self::llama::{Engine, Model, STEADY_FLAGS, llama_server};
+pub use self::mock::{Mock, completion, delta, event};
+pub use self::port::Port;
+pub use self::process::{is_running, signal};
+pub use self::proxy::{Home, Proxy};
+pub use self::rig::{Rig, Turn};
+pub use self::wait::{eventually, soon};
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

@@ -1,0 +1,8 @@
+//! Drives the `keepwarm` binary as a user would. `mocked` needs no engine; `real` needs llama-server, and is run by
+//! `scripts/test`.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how the harness fails a test")]
+
+mod harness;
+mod mocked;
+mod real;
