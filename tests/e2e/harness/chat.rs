@@ -70,3 +70,9 @@ pub fn assistant(text: &str) -> Value {
 pub fn hello(stream: bool) -> Value {
     json!({"model": "local", "messages": [user("Hello")], "stream": stream})
 }
+
+/// A request with one more field.
+pub fn with(mut body: Value, name: &str, value: impl Into<Value>) -> Value {
+    body[name] = value.into();
+    body
+}

@@ -1,7 +1,7 @@
 //! A real llama-server on one of the tiny models that `scripts/testbed` makes.
 
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::{env, fs};
 
@@ -58,6 +58,11 @@ impl Engine {
         let folder = TempDir::with_prefix("keepwarm-engine-").unwrap();
         let slots = folder.path().join("slots");
         Self::start_in(folder, model, &[flags, &["--slot-save-path", slots.to_str().unwrap()]].concat()).await
+    }
+
+    /// For showing that the bare engine falls into a trap. `None` for any build but the testbed's, which may not.
+    pub async fn start_with_known_traps(model: Model, flags: &[&str]) -> Option<Self> {
+        if llama_server().starts_with(testbed()) { Some(Self::start(model, flags).await) } else { None }
     }
 
     pub async fn start_without_files(model: Model, flags: &[&str]) -> Self {
@@ -148,7 +153,7 @@ impl Deref for Engine {
     }
 }
 
-fn spawn(model: &std::path::Path, flags: &[String], port: &Port, folder: &TempDir) -> Process {
+fn spawn(model: &Path, flags: &[String], port: &Port, folder: &TempDir) -> Process {
     assert!(model.exists(), "{} is missing; scripts/testbed makes it", model.display());
     let mut command = Command::new(llama_server());
     command.args(["--host", "127.0.0.1", "--port", &port.address().port().to_string(), "--metrics", "-m"]).arg(model);

@@ -10,7 +10,7 @@ mod proxy;
 mod rig;
 mod wait;
 
-pub use self::chat::{Chat, assistant, hello, user};
+pub use self::chat::{Chat, assistant, hello, user, with};
 pub use self::client::{Answer, CHAT, Client, read_to_end};
 pub use self::llama::{Engine, Model, STEADY_FLAGS, llama_server};
 pub use self::mock::{Mock, completion, delta, event};
