@@ -44,9 +44,14 @@ impl Planner {
     /// `None` if no slot is free.
     pub(super) fn best_approach(&self, target: Target<'_>, may_restore: bool) -> Option<Rehearsal> {
         let mut own = self.rehearse(Approach::Direct(Route::Engine), target)?;
+        // A busy slot may come free at any moment and change the engine's choice. A pin settles it.
+        let may_pin = !own.landing.swapped && !self.mirror.slots[own.landing.slot].may_be_swept;
+        if may_pin && self.mirror.idle().count() < self.mirror.slots.len() {
+            own.approach = Approach::Direct(Route::Slot(own.landing.slot));
+        }
         own.seconds -= self.costs.reading(BIAS_TOKENS);
         let wanted = &target.prompt.tokens()[..target.len.saturating_sub(1)];
-        let pinned = self.mirror.idle().map(|(slot, _)| Approach::Direct(Route::Slot(slot)));
+        let pinned = self.mirror.pinnable().map(|(slot, _)| Approach::Direct(Route::Slot(slot)));
         let file = self.shelf.best(wanted, &self.traits).filter(|(_, served)| may_restore && *served >= WORTHWHILE);
         let restored = file.map(|(file, _)| Approach::Restored { file: file.number, over: self.slot_to_reuse(file) });
         // Sparing another conversation is a bet. It may cost a restore, but never more reading.
@@ -117,7 +122,7 @@ impl Planner {
     /// On builds where a restore leaves the slot's checkpoints in place, those on the file's own line are valid, and
     /// they are the only way for a restored hybrid conversation to go back. Gives a slot that has some, and the last.
     fn slot_to_reuse(&self, file: &Snapshot) -> Option<(usize, usize)> {
-        let slots = self.mirror.idle().filter_map(|(id, slot)| {
+        let slots = self.mirror.pinnable().filter_map(|(id, slot)| {
             let holding = slot.holding.as_ref().filter(|holding| !holding.unsure)?;
             let common = shared(holding.tokens(), &file.tokens[..file.tokens.len().saturating_sub(2)]);
             // Checkpoints that another file can stand in for, such as the head's, are not worth the occupant's own.

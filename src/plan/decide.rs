@@ -157,7 +157,8 @@ impl Planner {
         self.protect(job, &own, target.prompt, now)?;
         self.shelf.clear_doubt_about(target.prompt.tokens());
         self.shelf.edit(file).doubt = false;
-        Err(Move::Script(vec![Step::decoy(Route::Engine, target.prompt, target.len - 1, way.landing.cached)]))
+        let at_least = way.landing.cached.saturating_sub(WORTHWHILE).max(1);
+        Err(Move::Script(vec![Step::decoy(Route::Engine, target.prompt, target.len - 1, at_least)]))
     }
 
     /// Some builds abort when a hybrid model is sent exactly what a slot holds. That can follow a reply of one token,

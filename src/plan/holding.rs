@@ -9,10 +9,10 @@ pub const LAST_CHECKPOINT: usize = 4;
 /// another one micro-batch earlier,
 const MICRO_BATCH: usize = 512;
 /// one about this often in a long read,
-const CHECKPOINT_PERIOD: usize = 8192;
+pub const CHECKPOINT_PERIOD: usize = 8192;
 /// and none this close to the one before.
 const CHECKPOINT_GAP: usize = 64;
-const MOST_CHECKPOINTS: usize = 32;
+pub const MOST_CHECKPOINTS: usize = 32;
 
 #[derive(Clone)]
 pub struct Holding {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::approach::Target;
 use super::decide::{Move, Stage, measure};
-use super::holding::Holding;
+use super::holding::{CHECKPOINT_PERIOD, Holding, MOST_CHECKPOINTS};
 use super::script::{Route, Step};
-use super::{AfterRestore, Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Snapshot, WORTHWHILE};
+use super::{Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Snapshot, WORTHWHILE};
 use crate::clock::Seconds;
 
 /// With nothing threatening a conversation, a save must spare a re-read of this many times its own cost.
@@ -76,13 +76,9 @@ impl Planner {
         now: Seconds,
     ) -> Stage {
         let tokens = &prompt.tokens()[..at];
-        let checkpoints = match self.traits.after_restore() {
-            AfterRestore::FromFile => {
-                self.mirror.holdings().map(|holding| holding.checkpoints.len()).max().unwrap_or(0)
-            }
-            _ => 0,
-        };
-        let bytes = self.traits.bytes(at, checkpoints);
+        // The checkpoints that a slot has now, and those that the rest of the reading may add.
+        let checkpoints = self.mirror.holdings().map(|holding| holding.checkpoints.len()).max().unwrap_or(0);
+        let bytes = self.traits.file_bytes(at, MOST_CHECKPOINTS.min(checkpoints + 2 + at / CHECKPOINT_PERIOD));
         let empty = self.mirror.idle().find(|(_, slot)| slot.holding.is_none()).map(|(slot, _)| slot);
         let Some(room) = self.shelf.room(tokens, bytes, empty.is_some(), &self.traits, now) else { return Ok(()) };
         let (Some(route), cached) = self.reach(job, prompt, at, now)? else { return Ok(()) };

@@ -34,6 +34,9 @@ pub struct Slot {
     pub task: Option<i64>,
     /// A task of ours has gone here since that look.
     pub touched: bool,
+    /// Another task started while this slot was busy. Had it just finished, its content is now in the RAM cache,
+    /// where only an unpinned task will find it.
+    pub may_be_swept: bool,
     last_used: u64,
 }
 
@@ -53,6 +56,8 @@ pub struct Landing {
     pub cached: usize,
     /// What was in the slot when reading began.
     pub source: Option<Holding>,
+    /// The engine chose the slot and went to its RAM cache, which it does not do for a pinned task.
+    pub swapped: bool,
     pub from_ram: bool,
     /// Bytes copied to and from the RAM cache.
     pub copied: u64,
@@ -65,6 +70,10 @@ impl Mirror {
 
     pub fn idle(&self) -> impl Iterator<Item = (usize, &Slot)> {
         self.slots.iter().enumerate().filter(|(_, slot)| slot.user.is_none())
+    }
+
+    pub fn pinnable(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        self.idle().filter(|(_, slot)| !slot.may_be_swept)
     }
 
     /// Slots first.
@@ -116,12 +125,15 @@ impl Mirror {
         self.mark_used(slot);
         copied += self.clear_around(slot, traits);
         self.evict(traits);
-        Landing { slot, cached, source, from_ram, copied }
+        Landing { slot, cached, source, swapped: swap, from_ram, copied }
     }
 
     /// What the start of a task on `slot` does to the other idle slots. Returns the bytes copied.
     pub fn clear_around(&mut self, slot: usize, traits: &Traits) -> u64 {
         let mut copied = 0;
+        for (id, other) in self.slots.iter_mut().enumerate() {
+            other.may_be_swept = traits.sweeps && id != slot && other.user.is_some();
+        }
         let others: Vec<usize> = self.idle().map(|(id, _)| id).filter(|id| *id != slot).collect();
         for other in others {
             let in_pool: usize = self.slots.iter().flat_map(|slot| &slot.holding).map(Holding::len).sum();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::holding::last_checkpoint;
+use super::holding::{MOST_CHECKPOINTS, last_checkpoint};
 use super::{Token, Traits, shared};
 use crate::clock::Seconds;
 use crate::digest::Digest;
@@ -78,6 +78,12 @@ impl Shelf {
     pub fn take_changes(&mut self) -> Option<(Vec<Snapshot>, Wear)> {
         let files: Vec<_> = std::mem::take(&mut self.changed).into_iter().map(|n| self.files[n].clone()).collect();
         (!files.is_empty()).then(|| (files, self.wear.clone()))
+    }
+
+    /// What a restart would find in the store.
+    #[cfg(test)]
+    pub(super) fn stored(&self) -> (Vec<Snapshot>, Wear) {
+        (self.files.clone(), self.wear.clone())
     }
 
     pub fn bytes(&self) -> u64 {
@@ -171,7 +177,7 @@ impl Shelf {
             return Some(Room { number, blank: taken });
         }
         // With no way to empty files, small ones must never fill the space that a full context would need.
-        let reserve = traits.bytes(traits.context.min(1 << 24), 0).min(self.limits.disk / 2);
+        let reserve = traits.file_bytes(traits.context.min(1 << 24), MOST_CHECKPOINTS).min(self.limits.disk / 2);
         let number = order.into_iter().find(|&number| {
             let others = self.files.iter().filter(|file| file.number != number).map(|file| file.bytes);
             let (after, largest) = (total - size(number), others.fold(bytes, u64::max));

@@ -26,6 +26,11 @@ impl Planner {
             if at < WORTHWHILE || at + WORTHWHILE <= cached || job.has_tried(prompt, at) {
                 continue;
             }
+            // A hybrid slot that is just past the stop may have no checkpoint to go back to.
+            let back = self.best_approach(Target { len: at - 1, ..target }, false);
+            if back.is_none_or(|back| back.landing.cached + WORTHWHILE <= cached.min(at)) {
+                continue;
+            }
             let unsaved = at - self.shelf.serves(&tokens[..at], &self.traits);
             if return_needed.is_some_and(|factor| self.repays(unsaved, at, factor)) {
                 self.snapshot(job, prompt, at, junction, now)?;
@@ -47,7 +52,10 @@ impl Planner {
 
         // Requests waiting behind this one can each start from a copy of what they share, instead of taking turns.
         let siblings = self.queue.iter().filter(|queued| !std::ptr::eq(&*queued.prompt, &**prompt));
-        if let Some(at) = siblings.map(|queued| shared(queued.prompt.tokens(), tokens)).max() {
+        let shares: Vec<usize> = siblings.map(|queued| shared(queued.prompt.tokens(), tokens)).collect();
+        // Two of them may by chance begin with the same word, so the stop is the earliest of those near the furthest.
+        let furthest = shares.iter().copied().max().unwrap_or(0);
+        if let Some(at) = shares.into_iter().filter(|at| at + WORTHWHILE > furthest).min() {
             let bytes = self.traits.bytes(at, 0) as f64;
             let cloning = self.costs.save.of(bytes) + self.costs.restore.of(bytes);
             let is_sooner =

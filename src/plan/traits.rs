@@ -51,6 +51,10 @@ impl Traits {
         sizes.fixed_bytes * (1 + checkpoints as u64) + sizes.bytes_per_token * tokens as u64
     }
 
+    pub(super) fn file_bytes(&self, tokens: usize, checkpoints: usize) -> u64 {
+        self.bytes(tokens, if self.after_restore() == AfterRestore::FromFile { checkpoints } else { 0 })
+    }
+
     pub(super) fn after_restore(&self) -> AfterRestore {
         self.files.map_or(AfterRestore::None, |files| files.checkpoints)
     }

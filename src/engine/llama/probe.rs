@@ -55,7 +55,8 @@ impl<'a> Probe<'a> {
         let line = filler(SHORT + 2);
         self.prefill(None, &line[..SHORT], false).await?;
         // This keeps so little of the slot that the engine copies the slot to its RAM cache, if it has one.
-        let rewinds = self.prefill(None, &forked(&line, 4), false).await?.cached > 0;
+        let rewinds = self.prefill(None, &forked(&line, 2), false).await?.cached > 0;
+        // And this is so unlike any slot that the engine looks for it there.
         let back = self.prefill(None, &line[..=SHORT], false).await?;
         let mut layout = Layout { rewinds, has_ram_cache: back.cached >= SHORT, sweeps: false, spare: back.slot };
         if slots > 1 && self.prefill(None, &[FILLER.end], true).await?.slot != back.slot {
