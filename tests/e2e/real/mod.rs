@@ -1,6 +1,20 @@
 //! keepwarm in front of a real llama-server. Costs are the engine's own count of the tokens that it computed.
 
+mod hang_ups;
+mod hybrid_traps;
+mod managed;
+mod requests;
 mod restarts;
+mod slot_traps;
+mod snapshots;
 
 /// Makes keepwarm save a conversation as soon as the engine is idle.
 const SAVE_AT_ONCE: &[&str] = &["--set", "cache.save_after=1ms"];
+/// With these flags, a conversation that another displaces can come back only from a file.
+const ONE_PLACE: &[&str] = &["-np", "1", "--cache-ram", "0"];
+
+/// Cuts a snapshot short, as a power cut can. Some builds abort on restoring such a file.
+fn truncate(file: &std::path::Path) {
+    let bytes = std::fs::read(file).unwrap();
+    std::fs::write(file, &bytes[..bytes.len() * 3 / 4]).unwrap();
+}

@@ -1,0 +1,83 @@
+//! Ways in which llama-server loses a cache on any model. Each test ends by showing the bare engine lose it.
+
+use futures_util::future::join_all;
+
+use super::SAVE_AT_ONCE;
+use crate::harness::*;
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_branch_that_shares_half_a_slot_does_not_destroy_the_rest() {
+    async fn fork_and_return(turn: impl AsyncFn(&mut Chat, usize) -> Turn) -> [Turn; 2] {
+        let mut main = Chat::new(1, 20);
+        turn(&mut main, 1200).await;
+        turn(&mut main, 800).await;
+        [turn(&mut main.fork(1), 100).await, turn(&mut main, 100).await]
+    }
+
+    for model in Model::BOTH {
+        let rig = Rig::start(model, &[], &[]).await;
+        let [fork, back] = fork_and_return(async |chat, words| rig.turn(chat, words).await).await;
+        fork.assert_read_only(100);
+        back.assert_read_only(100);
+        rig.assert_right(&[&fork, &back]).await;
+    }
+
+    let Some(bare) = Engine::start_with_known_traps(Model::Dense, &[]).await else { return };
+    let [_, back] = fork_and_return(async |chat, words| bare.turn(chat, words).await).await;
+    back.assert_read_over(800);
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_conversation_is_not_pinned_to_a_slot_that_other_work_has_emptied() {
+    for model in Model::BOTH {
+        // With no files, nothing can make up for a wrong pin.
+        let rig = Rig::around(Engine::start_without_files(model, &[]).await, &[]).await;
+        let mut chats = [Chat::new(1, 20), Chat::new(2, 20)];
+        for chat in &mut chats {
+            rig.turn(chat, 1000).await;
+        }
+        for index in [0, 1, 0, 0, 1] {
+            rig.turn(&mut chats[index], 100).await.assert_read_only(100);
+        }
+    }
+
+    let Some(bare) = Engine::start_with_known_traps(Model::Dense, &[]).await else { return };
+    let pinned = with(Chat::new(1, 20).ask(1000), "id_slot", 0);
+    bare.chat(&pinned).await;
+    bare.chat(&with(Chat::new(2, 20).ask(100), "id_slot", 1)).await;
+    bare.send(pinned).await.assert_read_over(1000);
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn restores_for_requests_that_come_at_once_do_not_sweep_each_other() {
+    for model in Model::BOTH {
+        let mut rig = Rig::start(model, &[], SAVE_AT_ONCE).await;
+        let mut chats = [1, 2, 3, 4].map(|seed| Chat::new(seed, 20));
+        for (count, chat) in (1..).zip(&mut chats) {
+            rig.turn(chat, 800).await;
+            rig.wait_for_snapshots(count).await;
+        }
+        rig.restart_engine().await;
+        let before = rig.engine.computed().await;
+        let turns = join_all(chats.iter_mut().map(|chat| rig.turn(chat, 50))).await;
+        let read = rig.engine.computed().await - before;
+        assert!(read < 800, "four messages of 50 tokens took {read}");
+        rig.assert_right(&turns.iter().collect::<Vec<_>>()).await;
+    }
+
+    let Some(bare) = Engine::start_with_known_traps(Model::Dense, &[]).await else { return };
+    let bodies = [0, 1].map(|slot| with(Chat::new(slot, 20).ask(800), "id_slot", slot));
+    for (slot, body) in bodies.iter().enumerate() {
+        bare.chat(body).await;
+        bare.slot_action(slot, "save", &slot.to_string()).await;
+    }
+    for slot in [0, 1] {
+        bare.slot_action(slot, "restore", &slot.to_string()).await;
+    }
+    let [first, second] = bodies;
+    bare.send(first).await.assert_read_only(0);
+    bare.send(second).await.assert_read_over(800);
+}
