@@ -14,6 +14,7 @@ mod server;
 mod store;
 mod telemetry;
 mod tree;
+mod warm;
 mod wire;
 
 pub use cli::run;

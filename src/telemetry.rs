@@ -24,6 +24,10 @@ const SURPRISES: &str = "keepwarm_cache_surprises_total";
 const SNAPSHOTS: &str = "keepwarm_snapshot_operations_total";
 const SNAPSHOT_BYTES: &str = "keepwarm_snapshot_bytes_total";
 const SNAPSHOT_DISK: &str = "keepwarm_snapshot_disk_bytes";
+const WARMINGS: &str = "keepwarm_warmings_total";
+const WARMING_TIME: &str = "keepwarm_warming_duration_seconds";
+const WARMED: &str = "keepwarm_warmed_tokens_total";
+const WARMED_USED: &str = "keepwarm_warmed_tokens_used_total";
 const BACKEND_UP: &str = "keepwarm_backend_up";
 const RESTARTS: &str = "keepwarm_engine_restarts_total";
 const STORE_ERRORS: &str = "keepwarm_store_errors_total";
@@ -65,6 +69,10 @@ impl Metrics {
         describe_counter!(SNAPSHOTS, "Snapshots saved, restored, failed to move, and rejected by their check.");
         describe_counter!(SNAPSHOT_BYTES, "Bytes of snapshots saved and restored.");
         describe_gauge!(SNAPSHOT_DISK, "Bytes that snapshot files take up.");
+        describe_counter!(WARMINGS, "Attempts to warm a prefix, by their cause and outcome.");
+        describe_histogram!(WARMING_TIME, "How long each attempt took.");
+        describe_counter!(WARMED, "Tokens that warming made resident, by reading or restoring them.");
+        describe_counter!(WARMED_USED, "Those of them that a client's request then found cached.");
         describe_gauge!(BACKEND_UP, "Whether the backend answered when last asked.");
         describe_counter!(RESTARTS, "Times that an engine lost its cache by restarting or sleeping.");
         describe_counter!(STORE_ERRORS, "Writes to the database that failed or were dropped.");
@@ -118,6 +126,17 @@ pub fn tokens(source: Source<'_>, purpose: Purpose, prompt: usize, cached: usize
     let labels = source.and("purpose", purpose.name());
     counter!(PROMPT_TOKENS, &labels).increment(prompt as u64);
     counter!(CACHED_TOKENS, &labels).increment(cached as u64);
+}
+
+pub fn warming(source: Source<'_>, cause: &'static str, outcome: &'static str, placed: usize, seconds: Seconds) {
+    counter!(WARMINGS, &[&source.and("cause", cause)[..], &[("outcome", outcome.into())]].concat()).increment(1);
+    histogram!(WARMING_TIME, &source.labels()).record(seconds);
+    counter!(WARMED, &source.labels()).increment(placed as u64);
+    warmed_used(source, 0);
+}
+
+pub fn warmed_used(source: Source<'_>, tokens: usize) {
+    counter!(WARMED_USED, &source.labels()).increment(tokens as u64);
 }
 
 pub fn surprises(source: Source<'_>, count: u64) {

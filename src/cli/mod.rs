@@ -1,5 +1,9 @@
 //! The command line: one file for each subcommand.
 
+mod branch;
+mod export;
+mod file;
+mod import;
 mod ls;
 mod remote;
 mod serve;
@@ -7,6 +11,7 @@ mod show;
 mod stats;
 mod text;
 mod tree;
+mod warm;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -22,6 +27,10 @@ enum Command {
     Tree(tree::Tree),
     Show(show::Show),
     Stats(stats::Stats),
+    Warm(warm::Warm),
+    Branch(branch::Branch),
+    Export(export::Export),
+    Import(import::Import),
 }
 
 /// Runs the `keepwarm` command with the process's arguments.
@@ -35,6 +44,10 @@ pub fn run() -> ExitCode {
                 Command::Tree(tree) => tree.run().await,
                 Command::Show(show) => show.run().await,
                 Command::Stats(stats) => stats.run().await,
+                Command::Warm(warm) => warm.run().await,
+                Command::Branch(branch) => branch.run().await,
+                Command::Export(export) => export.run().await,
+                Command::Import(import) => import.run().await,
             }
         })
     });

@@ -53,7 +53,8 @@ impl Remote {
         let body = self.send(request).await?.text().await?;
         let answer =
             serde_json::from_str(&body).with_context(|| format!("{} did not answer as keepwarm does", self.url))?;
-        let text = if self.json { body } else { harmless(&render(answer)) };
+        let rendered = render(answer);
+        let text = if self.json { body } else { harmless(&rendered) };
         Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
     }
 }

@@ -12,12 +12,13 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::file;
 use crate::config::{self, Address, BaseUrl, Config, Location};
 use crate::engine::{Backend, Child, Fleet};
-use crate::plan::Limits;
 use crate::server::App;
 use crate::store::{Notes, Store};
 use crate::telemetry::{self, Metrics};
+use crate::wire::ChatRequest;
 
 /// llama-server's and SGLang's own defaults.
 const USUAL_PORTS: [u16; 2] = [8080, 30000];
@@ -55,6 +56,8 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         let config = self.settings()?;
+        let kept = config.warming.keep.iter().map(|path| file::request(&path.0, ChatRequest::from_document));
+        let kept = kept.collect::<anyhow::Result<_>>().context("warming.keep")?;
         telemetry::start_log();
         let metrics = Metrics::install()?;
         let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
@@ -75,12 +78,13 @@ impl Serve {
         let (stop_serving, stop_engine) = (CancellationToken::new(), CancellationToken::new());
         let (mut tending, mut engine) = (JoinSet::new(), JoinSet::new());
         engine.extend(child.map(|child| child.supervise(stop_engine.clone())));
-        tending.extend(backends.iter().map(|backend| backend.clone().tend(stop_serving.clone())));
+        let fleet = Arc::new(Fleet { backends, wait: config.server.engine_wait.0 });
+        let app = Arc::new(App::new(config.server, fleet.clone(), store, metrics));
+        app.resume_warming(kept, config.warming.duration.as_seconds()).await;
+        tending.extend(fleet.backends.iter().map(|backend| backend.clone().tend(fleet.clone(), stop_serving.clone())));
 
-        let fleet = Fleet { backends, wait: config.server.engine_wait.0 };
-        let router = Arc::new(App::new(config.server, fleet, store, metrics)).router();
         let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
-        let server = axum::serve(listener, router).with_graceful_shutdown(stop_serving.clone().cancelled_owned());
+        let server = axum::serve(listener, app.router()).with_graceful_shutdown(stop_serving.clone().cancelled_owned());
         let mut server = std::pin::pin!(server.into_future());
         announce(address);
         tokio::select! {
@@ -95,7 +99,7 @@ impl Serve {
             _ = server.await;
             tending.join_all().await;
             if let Some(backend) = managed {
-                backend.keep(true).await;
+                backend.keep(true, &CancellationToken::new()).await;
             }
         };
         tokio::select! {
@@ -134,12 +138,8 @@ async fn backends(
     store: &Arc<Store>,
     own: SocketAddr,
 ) -> anyhow::Result<Vec<Arc<Backend>>> {
-    let cache = &config.cache;
-    let limits =
-        Limits { disk: cache.disk.0, daily_writes: cache.daily_writes.0, save_after: cache.save_after.0.as_secs_f64() };
     let open = |name: &str, settings: &config::Backend, is_guess| {
-        Backend::new(name.into(), settings.clone(), limits, Notes::new(store.clone(), name.into()), is_guess)
-            .map(Arc::new)
+        Backend::new(name, settings, config, Notes::new(store.clone(), name.into()), is_guess)
     };
     let is_own = |url: &BaseUrl| url.is_loopback() && url.name().ends_with(&format!(":{}", own.port()));
     // Its port changes from run to run, and its snapshots are filed under its name.

@@ -24,6 +24,7 @@ pub struct Config {
     pub backends: Vec<Backend>,
     pub engine: Engine,
     pub cache: Cache,
+    pub warming: Warming,
     pub prefix: Prefix,
     pub compaction: Compaction,
 }
@@ -48,6 +49,7 @@ pub struct Backend {
     pub context: Option<NonZeroUsize>,
     pub ram_cache: Option<Size>,
     pub shared_pool: Option<bool>,
+    pub slot_dir: Option<Location>,
     pub ca_file: Option<Location>,
 }
 
@@ -56,6 +58,7 @@ pub struct Backend {
 pub enum Kind {
     #[serde(rename = "llama.cpp", alias = "llamacpp", alias = "llama")]
     Llama,
+    Sglang,
     Generic,
 }
 
@@ -74,6 +77,18 @@ pub struct Cache {
     pub save_after: Span,
     pub disk: Size,
     pub daily_writes: Size,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Warming {
+    pub enabled: bool,
+    #[serde(deserialize_with = "not_too_short")]
+    pub interval: Span,
+    pub duration: Span,
+    pub prompt: Option<String>,
+    pub wake: bool,
+    pub keep: Vec<Location>,
 }
 
 /// keepwarm never changes a prompt. These two sections let a config file insist on that.
@@ -117,6 +132,13 @@ impl Default for Cache {
     }
 }
 
+impl Default for Warming {
+    fn default() -> Self {
+        let (interval, duration) = (Span::seconds(300), Span::seconds(3600));
+        Self { enabled: true, interval, duration, prompt: None, wake: false, keep: Vec::new() }
+    }
+}
+
 impl Server {
     pub fn data_dir(&self) -> Option<PathBuf> {
         self.data_dir.clone().map(|folder| folder.0).or_else(|| user_folder("XDG_DATA_HOME", ".local/share"))
@@ -125,13 +147,29 @@ impl Server {
 
 impl Backend {
     pub fn at(url: BaseUrl) -> Self {
-        Self { url, api_key: None, kind: None, context: None, ram_cache: None, shared_pool: None, ca_file: None }
+        Self {
+            url,
+            api_key: None,
+            kind: None,
+            context: None,
+            ram_cache: None,
+            shared_pool: None,
+            slot_dir: None,
+            ca_file: None,
+        }
     }
 }
 
 fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("keepwarm"))
+}
+
+fn not_too_short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
+    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 100);
+    span.ok_or_else(|| {
+        D::Error::custom("the interval must be at least \"100ms\"; to turn warming off, set `enabled = false`")
+    })
 }
 
 fn only_false<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {

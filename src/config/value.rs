@@ -37,6 +37,10 @@ impl Span {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
+
+    pub fn as_seconds(self) -> f64 {
+        self.0.as_secs_f64()
+    }
 }
 
 impl FromStr for Span {

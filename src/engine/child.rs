@@ -47,6 +47,7 @@ impl Child {
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let mut backend = config::Backend::at(BaseUrl::loopback(port));
         backend.api_key = Some(Secret(Digest::random().to_string()));
+        backend.slot_dir = Some(config::Location(slots.clone()));
         backend.kind = Some(config::Kind::Llama);
 
         let given = |names: [&str; 2]| settings.args.iter().rposition(|arg| names.contains(&arg.as_str()));

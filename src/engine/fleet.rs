@@ -1,15 +1,20 @@
-//! All the backends: which one gets a request, and how long it waits when none is up.
+//! All the backends: which one gets a request or a line to warm, and how long a request waits when none is up.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Response};
+use tokio_util::sync::CancellationToken;
 
 use super::backend::Failure;
-use super::{Backend, Ticket};
-use crate::wire::ChatRequest;
+use super::{Backend, Ticket, Warmed};
+use crate::clock;
+use crate::digest::Digest;
+use crate::warm::{Cause, Line};
+use crate::wire::{ChatRequest, Role};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -25,6 +30,10 @@ pub struct Call {
     pub route: String,
     pub headers: HeaderMap,
     pub work: Work,
+    /// The backend that last served its conversation.
+    pub home: Option<String>,
+    /// keepwarm made it. It goes home however long the queue is there, with the last key that worked.
+    pub is_own: bool,
 }
 
 pub enum Work {
@@ -50,12 +59,12 @@ pub enum Unsent {
 }
 
 impl Fleet {
-    /// Tries again only while the request has never reached an engine.
+    /// Tries again, here or elsewhere, only while the request has never reached an engine.
     pub async fn send(&self, call: &Call) -> Result<Sent, Unsent> {
         let mut first_failure = None;
         loop {
             let mut faults = Vec::new();
-            for backend in self.candidates(call) {
+            for backend in self.ranked(call) {
                 match backend.send(call).await {
                     Ok(sent) => return Ok(sent),
                     Err(Failure::NotStarted(error)) => faults.push(format!("backend {} {error}", backend.name)),
@@ -71,16 +80,107 @@ impl Fleet {
         }
     }
 
-    /// Those that list the model, or all if none does: engines answer to any name.
-    fn candidates(&self, call: &Call) -> Vec<&Arc<Backend>> {
-        let model = call.work.model().unwrap_or_default();
-        let mut candidates: Vec<_> = self.backends.iter().filter(|backend| backend.serves(&model)).collect();
-        if candidates.is_empty() {
-            candidates.extend(&self.backends);
-        }
-        candidates.sort_by_key(|backend| backend.fault().is_some());
-        candidates
+    /// Sends the call to every backend that is up, once, and gives the responses in the backends' order.
+    pub async fn ask_all(&self, call: &Call) -> Vec<Sent> {
+        let up = self.backends.iter().filter(|backend| backend.fault().is_none_or(|fault| !fault.is_outage()));
+        join_all(up.map(|backend| backend.send(call))).await.into_iter().flatten().collect()
     }
+
+    /// Makes `next` the line of its conversation. With `has_lost`, the
+    /// backend has turned out to hold less than was thought.
+    pub fn follow_up(&self, backend: &Arc<Backend>, conversation: Digest, next: Option<Line>, has_lost: bool) {
+        let now = clock::now();
+        for other in self.backends.iter().filter(|other| !Arc::ptr_eq(other, backend)) {
+            other.schedule.lock().remove(conversation);
+        }
+        let mut schedule = backend.schedule.lock();
+        schedule.remove(conversation);
+        if has_lost {
+            schedule.alarm(None, now);
+            schedule.hold_off(now);
+        }
+        next.into_iter().for_each(|line| schedule.put(line, Cause::Ahead, now));
+        drop(schedule);
+        backend.nudge();
+    }
+
+    /// Gives a line to the backend named, or else to all. Each warms it at once, if it has the model.
+    pub fn adopt(&self, line: &Line, home: Option<&str>) {
+        for backend in self.backends.iter().filter(|backend| home.is_none_or(|home| backend.name == home)) {
+            backend.schedule.lock().put(line.afresh(), Cause::Loss, clock::now());
+            backend.nudge();
+        }
+    }
+
+    /// Warms a line and waits for that: a kept one on every backend that has its model, another on the best.
+    pub async fn warm(&self, line: &Line, home: Option<String>, stop: &CancellationToken) -> Vec<Warmed> {
+        let work = Work::Chat(line.request.clone());
+        let ranked = self.ranked(&Call {
+            method: Method::POST,
+            route: String::new(),
+            headers: HeaderMap::new(),
+            work,
+            home,
+            is_own: true,
+        });
+        let chosen = ranked.into_iter().take(if line.is_kept { usize::MAX } else { 1 });
+        join_all(chosen.map(|backend| backend.warm_now(line.afresh(), stop))).await
+    }
+
+    pub async fn release(&self, id: Digest) {
+        join_all(self.backends.iter().map(|backend| backend.release(id))).await;
+    }
+
+    pub(super) fn is_for(&self, backend: &Arc<Backend>, request: &ChatRequest) -> bool {
+        self.able(request.get("model")).iter().any(|able| Arc::ptr_eq(able, backend))
+    }
+
+    /// Those that can serve the call, soonest first, and those that are down last.
+    fn ranked(&self, call: &Call) -> Vec<&Arc<Backend>> {
+        if let [only] = &self.backends[..] {
+            return vec![only];
+        }
+        let delay = |backend: &Backend| {
+            let home = call.home.as_ref().filter(|home| **home == backend.name);
+            match &call.work {
+                _ if home.is_some() && call.is_own => f64::NEG_INFINITY,
+                Work::Chat(request) => {
+                    let (held, load) = (home.map_or(0, |_| answered_size(request)), backend.load());
+                    backend.ledger.lock().delay(request, held, load)
+                }
+                _ => backend.load(),
+            }
+        };
+        let is_down = |backend: &Backend| backend.fault().is_some_and(|fault| fault.is_outage());
+        let mut scored: Vec<_> = self
+            .able(call.work.model())
+            .into_iter()
+            .map(|backend| (is_down(backend), delay(backend), backend))
+            .collect();
+        scored.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        scored.into_iter().map(|(.., backend)| backend).collect()
+    }
+
+    /// Engines answer to any name, so a name that none lists means the first model listed: a conversation must never
+    /// move to another model. A backend that has never been seen may have any model that no other has.
+    fn able(&self, model: Option<String>) -> Vec<&Arc<Backend>> {
+        let having = |model: &str| -> Vec<_> {
+            self.backends.iter().filter(|backend| backend.model_named(model).is_some()).collect()
+        };
+        let named = model.map(|model| having(&model)).unwrap_or_default();
+        if !named.is_empty() {
+            return named;
+        }
+        let first = self.backends.iter().find_map(|backend| backend.models().into_iter().next());
+        let unseen = self.backends.iter().filter(|backend| backend.models().is_empty());
+        first.map(|first| having(&first)).unwrap_or_default().into_iter().chain(unseen).collect()
+    }
+}
+
+/// The bytes up to the last reply, which the conversation's last backend has read.
+fn answered_size(request: &ChatRequest) -> usize {
+    let new = request.messages().iter().rev().take_while(|message| message.role != Role::Assistant);
+    request.size() - new.map(|message| request.bytes_of(message).len()).sum::<usize>()
 }
 
 impl Work {

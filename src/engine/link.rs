@@ -12,7 +12,7 @@ use crate::config::{self, BaseUrl};
 /// The headers in which clients send a key.
 const KEY_HEADERS: [HeaderName; 2] = [AUTHORIZATION, HeaderName::from_static("x-api-key")];
 /// For questions that an engine answers without waiting for its model. Nothing else has a time-out.
-const QUICK: Duration = Duration::from_secs(5);
+pub const QUICK: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Link {
@@ -114,6 +114,14 @@ impl Link {
 
 pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, EngineError> {
     serde_json::from_slice(&send(request).await?.bytes().await?).map_err(|_| EngineError::Garbled)
+}
+
+/// `None` for a route that the server does not have, or answers in another shape.
+pub fn optional<T>(answer: Result<T, EngineError>) -> Result<Option<T>, EngineError> {
+    match answer {
+        Err(EngineError::Status(..) | EngineError::Garbled) => Ok(None),
+        answer => answer.map(Some),
+    }
 }
 
 /// Any status but success is an error.

@@ -2,13 +2,16 @@
 
 mod backend;
 mod child;
+mod effort;
 mod fleet;
 mod link;
 mod llama;
+mod sglang;
 mod ticket;
 
-pub use backend::Backend;
+pub use backend::{Backend, Status, Warmed};
 pub use child::Child;
+use effort::{Effort, ping};
 pub use fleet::{Call, Fleet, Sent, Unsent, Work};
 pub use link::http_client;
 pub use ticket::{Receipt, Ticket};

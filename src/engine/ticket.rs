@@ -1,74 +1,157 @@
-//! A request's claim on a backend, from admission until its reply ends.
+//! A request's claim on a backend, from its arrival there until its reply ends.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::Backend;
 use super::llama::Errand;
+use super::sglang::Seat;
+use super::{Backend, Work};
+use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::Ending;
+use crate::wire::{ChatRequest, Counts};
 
 /// Dropping it gives the claim up.
 pub struct Ticket {
-    pub(super) backend: Arc<Backend>,
+    backend: Arc<Backend>,
     pub(super) model: String,
-    pub(super) errand: Option<Errand>,
+    pub(super) hold: Hold,
+    request: Option<Arc<ChatRequest>>,
+    /// It occupies the engine, unlike a question such as a list of models.
+    is_client: bool,
+    opened: Instant,
+    first_token: Option<Seconds>,
+}
+
+pub enum Hold {
+    None,
+    Llama(Errand),
+    Sglang(Seat),
 }
 
 /// What the backend did for a request.
-#[derive(Default)]
 pub struct Receipt {
-    pub backend: String,
+    pub backend: Arc<Backend>,
     /// As the backend names it.
     pub model: String,
     /// Changes whenever the engine loses its whole cache.
     pub epoch: Digest,
     /// The longest prefix of the prompt that the engine was believed to hold, usable or not.
     pub held: usize,
-    /// Tokens of the reply's cached count that were in fact read while this request waited.
-    pub read_ahead: usize,
+    /// Without the tokens that were read for this request while it waited, which the engine counts as cached.
+    pub cached: Option<usize>,
+    /// The engine had much less cached than predicted.
+    pub was_surprised: bool,
     pub changes: Vec<String>,
 }
 
 impl Ticket {
-    pub fn backend(&self) -> &str {
-        &self.backend.name
+    pub(super) fn new(backend: Arc<Backend>, work: &Work) -> Self {
+        let is_client = !matches!(work, Work::Question(_));
+        if is_client {
+            backend.client_arrives();
+        }
+        let request = if let Work::Chat(request) = work { Some(request.clone()) } else { None };
+        request.iter().for_each(|request| backend.ledger.lock().open(request));
+        Self {
+            backend,
+            model: String::new(),
+            hold: Hold::None,
+            request,
+            is_client,
+            opened: Instant::now(),
+            first_token: None,
+        }
     }
 
+    pub fn backend(&self) -> &Backend {
+        &self.backend
+    }
+
+    /// The stream will end with a usage chunk that the client did not ask for.
+    pub fn adds_usage(&self) -> bool {
+        matches!(&self.hold, Hold::Sglang(seat) if !seat.controls.is_empty())
+    }
+
+    /// The first token has arrived, so the prompt has been read.
+    pub fn note_first_token(&mut self) {
+        self.first_token = Some(self.opened.elapsed().as_secs_f64());
+        if let Hold::Sglang(seat) = &self.hold {
+            seat.has_read();
+        }
+    }
+
+    /// `None` leaves the ending as the response's status showed it: refused, or broken off.
+    pub fn close(mut self, ending: Option<Ending>, counts: Counts) -> Receipt {
+        ending.inspect(|ending| self.expect(*ending));
+        let controls: Vec<_> = self.controls().iter().map(|(name, value)| format!("set {name} to {value}")).collect();
+        let (backend, model) = (self.backend.clone(), self.model.clone());
+        let mut receipt = Receipt {
+            backend,
+            model,
+            epoch: Digest::default(),
+            held: 0,
+            cached: counts.cached,
+            was_surprised: false,
+            changes: Vec::new(),
+        };
+        let mut none = 0;
+        let read_ahead = match &mut self.hold {
+            Hold::None => &mut none,
+            Hold::Llama(errand) => {
+                (receipt.epoch, receipt.held) = (errand.llama.epoch(), errand.job.held);
+                (receipt.was_surprised, receipt.changes) = (errand.job.surprises > 0, errand.job.notes.clone());
+                &mut errand.job.read
+            }
+            Hold::Sglang(seat) => {
+                (receipt.epoch, receipt.changes) = (seat.epoch, seat.notes.clone());
+                // Older versions give no count for a miss.
+                receipt.cached = counts.cached.or(counts.prompt.filter(|_| seat.reports_cache).map(|_| 0));
+                &mut seat.read
+            }
+        };
+        // What is left of the reading is counted as warming when the hold is dropped.
+        if let Some(cached) = &mut receipt.cached {
+            let own = (*read_ahead).min(*cached);
+            (*cached, *read_ahead) = ((*cached - own).min(counts.prompt.unwrap_or(0)), *read_ahead - own);
+        }
+        receipt.changes.extend(controls);
+        if let Some(request) = self.request.as_ref().filter(|_| ending.is_some()) {
+            let mut ledger = self.backend.ledger.lock();
+            ledger.answered(request, counts.prompt, counts.generated.unwrap_or(0));
+            let read = counts.prompt.zip(counts.cached).map(|(prompt, cached)| prompt.saturating_sub(cached));
+            ledger
+                .note_times(read.zip(counts.reading_seconds.or(self.first_token)), self.opened.elapsed().as_secs_f64());
+            self.request = None;
+        }
+        receipt
+    }
+
+    /// Fields to add to the request, as JSON texts.
     pub(super) fn controls(&self) -> &[(&'static str, String)] {
-        self.errand.as_ref().map_or(&[], |errand| &errand.controls)
+        match &self.hold {
+            Hold::None => &[],
+            Hold::Llama(errand) => &errand.controls,
+            Hold::Sglang(seat) => &seat.controls,
+        }
     }
 
     /// Sets how the request counts if the ticket is dropped.
     pub(super) fn expect(&mut self, ending: Ending) {
-        self.errand.iter_mut().for_each(|errand| errand.ending = ending);
-    }
-
-    /// `None` leaves the ending as the response's status showed it: refused, or broken off.
-    pub fn close(mut self, ending: Option<Ending>) -> Receipt {
-        ending.inspect(|ending| self.expect(*ending));
-        let controls = self.controls().iter().map(|(name, value)| format!("set {name} to {value}"));
-        let mut receipt = Receipt {
-            backend: self.backend.name.clone(),
-            model: self.model.clone(),
-            changes: controls.collect(),
-            ..Receipt::default()
-        };
-        if let Some(errand) = &mut self.errand {
-            if let Some(Ending::Answered { counts, .. }) = ending {
-                receipt.read_ahead = errand.job.read.min(counts.cached.unwrap_or(0));
-                errand.job.read -= receipt.read_ahead;
-            }
-            (receipt.epoch, receipt.held) = (errand.llama.epoch(), errand.job.held);
-            receipt.changes.splice(..0, errand.job.notes.drain(..));
+        if let Hold::Llama(errand) = &mut self.hold {
+            errand.ending = ending;
         }
-        receipt
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if self.errand.take().is_some() {
-            self.backend.nudge();
+        self.hold = Hold::None;
+        if let Some(request) = self.request.as_ref().filter(|_| self.backend.fault().is_some()) {
+            self.backend.ledger.lock().withdraw(request);
+        }
+        if self.is_client {
+            self.backend.client_leaves();
         }
     }
 }

@@ -38,10 +38,12 @@ pub struct Target<'a> {
     pub prompt: &'a Arc<Prompt>,
     pub len: usize,
     pub width: usize,
+    /// Prompts that must stay as ready as they are.
+    pub spare: &'a [Arc<Prompt>],
 }
 
 impl Planner {
-    /// `None` if no slot is free.
+    /// `None` if no slot is free, or if every way would cost a prompt that is to be spared.
     pub(super) fn best_approach(&self, target: Target<'_>, may_restore: bool) -> Option<Rehearsal> {
         let mut own = self.rehearse(Approach::Direct(Route::Engine), target)?;
         // A busy slot may come free at any moment and change the engine's choice. A pin settles it.
@@ -58,7 +60,8 @@ impl Planner {
         let floor = own.landing.cached.saturating_sub(BIAS_TOKENS);
         let others = pinned.chain([Approach::Parked]).chain(restored).filter_map(|way| self.rehearse(way, target));
         let sound = others.filter(|other| other.landing.cached >= floor);
-        Some(sound.fold(own, |best, other| if other.seconds < best.seconds { other } else { best }))
+        let allowed = [own].into_iter().chain(sound).filter(|way| self.spares(&way.after, target.spare));
+        allowed.reduce(|best, other| if other.seconds < best.seconds { other } else { best })
     }
 
     pub(super) fn rehearse(&self, approach: Approach, target: Target<'_>) -> Option<Rehearsal> {
@@ -90,7 +93,9 @@ impl Planner {
         if approach != Approach::Direct(Route::Engine) && !self.has_room(peak) {
             return None;
         }
-        seconds += self.costs.reading(target.len - landing.cached) + self.costs.copying(copied + landing.copied);
+        // Sizes that are only assumed must not be weighed against speeds that are measured.
+        let copying = traits.files.map_or(0.0, |_| self.costs.copying(copied + landing.copied));
+        seconds += self.costs.reading(target.len - landing.cached) + copying;
         for (holding, lost) in self.losses(&after, target.prompt) {
             let rereading = RETURN_CHANCE * self.costs.reading(lost);
             seconds += self.saving(holding.held).map_or(rereading, |saving| saving.min(rereading));
@@ -100,23 +105,52 @@ impl Planner {
 
     /// The conversations that are worse off in `after`, slots first, each with the tokens that it would read again.
     pub(super) fn losses(&self, after: &Mirror, newcomer: &Arc<Prompt>) -> Vec<(&Holding, usize)> {
-        // The RAM cache's size is only assumed, and one large entry is pushed out by a few small ones.
-        let dependable = |entry: &&Holding| entry.bytes(&self.traits) <= self.traits.ram_bytes / 2;
-        let in_slots = after.slots.iter().flat_map(|slot| &slot.holding);
-        let remaining: Vec<&Holding> = in_slots.chain(after.ram.iter().filter(dependable)).collect();
-        let stays_in_ram =
-            |holding: &Holding| [&self.mirror.ram, &after.ram].iter().all(|ram| ram.iter().any(|e| e.is(holding)));
         let moved = self.mirror.holdings().filter(|holding| {
-            let is_spent = holding.prompt.is_superseded() || Arc::ptr_eq(&holding.prompt, newcomer);
-            !is_spent && !stays_in_ram(holding) && !remaining.iter().any(|other| other.is(holding))
+            let stays_in_ram =
+                [&self.mirror.ram, &after.ram].iter().all(|ram| ram.iter().any(|entry| entry.is(holding)));
+            let is_in_slot = after.slots.iter().flat_map(|slot| &slot.holding).any(|other| other.is(holding));
+            !stays_in_ram && !is_in_slot && !holding.prompt.is_superseded() && !newcomer.takes_over(&holding.prompt)
         });
         let losses = moved.map(|holding| {
             let worth = holding.worth_keeping();
-            let resident = remaining.iter().map(|other| other.serves(worth, &self.traits)).max().unwrap_or(0);
+            // The RAM cache's size is only assumed, and one large entry is pushed out by a few small ones. Without
+            // sweeps, any other slot with the same head keeps the engine from looking there at all.
+            let is_reachable = self.traits.sweeps || self.traits.slots == 1;
+            let largest = if is_reachable { self.traits.ram_bytes / 2 } else { 0 };
+            let resident = self.ready(after, &holding.prompt, worth.len(), largest);
             let left = resident.max(self.shelf.serves(worth, &self.traits));
             (holding, holding.serves(worth, &self.traits).saturating_sub(left))
         });
         losses.filter(|(_, lost)| *lost >= WORTHWHILE).collect()
+    }
+
+    /// How many of a prompt's first `len` tokens a request could get from a slot, or from a RAM entry of at most
+    /// `largest` bytes that the engine can be brought to load.
+    pub(super) fn ready(&self, mirror: &Mirror, prompt: &Arc<Prompt>, len: usize, largest: u64) -> usize {
+        let serves = |holding: &Holding| holding.serves(&prompt.tokens()[..len], &self.traits);
+        let in_slots = mirror.slots.iter().flat_map(|slot| &slot.holding).map(serves).max().unwrap_or(0);
+        if mirror.ram.iter().all(|entry| serves(entry) <= in_slots) {
+            return in_slots;
+        }
+        let loaded = [false, true].into_iter().filter_map(|parks| {
+            let mut mirror = mirror.clone();
+            if parks {
+                mirror.start(None, blank_task(), &self.traits)?;
+            }
+            mirror.start(None, Holding::new(prompt.clone(), len, 1), &self.traits)?.source
+        });
+        loaded
+            .filter(|entry| entry.bytes(&self.traits) <= largest)
+            .map(|entry| serves(&entry))
+            .fold(in_slots, usize::max)
+    }
+
+    pub(super) fn spares(&self, after: &Mirror, prompts: &[Arc<Prompt>]) -> bool {
+        let is_spared = |prompt: &Arc<Prompt>, largest: u64| {
+            let ready = |mirror: &Mirror| self.ready(mirror, prompt, prompt.tokens().len(), largest);
+            ready(after) + WORTHWHILE > ready(&self.mirror)
+        };
+        prompts.iter().all(|prompt| is_spared(prompt, self.traits.ram_bytes / 2) && is_spared(prompt, u64::MAX))
     }
 
     /// On builds where a restore leaves the slot's checkpoints in place, those on the file's own line are valid, and

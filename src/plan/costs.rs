@@ -63,7 +63,7 @@ impl Costs {
 impl Rate {
     const FADE: f64 = 0.8;
 
-    fn guess(units: f64, seconds: Seconds) -> Self {
+    pub fn guess(units: f64, seconds: Seconds) -> Self {
         Self { guess: (units, seconds), measured: (0.0, 0.0) }
     }
 

@@ -28,6 +28,7 @@ impl Planner {
     pub(super) fn decide(&mut self, job: &mut Job, now: Seconds) -> Option<Op> {
         let decided = match job.goal.clone() {
             Goal::Answer(ask) => self.answer(job, &ask, now),
+            Goal::Warm(warm) => self.warm(job, &warm, now),
             Goal::Keep { closing } => self.keep(job, closing, now),
         };
         match decided {
@@ -60,7 +61,7 @@ impl Planner {
             return if has_lost_patience { Ok(self.launch_blind(job, ask, now)) } else { Err(wait) };
         }
 
-        let target = Target { prompt, len, width: ask.width.min(self.traits.slots) };
+        let target = Target { prompt, len, width: ask.width.min(self.traits.slots), spare: &[] };
         let own = Approach::Direct(ask.pin.map_or(Route::Engine, |slot| Route::Slot(slot % self.traits.slots)));
         // What lies behind an image cannot be compared here, but the engine can compare it.
         let is_blind = len == 0 || (prompt.is_partial() && job.held == len);
@@ -82,8 +83,9 @@ impl Planner {
 
     /// Everything that comes before reading `target` by `way`. Returns only when `way` is direct and nothing is left.
     pub(super) fn prepare(&mut self, job: &mut Job, target: Target<'_>, way: &Rehearsal, now: Seconds) -> Stage {
-        self.peek(job, target, way, now)?;
-        if let Approach::Direct(_) = way.approach {
+        if self.doubt.covers(target.prompt) {
+            self.peek(job, target, way, now)?;
+        } else if let Approach::Direct(_) = way.approach {
             self.stop_on_the_way(job, target, way.landing.cached, now)?;
         }
         self.protect(job, way, target.prompt, now)?;
@@ -139,24 +141,20 @@ impl Planner {
             let common = shared(holding.tokens(), prompt.tokens());
             job.held = if job.scripts == 0 { job.held.max(common) } else { job.held };
             let Some((new, old)) = prompt.request.as_ref().zip(holding.prompt.request.as_ref()) else { continue };
-            if new.continues(old) {
-                holding.prompt.supersede();
-                self.rewrites_history |= new.extends(old) && common > 0 && common + WORTHWHILE < holding.tokens().len();
-            }
+            self.rewrites_history |= new.extends(old) && common > 0 && common + WORTHWHILE < holding.tokens().len();
         }
     }
 
     /// When the engine may hold more of this line than we know, a restore could replace a better state with an older
-    /// one. So the prompt is first offered as it is, and withdrawn if the engine finds less than the file has.
+    /// one, and a stop could cut it short. So the prompt is first offered as it is, and withdrawn if the engine finds less than the file has.
     fn peek(&mut self, job: &mut Job, target: Target<'_>, way: &Rehearsal, now: Seconds) -> Stage {
-        let Approach::Restored { file, .. } = way.approach else { return Ok(()) };
-        if !self.shelf.get(file).doubt || target.len < way.landing.cached + WORTHWHILE {
+        if !matches!(way.approach, Approach::Restored { .. }) || target.len < way.landing.cached + WORTHWHILE {
             return Ok(());
         }
-        let Some(own) = self.rehearse(Approach::Direct(Route::Engine), target) else { return Ok(()) };
+        let own = self.rehearse(Approach::Direct(Route::Engine), target);
+        let Some(own) = own.filter(|own| self.spares(&own.after, target.spare)) else { return Ok(()) };
         self.protect(job, &own, target.prompt, now)?;
-        self.shelf.clear_doubt_about(target.prompt.tokens());
-        self.shelf.edit(file).doubt = false;
+        self.doubt.settle(target.prompt);
         let at_least = way.landing.cached.saturating_sub(WORTHWHILE).max(1);
         Err(Move::Script(vec![Step::decoy(Route::Engine, target.prompt, target.len - 1, at_least)]))
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::script::Step;
-use super::{Mark, Odds, Prompt, Sight, Token};
+use super::{Mark, Odds, Prompt, Sight, Stamp, Token, Warm, Warmth};
 use crate::clock::Seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub struct JobId(pub(super) u64);
 pub enum Goal {
     /// Get a client's request to the slot where it will read the least.
     Answer(Ask),
+    /// Make a prompt resident before anyone asks for it.
+    Warm(Warm),
     /// Save what is unsaved: whatever has been quiet for long enough, or before a shutdown all that repays the time.
     Keep { closing: bool },
 }
@@ -39,6 +41,10 @@ pub struct Job {
     pub held: usize,
     /// Tokens that the engine has computed for the job's ops.
     pub read: usize,
+    /// Tokens brought back from snapshots.
+    pub restored: usize,
+    /// How a warming job stands.
+    pub warmth: Warmth,
     /// Times that the engine had cached much less than predicted.
     pub surprises: u64,
     /// Snapshots that failed their check.
@@ -52,6 +58,8 @@ pub struct Job {
     /// Prompts and positions at which a stop or a snapshot has been tried. None is tried twice.
     pub(super) tried: Vec<(Arc<Prompt>, usize)>,
     pub(super) scripts: usize,
+    /// How far a warming job has read.
+    pub reached: usize,
 }
 
 pub enum Op {
@@ -67,6 +75,7 @@ pub enum Op {
     Restore {
         slot: usize,
         file: usize,
+        expected: Stamp,
     },
     Erase {
         slot: usize,
@@ -83,7 +92,8 @@ pub enum Op {
     Done,
 }
 
-/// Read these tokens and generate nothing.
+/// Read these tokens, and throw away what is generated.
+#[derive(Default)]
 pub struct Prefill {
     pub slot: Option<usize>,
     pub tokens: Vec<Token>,
@@ -91,6 +101,7 @@ pub struct Prefill {
     /// Break off if the engine finds fewer tokens than this in its cache.
     pub at_least: usize,
     pub wants_odds: bool,
+    pub generate: usize,
 }
 
 #[derive(Debug)]
@@ -126,6 +137,8 @@ pub struct Transfer {
     pub tokens: usize,
     pub bytes: u64,
     pub seconds: Seconds,
+    /// See [`Stamp::modified`].
+    pub modified: Option<u64>,
 }
 
 impl Job {
@@ -135,6 +148,9 @@ impl Job {
             notes: Vec::new(),
             held: 0,
             read: 0,
+            restored: 0,
+            warmth: Warmth::Interrupted,
+            reached: 0,
             surprises: 0,
             rejected: 0,
             goal,
@@ -153,7 +169,12 @@ impl Job {
     }
 
     pub(super) fn is_for(&self, prompt: &Arc<Prompt>) -> bool {
-        matches!(&self.goal, Goal::Answer(ask) if Arc::ptr_eq(&ask.prompt, prompt))
+        matches!(&self.goal, Goal::Answer(Ask { prompt: own, .. }) | Goal::Warm(Warm { prompt: own, .. }) if Arc::ptr_eq(own, prompt))
+    }
+
+    /// Prompts that the job must leave as ready as they are.
+    pub(super) fn spare(&self) -> Vec<Arc<Prompt>> {
+        if let Goal::Warm(warm) = &self.goal { warm.spare.clone() } else { Vec::new() }
     }
 
     pub(super) fn has_tried(&self, prompt: &Arc<Prompt>, at: usize) -> bool {

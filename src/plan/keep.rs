@@ -13,13 +13,20 @@ use crate::clock::Seconds;
 pub const IDLE_RETURN: f64 = 10.0;
 
 impl Planner {
-    /// When a [`super::Goal::Keep`] job will next have something to consider.
+    /// When a [`super::Goal::Keep`] job will next have something to consider. One is due at once after our own tasks:
+    /// its look notes their numbers, by which a later look tells them from somebody else's.
     pub fn next_keep(&self) -> Option<Seconds> {
-        let is_quiet = !self.has_clients() && self.traits.files.is_some();
-        self.mirror.holdings().filter(|_| is_quiet).filter_map(|holding| self.due(holding)).reduce(f64::min)
+        let saves = self.mirror.holdings().filter_map(|holding| self.due(holding));
+        let look = self.mirror.is_touched().then_some(0.0);
+        saves.chain(look).filter(|_| self.queue.is_empty() && self.runs.is_empty()).reduce(f64::min)
     }
 
     pub(super) fn keep(&mut self, job: &mut Job, closing: bool, now: Seconds) -> Stage<Op> {
+        if !job.looked {
+            return Err(Move::Op(Op::Look));
+        } else if !closing && self.next_keep().is_none_or(|due| due > now) {
+            return Ok(Op::Done);
+        }
         self.catch_up(job, now)?;
         let is_due = |holding: &&Holding| match closing {
             true => holding.prompt.request.is_some() && !holding.prompt.is_superseded(),
@@ -42,7 +49,10 @@ impl Planner {
     }
 
     fn due(&self, holding: &Holding) -> Option<Seconds> {
-        let is_open = !holding.settled && !holding.prompt.is_superseded() && holding.held >= WORTHWHILE;
+        let is_open = !holding.settled
+            && !holding.prompt.is_superseded()
+            && holding.held >= WORTHWHILE
+            && self.traits.files.is_some();
         holding.prompt.answered_at().filter(|_| is_open).map(|answered| answered + self.shelf.save_after())
     }
 
@@ -106,7 +116,8 @@ impl Planner {
         at: usize,
         now: Seconds,
     ) -> Stage<(Option<Route>, usize)> {
-        let target = Target { prompt, len: at - 1, width: 1 };
+        let spare = job.spare();
+        let target = Target { prompt, len: at - 1, width: 1, spare: &spare };
         let way = self.best_approach(target, false).filter(|way| {
             let source = way.landing.source.as_ref().map_or(0, Holding::len);
             let is_there = job.is_for(prompt) || 2 * way.landing.cached > at;

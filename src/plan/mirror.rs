@@ -72,6 +72,10 @@ impl Mirror {
         self.slots.iter().enumerate().filter(|(_, slot)| slot.user.is_none())
     }
 
+    pub fn is_touched(&self) -> bool {
+        self.idle().any(|(_, slot)| slot.touched)
+    }
+
     pub fn pinnable(&self) -> impl Iterator<Item = (usize, &Slot)> {
         self.idle().filter(|(_, slot)| !slot.may_be_swept)
     }

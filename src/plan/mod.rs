@@ -1,14 +1,17 @@
-//! Plans the use of one llama-server's cache. It does no I/O and reads no clock.
+//! Plans the use of engines' caches. It does no I/O and reads no clock.
 //!
-//! The caller opens a [`Job`], asks [`Planner::next`] for an [`Op`], carries it out and reports the [`Outcome`], until
+//! [`Planner`] is for one llama-server. The caller opens a [`Job`], asks [`Planner::next`] for an [`Op`], carries it out and reports the [`Outcome`], until
 //! it is told to send the request. Only one job may be between its first op and a `Wait`, `Send` or `Done` at a time.
 
 mod approach;
 mod costs;
 mod decide;
+mod doubt;
+mod flock;
 mod holding;
 mod job;
 mod keep;
+mod ledger;
 mod mirror;
 mod prompt;
 mod run;
@@ -19,17 +22,22 @@ mod stop;
 #[cfg(test)]
 mod tests;
 mod traits;
+mod warm;
 
 use std::sync::Arc;
 
+pub use self::costs::Rate;
+pub use self::flock::{Flock, Turnout};
 pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Prefill, Progress, Reading, Transfer};
+pub use self::ledger::Ledger;
 pub use self::prompt::{Mark, Prompt, Token, shared};
 pub use self::run::Ending;
-pub use self::script::FILLER;
-pub use self::shelf::{Limits, Odds, Shelf, Snapshot};
+pub use self::script::{FILLER, PING_REPLY};
+pub use self::shelf::{Limits, Odds, Shelf, Snapshot, Stamp};
 pub use self::sight::Sight;
 pub use self::traits::{AfterRestore, Files, Traits};
-use self::{costs::Costs, mirror::Mirror, run::Run};
+pub use self::warm::{PIECE, Warm, Warmth};
+use self::{costs::Costs, doubt::Doubt, mirror::Mirror, run::Run};
 use crate::clock::Seconds;
 
 /// A saving of fewer tokens than this is not worth an extra exchange with the engine.
@@ -42,6 +50,7 @@ pub struct Planner {
     mirror: Mirror,
     pub shelf: Shelf,
     costs: Costs,
+    doubt: Doubt,
     /// Clients' requests that have not been sent yet, oldest first.
     queue: Vec<Queued>,
     runs: Vec<Run>,
@@ -68,6 +77,7 @@ impl Planner {
             traits,
             shelf,
             costs: Costs::default(),
+            doubt: Doubt::default(),
             queue: Vec::new(),
             runs: Vec::new(),
             rewrites_history: false,
@@ -85,7 +95,10 @@ impl Planner {
         }
         self.mirror = Mirror::new(traits.slots);
         self.mirror.adopt(sights.unwrap_or_default());
-        self.shelf.set_doubt(was_used);
+        self.doubt = Doubt::default();
+        if was_used {
+            self.doubt.raise();
+        }
         self.runs.clear();
         self.traits = traits;
     }
@@ -106,11 +119,6 @@ impl Planner {
             return op;
         }
         self.begin_step(job, now)
-    }
-
-    /// Whether a client's request is waiting or running.
-    pub fn has_clients(&self) -> bool {
-        !self.queue.is_empty() || !self.runs.is_empty()
     }
 
     pub fn traits(&self) -> &Traits {

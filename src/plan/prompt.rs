@@ -43,6 +43,11 @@ impl Prompt {
         Arc::new(Self { tokens: tokens.into(), ..Self::default() })
     }
 
+    /// What the engine will be given next, up to the words of `expected`'s stand-in.
+    pub fn ahead(request: Arc<ChatRequest>, expected: Vec<String>) -> Arc<Self> {
+        Arc::new(Self { request: Some(request), expected: Some(expected), ..Self::default() })
+    }
+
     pub fn unknown() -> Arc<Self> {
         Self::of_tokens(Arc::default())
     }
@@ -63,7 +68,7 @@ impl Prompt {
         }
     }
 
-    pub(super) fn mark(&self, mark: Mark) -> Option<usize> {
+    pub fn mark(&self, mark: Mark) -> Option<usize> {
         match mark {
             Mark::Tokens => self.tokens.get().map(|tokens| tokens.len()),
             Mark::Head => self.head.get().copied(),
@@ -85,13 +90,19 @@ impl Prompt {
     }
 
     /// The tokens stop at an image, and the prompt goes on.
-    pub(super) fn is_partial(&self) -> bool {
+    pub fn is_partial(&self) -> bool {
         self.request.as_ref().is_some_and(|request| request.messages().iter().any(|message| message.has_media))
     }
 
     /// Its conversation has moved on, so whatever the newer prompt does not share is of no further use.
     pub(super) fn is_superseded(&self) -> bool {
         self.superseded.load(Ordering::Relaxed)
+    }
+
+    /// Whether this is `earlier`, or a later state of its conversation.
+    pub(super) fn takes_over(&self, earlier: &Self) -> bool {
+        let requests = self.request.as_ref().zip(earlier.request.as_ref());
+        std::ptr::eq(self, earlier) || requests.is_some_and(|(new, old)| Arc::ptr_eq(new, old) || new.continues(old))
     }
 
     pub(super) fn supersede(&self) {

@@ -4,7 +4,7 @@ use super::approach::{Rehearsal, Target};
 use super::decide::{Move, Stage};
 use super::holding::Holding;
 use super::mirror::{Landing, User};
-use super::{Ask, Job, JobId, Op, Planner, WORTHWHILE};
+use super::{Ask, Job, JobId, Op, Planner, Prompt, WORTHWHILE};
 use crate::clock::Seconds;
 use crate::wire::Counts;
 
@@ -14,7 +14,9 @@ const BYTES_PER_TOKEN: usize = 3;
 const TOKENS_PER_IMAGE: usize = 2048;
 /// A reply is allowed for with at most this share of the pool: agents ask for far more than they use.
 const REPLY_SHARE: usize = 16;
-/// A prefill may take this many times its estimate before that counts as a slow reply.
+/// Reading what a busy slot has already read delays not only this request, but that one and any behind them.
+const DUPLICATE_WEIGHT: f64 = 3.0;
+/// A prefill may take a second and this many times its estimate before that counts as a slow reply.
 const READING_ALLOWANCE: f64 = 3.0;
 
 pub struct Run {
@@ -79,7 +81,8 @@ impl Planner {
                 holding.note_read(landing.cached, holding.held, &self.traits);
             }
             let served = holding.serves(wanted, &self.traits);
-            let gain = self.costs.reading(served) - self.costs.reading(way.landing.cached) + restoring;
+            let gain =
+                DUPLICATE_WEIGHT * (self.costs.reading(served) - self.costs.reading(way.landing.cached)) + restoring;
             // The leader's prefill is not counted: reading the same tokens beside it would end no sooner.
             let (from, expected) = match (user, run) {
                 (_, Some(run)) => (run.replying_from, self.costs.replying(run.max_tokens)),
@@ -103,7 +106,6 @@ impl Planner {
     pub(super) fn launch_append(&mut self, job: &mut Job, ask: &Ask, slot: usize, now: Seconds) -> Op {
         let earlier = self.mirror.slots[slot].holding.as_ref();
         let (held, bytes) = earlier.map_or((0, 0), |earlier| {
-            earlier.prompt.supersede();
             (earlier.held, earlier.prompt.request.as_ref().map_or(0, |request| request.body().len()))
         });
         let guess = held + ask.bytes.saturating_sub(bytes) / BYTES_PER_TOKEN;
@@ -125,6 +127,10 @@ impl Planner {
 
     /// Sends a request as it came. The next look shows what it did, as for any other client of the engine.
     pub(super) fn launch_blind(&mut self, job: &mut Job, ask: &Ask, now: Seconds) -> Op {
+        // Its task could not be told from one of ours on the same slot.
+        if self.mirror.is_touched() {
+            return Op::Look;
+        }
         self.mirror.suspect = true;
         self.begin_run(job, ask, None, self.tokens_of(ask), now);
         Op::Send { slot: None, afresh: false }
@@ -160,7 +166,6 @@ impl Planner {
             Ending::Refused => {
                 self.mirror.suspect = true;
                 if let Some(slot) = main {
-                    landing.source.as_ref().inspect(|source| source.prompt.reinstate());
                     self.mirror.slots[slot].holding = landing.source;
                 }
             }
@@ -200,6 +205,8 @@ impl Planner {
     fn begin_run(&mut self, job: &Job, ask: &Ask, landing: Option<Landing>, tokens: usize, now: Seconds) {
         self.queue.retain(|queued| queued.id != job.id);
         let user = Some(User::Ours(job.id));
+        self.doubt.settle(&ask.prompt);
+        self.supersede_by(&ask.prompt);
         if let Some(landing) = &landing {
             self.mirror.take_for_choices(landing.slot, ask.width, user);
             self.mirror.slots[landing.slot].user = user;
@@ -211,9 +218,14 @@ impl Planner {
             started: false,
             landing,
             size: tokens + self.reply_allowance(ask),
-            replying_from: now + READING_ALLOWANCE * self.costs.reading(unread),
+            replying_from: now + 1.0 + READING_ALLOWANCE * self.costs.reading(unread),
             max_tokens: ask.max_tokens,
         });
+    }
+
+    pub(super) fn supersede_by(&self, prompt: &Prompt) {
+        let others = self.mirror.holdings().filter(|holding| !std::ptr::eq(&*holding.prompt, prompt));
+        others.filter(|holding| prompt.takes_over(&holding.prompt)).for_each(|holding| holding.prompt.supersede());
     }
 
     fn break_off(&mut self, slot: Option<usize>, landing: &Landing) {

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use super::holding::{Holding, LAST_CHECKPOINT};
 use super::mirror::User;
 use super::{
-    AfterRestore, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading, Snapshot, Token, Traits,
+    AfterRestore, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading, Snapshot, Stamp, Token, Traits,
     Transfer, WORTHWHILE,
 };
 use crate::clock::Seconds;
 
 /// Ordinary tokens in any vocabulary: past the special ones at its start, and far from those at its end.
 pub const FILLER: std::ops::Range<Token> = 300..1300;
+
+/// The most tokens generated in answer to `warming.prompt`.
+pub const PING_REPLY: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Route {
@@ -50,6 +53,8 @@ enum Purpose {
     /// It leaves a checkpoint at `len`. On such a model an exact read must follow another step on the same slot.
     Decoy,
     Exact,
+    /// These tokens follow, and a short reply is generated.
+    Ping(Vec<Token>),
     /// Records the model's prediction just past a file that was written.
     Seal(Snapshot),
     /// Compares the prediction just past a restored file with the recorded one. That finds a file that is damaged,
@@ -70,6 +75,15 @@ impl Route {
 impl Step {
     pub fn decoy(route: Route, prompt: &Arc<Prompt>, len: usize, at_least: usize) -> Self {
         Self::read(route, prompt, len, at_least, Purpose::Decoy)
+    }
+
+    /// The decoy keeps a repeated ping from equalling the last one.
+    pub fn ping(route: Route, prompt: &Arc<Prompt>, len: usize, tail: Vec<Token>) -> Vec<Self> {
+        let at_least = len.saturating_sub(WORTHWHILE);
+        vec![
+            Self::decoy(route, prompt, len, at_least),
+            Self::read(Route::Same, prompt, len, at_least, Purpose::Ping(tail)),
+        ]
     }
 
     /// Leaves a slot holding exactly `len` tokens of the prompt.
@@ -126,8 +140,12 @@ impl Read {
         if matches!(self.purpose, Purpose::Decoy) { LAST_CHECKPOINT } else { 0 }
     }
 
+    fn tail(&self) -> &[Token] {
+        if let Purpose::Ping(tail) = &self.purpose { tail } else { &[] }
+    }
+
     fn task(&self) -> Holding {
-        Holding::new(self.prompt.clone(), self.len, self.decoys())
+        Holding::new(self.prompt.clone(), self.len, self.decoys() + self.tail().len())
     }
 }
 
@@ -143,6 +161,8 @@ impl Planner {
             Some(Step::Read(read)) => {
                 let mut tokens = read.prompt.tokens()[..read.len].to_vec();
                 tokens.extend((0..read.decoys()).map(|_| self.random.u32(FILLER)));
+                tokens.extend(read.tail());
+                let generate = if read.tail().is_empty() { 0 } else { PING_REPLY };
                 let wants_odds = matches!(read.purpose, Purpose::Seal(_) | Purpose::Verify(_));
                 Op::Prefill(Prefill {
                     slot: read.route.pin(slot),
@@ -150,11 +170,12 @@ impl Planner {
                     afresh: false,
                     at_least: read.at_least,
                     wants_odds,
+                    generate,
                 })
             }
             Some(Step::Clear(route)) => {
                 let tokens = blank_task().tokens().to_vec();
-                Op::Prefill(Prefill { slot: route.pin(slot), tokens, afresh: true, at_least: 0, wants_odds: false })
+                Op::Prefill(Prefill { slot: route.pin(slot), tokens, afresh: true, ..Prefill::default() })
             }
             Some(Step::Save(file)) => {
                 // Until it is sealed the file is of no use, but it takes up room.
@@ -166,7 +187,10 @@ impl Planner {
                 self.shelf.discard(file);
                 Op::Save { slot, file }
             }
-            Some(&Step::Restore(file)) => Op::Restore { slot, file },
+            Some(&Step::Restore(file)) => {
+                let Snapshot { bytes, modified, .. } = *self.shelf.get(file);
+                Op::Restore { slot, file, expected: Stamp { bytes, modified } }
+            }
             Some(Step::Erase) => Op::Erase { slot },
             Some(Step::Send) => {
                 job.script.clear();
@@ -224,14 +248,14 @@ impl Planner {
         let sound = reading.filter(|reading| reading.cached >= read.at_least);
         match (read.purpose, sound) {
             (Purpose::Verify(file), Some(reading)) if self.shelf.get(file).odds.agree_with(&reading.odds) => {
+                job.restored += read.len;
                 job.notes.push(format!("restored {} tokens from a snapshot", read.len));
                 true
             }
             (Purpose::Verify(file), _) => self.reject(job, file),
             (Purpose::Seal(file), Some(reading)) => {
-                let saved = self.shelf.get(file.number);
-                let (bytes, checkpoints) = (saved.bytes, saved.checkpoints.clone());
-                self.shelf.put(Snapshot { odds: reading.odds, bytes, checkpoints, ..file });
+                let Snapshot { bytes, modified, checkpoints, .. } = self.shelf.get(file.number).clone();
+                self.shelf.put(Snapshot { odds: reading.odds, bytes, modified, checkpoints, ..file });
                 job.notes.push(format!("saved {} tokens to a snapshot", read.len));
                 true
             }
@@ -291,7 +315,7 @@ impl Planner {
             .as_ref()
             .filter(|_| self.traits.after_restore() == AfterRestore::FromFile);
         let saved = self.shelf.edit(file.number);
-        saved.bytes = moved.bytes;
+        (saved.bytes, saved.modified) = (moved.bytes, moved.modified);
         saved.checkpoints = carried.map(|holding| holding.checkpoints.clone()).unwrap_or_default();
         let copies = 1 + saved.checkpoints.len() as u64;
         if let Some(files) = &mut self.traits.files {

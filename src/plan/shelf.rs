@@ -43,13 +43,20 @@ pub struct Snapshot {
     /// What the model predicted after that last token when the file was written.
     pub odds: Odds,
     pub bytes: u64,
+    /// See [`Stamp::modified`].
+    pub modified: Option<u64>,
     pub checkpoints: Vec<usize>,
     /// Branches part here, so a longer snapshot does not replace it.
     pub junction: bool,
     pub used: Seconds,
-    /// The engine has done work that we did not see, and may hold a later state of this line.
-    #[serde(skip)]
-    pub doubt: bool,
+}
+
+/// What a file looks like from outside.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp {
+    pub bytes: u64,
+    /// In microseconds, if the file could be seen.
+    pub modified: Option<u64>,
 }
 
 /// The likeliest next tokens with their log-probabilities, best first.
@@ -113,14 +120,6 @@ impl Shelf {
 
     pub(super) fn discard(&mut self, number: usize) {
         self.edit(number).tokens = Arc::default();
-    }
-
-    pub(super) fn set_doubt(&mut self, doubt: bool) {
-        self.files.iter_mut().for_each(|file| file.doubt = doubt);
-    }
-
-    pub(super) fn clear_doubt_about(&mut self, wanted: &[Token]) {
-        self.files.iter_mut().filter(|file| wanted.starts_with(&file.tokens)).for_each(|file| file.doubt = false);
     }
 
     pub(super) fn note_written(&mut self, bytes: u64, now: Seconds) {
@@ -211,6 +210,12 @@ impl Snapshot {
     fn serves(&self, wanted: &[Token], traits: &Traits) -> usize {
         let common = shared(&self.tokens, wanted);
         if traits.rewinds || common == self.tokens.len() { common } else { last_checkpoint(&self.checkpoints, common) }
+    }
+}
+
+impl Stamp {
+    pub fn matches(self, seen: Self) -> bool {
+        self.bytes == seen.bytes && (self.modified.is_none() || self.modified == seen.modified)
     }
 }
 

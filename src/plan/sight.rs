@@ -86,11 +86,11 @@ impl Planner {
         slot.touched && !sight.busy && (slot.task == sight.task || is_awaited)
     }
 
-    /// Whether the occupant went to the RAM cache cannot be seen. It is written off, and files are doubted instead.
+    /// Whether the occupant went to the RAM cache cannot be seen. It is written off, and doubt is raised instead.
     fn note_stranger(&mut self, slot: usize) {
         self.release(slot);
         self.mirror.start_on(slot, false, Holding::unknown(), &self.traits);
-        self.shelf.set_doubt(true);
+        self.doubt.raise();
         if let Some(run) = self.runs.iter_mut().find(|run| run.landing.is_none() && !run.started) {
             run.started = true;
         }
@@ -98,8 +98,9 @@ impl Planner {
 
     fn see_nothing(&mut self, now: Seconds) {
         self.runs.iter_mut().for_each(|run| run.started |= now - run.sent > BLIND_START_LIMIT);
-        for slot in self.mirror.slots.iter_mut().filter(|slot| matches!(slot.user, Some(User::Other { .. }))) {
-            slot.user = None;
+        for slot in &mut self.mirror.slots {
+            slot.user.take_if(|user| matches!(user, User::Other { .. }));
+            slot.touched = false;
         }
     }
 }

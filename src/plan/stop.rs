@@ -19,6 +19,7 @@ impl Planner {
     pub(super) fn stop_on_the_way(&self, job: &mut Job, target: Target<'_>, cached: usize, now: Seconds) -> Stage {
         let (prompt, tokens) = (target.prompt, target.prompt.tokens());
         let mut stops = self.stops(target, cached)?;
+        stops.retain(|stop| stop.at <= target.len);
         stops.sort_by_key(|stop| stop.at);
         for Stop { at, return_needed, junction } in stops {
             // A snapshot must be shorter than any prompt that it is to serve, this one included.
@@ -74,6 +75,10 @@ impl Planner {
             stops.extend(
                 [head, fork.saturating_sub(1)].into_iter().filter(|at| *at >= cached + WORTHWHILE).map(junction),
             );
+        }
+        // The reply that is read ahead may come back in another form.
+        if prompt.expected.is_some() {
+            stops.push(Stop { at: measure(prompt, Mark::Resume)?, return_needed: None, junction: false });
         }
         // A long tool loop pushes out the checkpoint at its start, which is where this template will next go back to.
         let opens_loop = request.messages().last().is_some_and(|message| message.role == Role::User);

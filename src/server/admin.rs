@@ -4,20 +4,28 @@ use std::sync::Arc;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use axum::routing::get;
+use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 
-use super::{App, Refusal};
+use super::{App, Refusal, branch, transfer, warm};
+use crate::engine::Status;
 use crate::store::{self, Branches, ConversationRow, Stats, Transcript};
 
-type Answer<T> = Result<Json<T>, Refusal>;
+pub type Answer<T> = Result<Json<T>, Refusal>;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/conversations", get(conversations))
         .route("/conversations/{id}/tree", get(tree))
         .route("/nodes/{id}", get(node))
+        .route("/nodes/{id}/branch", post(branch::branch))
+        .route("/nodes/{id}/export", get(transfer::export))
+        .route("/import", post(transfer::import))
+        .route("/warm", post(warm::warm))
+        .route("/kept", get(warm::kept))
+        .route("/kept/{id}", delete(warm::release))
+        .route("/backends", get(backends))
         .route("/stats", get(stats))
 }
 
@@ -40,6 +48,10 @@ async fn tree(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Bra
 
 async fn node(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Transcript> {
     Ok(Json(app.store.run(move |db| store::transcript(db, store::resolve(db, &id)?)).await?))
+}
+
+async fn backends(State(app): State<Arc<App>>) -> Json<Vec<Status>> {
+    Json(app.fleet.backends.iter().map(|backend| backend.status()).collect())
 }
 
 async fn stats(State(app): State<Arc<App>>) -> Answer<Stats> {

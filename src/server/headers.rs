@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::Response;
 
 use crate::engine::{Call, Work};
+use crate::wire::nested;
 
 /// These describe one connection, not the message.
 const HOP_BY_HOP: &[&str] = &[
@@ -34,7 +35,14 @@ pub fn call(parts: Parts, route: &str, work: Work) -> Call {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
     let route = parts.uri.query().map_or(route.into(), |query| format!("{route}?{query}"));
-    Call { method: parts.method, route, headers, work }
+    Call { method: parts.method, route, headers, work, home: None, is_own: false }
+}
+
+/// The engine's refusal, in the nested form that clients expect.
+pub async fn refusal(upstream: reqwest::Response) -> Response {
+    let response = like(&upstream);
+    let body = upstream.bytes().await.unwrap_or_default();
+    response.map(|_| nested(&body).map_or_else(|| body.into(), |nested| nested.to_string().into()))
 }
 
 /// A response with the engine's status and headers, and no body yet. Engines let any web page read their answers.

@@ -1,35 +1,43 @@
 //! The HTTP side: routes, and the way of a request from the client to an engine and into the store.
 
 mod admin;
+mod branch;
 mod chat;
 mod error;
 mod guard;
 mod headers;
 mod memory;
+mod models;
 mod pass;
 mod recording;
+mod transfer;
+mod warm;
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::request::Parts;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use self::error::Refusal;
 use self::memory::Memory;
+pub use self::transfer::Imported;
+pub use self::warm::{WarmOrder, WarmReport};
 use crate::config;
 use crate::engine::Fleet;
-use crate::store::Store;
+use crate::store::{self, Replay, Store};
 use crate::telemetry::Metrics;
 use crate::wire::Recents;
 
 pub struct App {
     settings: config::Server,
-    fleet: Fleet,
+    fleet: Arc<Fleet>,
     store: Arc<Store>,
     metrics: Metrics,
     recents: Recents,
@@ -37,7 +45,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(settings: config::Server, fleet: Fleet, store: Arc<Store>, metrics: Metrics) -> Self {
+    pub fn new(settings: config::Server, fleet: Arc<Fleet>, store: Arc<Store>, metrics: Metrics) -> Self {
         Self { settings, fleet, memory: Memory::new(store.clone()), store, metrics, recents: Recents::default() }
     }
 
@@ -51,6 +59,7 @@ impl App {
                 "/",
                 get(async || "keepwarm is running. Give your agent this address followed by /v1 as its base URL.\n"),
             )
+            .route("/v1/models", get(models::list))
             .route("/health", get(async || Json(json!({"status": "ok"}))))
             .route("/metrics", get(metrics))
             .nest("/keepwarm/v1", admin::routes())
@@ -61,8 +70,20 @@ impl App {
             .with_state(self)
     }
 
+    /// The request that leads to a node, or to a conversation's leaf.
+    async fn replay(&self, id: String) -> Result<Replay, Refusal> {
+        Ok(self.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?)
+    }
+
+    /// An empty body counts as an empty object.
+    async fn read_json<T: DeserializeOwned>(&self, request: Request) -> Result<(Parts, T), Refusal> {
+        let (parts, body) = self.read_body(request).await?;
+        let value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
+        Ok((parts, value.map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))?))
+    }
+
     /// Reads a request's body into one buffer of the announced size.
-    async fn read_body(&self, request: Request) -> Result<(axum::http::request::Parts, Bytes), Refusal> {
+    async fn read_body(&self, request: Request) -> Result<(Parts, Bytes), Refusal> {
         let (parts, body) = request.into_parts();
         let limit = self.settings.max_body.0;
         let announced =

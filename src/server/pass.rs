@@ -14,7 +14,7 @@ use futures_util::{TryStreamExt, stream};
 use super::{App, Refusal, headers};
 use crate::engine::{Sent, Work};
 
-const LISTINGS: &[&str] = &["/v1/models", "/v1/models/{id}", "/models", "/props"];
+const LISTINGS: &[&str] = &["/v1/models/{id}", "/models", "/props"];
 const QUESTIONS: &[&str] = &[
     "/tokenize",
     "/detokenize",
@@ -57,7 +57,13 @@ async fn relay(app: Arc<App>, request: Request, work: fn(Bytes) -> Work) -> Resu
     if route.contains('\\') || route.to_ascii_lowercase().replace("%2e", ".").contains("..") {
         return Err(Refusal::NoRoute(route));
     }
-    let Sent { response: upstream, ticket } = app.fleet.send(&headers::call(parts, &route, work(body))).await?;
+    pass_on(app.fleet.send(&headers::call(parts, &route, work(body))).await?).await
+}
+
+pub async fn pass_on(Sent { response: upstream, ticket }: Sent) -> Result<Response, Refusal> {
+    if !upstream.status().is_success() {
+        return Ok(headers::refusal(upstream).await);
+    }
     let response = headers::like(&upstream);
     // The ticket lives as long as the body.
     let chunks = stream::try_unfold((upstream, ticket), async |(mut upstream, ticket)| {

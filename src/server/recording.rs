@@ -3,17 +3,30 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use serde_json::Value;
+
 use super::App;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::{Receipt, Ticket};
 use crate::plan::Ending;
 use crate::store::{Outcome, Purpose, Turn};
+use crate::telemetry::{self, Source};
 use crate::tree::{ConversationId, Footprint, Kind, Lesson, MissReason, Path, Sighting, Trail};
+use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts, Message, Reply};
 
 /// Until API keys can be configured there is one tenant.
 const TENANT: &str = "";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Client,
+    /// A client that says it is one.
+    SubAgent,
+    Branch(ConversationId),
+    Import,
+}
 
 /// Dropped unfinished, it records that the client hung up.
 pub struct Recording {
@@ -22,6 +35,7 @@ pub struct Recording {
     pub path: Path,
     pub conversation: ConversationId,
     sighting: Option<Sighting>,
+    origin: Origin,
     kind: Kind,
     lessons: Vec<Lesson>,
     started: (Seconds, Instant),
@@ -32,17 +46,21 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn begin(app: Arc<App>, request: Arc<ChatRequest>, is_sub_agent: bool) -> Self {
+    pub fn begin(app: Arc<App>, request: Arc<ChatRequest>, origin: Origin) -> Self {
         let started = (clock::now(), Instant::now());
         let path = Path::of(TENANT, &request);
         let trail = Trail::new(&path, &request);
         let sighting = trail.recognise(|clue| app.memory.follow(clue));
-        let conversation = sighting.map_or_else(|| ConversationId(Digest::random()), |sighting| sighting.conversation);
+        let conversation = match (origin, sighting) {
+            (Origin::Branch(conversation), _) | (_, Some(Sighting { conversation, .. })) => conversation,
+            (_, None) => ConversationId(Digest::random()),
+        };
         let lessons = trail.lessons(conversation, sighting);
         app.memory.learn(&lessons);
-        let kind = match is_sub_agent {
-            true => Kind::SubAgent,
-            false => Kind::of(&path, &request, |clue| app.memory.follow(clue).is_some()),
+        let kind = match origin {
+            Origin::SubAgent => Kind::SubAgent,
+            Origin::Client => Kind::of(&path, &request, |clue| app.memory.follow(clue).is_some()),
+            Origin::Branch(_) | Origin::Import => Kind::Chat,
         };
         let (first_token, ticket, reply) = (None, None, Reply::default());
         Self {
@@ -51,6 +69,7 @@ impl Recording {
             path,
             conversation,
             sighting,
+            origin,
             kind,
             lessons,
             started,
@@ -66,6 +85,7 @@ impl Recording {
         self.reply.absorb(data);
         if self.first_token.is_none() && self.reply.has_begun() {
             self.first_token = Some(self.elapsed());
+            self.ticket.iter_mut().for_each(Ticket::note_first_token);
         }
         if self.reply.done {
             self.finish_or(Outcome::Cut);
@@ -92,9 +112,16 @@ impl Recording {
         let (messages, mut counts) = (self.reply.messages(), self.reply.counts);
         let with_tool_call = messages.first().is_some_and(|message| message["tool_calls"].get(0).is_some());
         let ending = (outcome == Outcome::Complete).then_some(Ending::Answered { counts, with_tool_call });
-        let none = || Receipt { backend: "none".into(), model: "none".into(), ..Receipt::default() };
-        let receipt = self.ticket.take().map_or_else(none, |ticket| ticket.close(ending));
-        counts.cached = counts.cached.map(|cached| (cached - receipt.read_ahead).min(counts.prompt.unwrap_or(0)));
+        let receipt = self.ticket.take().map(|ticket| ticket.close(ending, counts));
+        counts.cached = receipt.as_ref().and_then(|receipt| receipt.cached);
+        let miss = receipt.as_ref().and_then(|receipt| self.explain(counts, receipt));
+        if let Some((receipt, reply)) = receipt.as_ref().zip(messages.first()).filter(|_| ending.is_some()) {
+            self.follow_up(receipt, reply, miss);
+        }
+        let (backend, model, changes) = match receipt {
+            Some(receipt) => (receipt.backend.name.clone(), receipt.model, receipt.changes),
+            None => ("none".into(), "none".into(), Vec::new()),
+        };
 
         let texts = messages.iter().map(ToString::to_string);
         let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
@@ -110,6 +137,7 @@ impl Recording {
             conversation: self.conversation,
             tenant: TENANT.into(),
             kind: self.kind,
+            moves_leaf: !matches!(self.origin, Origin::Branch(_)),
             request: self.request.clone(),
             path: self.path.clone(),
             replies,
@@ -120,13 +148,31 @@ impl Recording {
             first_token: self.first_token,
             duration: self.elapsed(),
             counts,
-            miss: self.explain(counts, &receipt),
-            backend: receipt.backend,
-            model: receipt.model,
-            changes: receipt.changes,
+            miss,
+            backend,
+            model,
+            changes,
         };
-        self.app.metrics.turn(&turn);
+        if outcome != Outcome::Imported {
+            self.app.metrics.turn(&turn);
+        }
         self.app.store.record(turn);
+    }
+
+    /// Tells warming what this turn used, and what the conversation will want next.
+    fn follow_up(&self, receipt: &Receipt, reply: &Value, miss: Option<MissReason>) {
+        let (backend, id) = (&receipt.backend, self.conversation.0);
+        if !backend.has_background_work() {
+            return;
+        }
+        let used = backend.claim_warmed(id, &self.request, receipt.cached.unwrap_or(0));
+        telemetry::warmed_used(Source { backend: &backend.name, model: &receipt.model }, used);
+        if let Origin::Branch(_) = self.origin {
+            return backend.warm_again(id);
+        }
+        let goes_on = self.kind == Kind::Chat || reply["tool_calls"].get(0).is_some();
+        let next = goes_on.then(|| Line::after(id, self.request.clone(), reply, clock::now()));
+        self.app.fleet.follow_up(backend, id, next, receipt.was_surprised || miss == Some(MissReason::Evicted));
     }
 
     fn explain(&self, counts: Counts, receipt: &Receipt) -> Option<MissReason> {

@@ -56,14 +56,17 @@ pub struct Entry {
     pub message: Box<RawValue>,
 }
 
+impl Place {
+    pub(super) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self { conversation: ConversationId(row.get(0)?), node: NodeId(row.get(1)?), turn: row.get(2)? })
+    }
+}
+
 /// Finds a conversation's leaf or a node by the start of its id. `latest` is the newest conversation of a person's.
 pub fn resolve(db: &Connection, name: &str) -> Result<Place, StoreError> {
-    let place = |row: &rusqlite::Row<'_>| {
-        Ok(Place { conversation: ConversationId(row.get(0)?), node: NodeId(row.get(1)?), turn: row.get(2)? })
-    };
     if name == "latest" {
         let newest = "SELECT id, leaf, last_turn FROM conversations ORDER BY kind != 'chat', last_turn DESC LIMIT 1";
-        let found = db.query_row(newest, [], place).optional()?;
+        let found = db.query_row(newest, [], Place::from_row).optional()?;
         return found.ok_or_else(|| StoreError::NotFound("there is no conversation yet".into()));
     }
     let is_id = (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -77,7 +80,7 @@ pub fn resolve(db: &Connection, name: &str) -> Result<Place, StoreError> {
          SELECT conversation, nodes.id, turn FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id BETWEEN ?1 AND ?2
          LIMIT 2",
     )?;
-    match query.query_map(range, place)?.collect::<Result<Vec<_>, _>>()?[..] {
+    match query.query_map(range, Place::from_row)?.collect::<Result<Vec<_>, _>>()?[..] {
         [only] => Ok(only),
         [] => Err(StoreError::NotFound(format!("no conversation or node starts with {name}; see `keepwarm ls`"))),
         _ => Err(StoreError::Unclear(format!("several ids start with {name}; give more digits"))),
@@ -122,7 +125,7 @@ pub fn transcript(db: &Connection, place: Place) -> Result<Transcript, StoreErro
 }
 
 /// A turn's leading system messages, tools and other fields, as JSON texts.
-fn frame(db: &Connection, turn: i64) -> rusqlite::Result<[Option<String>; 3]> {
+pub(super) fn frame(db: &Connection, turn: i64) -> rusqlite::Result<[Option<String>; 3]> {
     db.query_row(
         "SELECT (SELECT json FROM texts WHERE digest = head), (SELECT json FROM texts WHERE digest = tools),
                 (SELECT json FROM texts WHERE digest = options) FROM turns WHERE id = ?",
@@ -132,7 +135,7 @@ fn frame(db: &Connection, turn: i64) -> rusqlite::Result<[Option<String>; 3]> {
 }
 
 /// The ids and texts from a root down to `tip`, in `nodes` or in `spellings`.
-fn chain(db: &Connection, table: &'static str, tip: Digest) -> rusqlite::Result<Vec<(Digest, String)>> {
+pub(super) fn chain(db: &Connection, table: &'static str, tip: Digest) -> rusqlite::Result<Vec<(Digest, String)>> {
     let mut query = db.prepare(&format!(
         "WITH RECURSIVE up(id, parent, text, steps) AS (
              SELECT id, parent, text, 0 FROM {table} WHERE id = ?

@@ -2,7 +2,9 @@
 
 mod folder;
 mod history;
+mod kept;
 mod notes;
+mod replay;
 mod report;
 mod schema;
 #[cfg(test)]
@@ -20,7 +22,9 @@ use tokio::sync::oneshot;
 
 pub use self::folder::{private_file, private_folder};
 pub use self::history::{Branches, Transcript, TreeNode, branches, resolve, transcript};
+pub use self::kept::Kept;
 pub use self::notes::Notes;
+pub use self::replay::{Replay, recent, replay};
 pub use self::report::{ConversationRow, Stats, TurnRow, conversations, stats};
 pub use self::turn::{Outcome, Purpose, Turn};
 use crate::tree::{Clue, ConversationId};
@@ -56,6 +60,8 @@ pub enum StoreError {
     Sql(#[from] rusqlite::Error),
     #[error("a stored text is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
+    #[error("a stored request is damaged: {0}")]
+    Unreadable(crate::wire::BadRequest),
 }
 
 impl Store {
@@ -90,6 +96,12 @@ impl Store {
         let db = self.reader.lock();
         let mut query = db.prepare_cached("SELECT conversation FROM clues WHERE clue = ?")?;
         Ok(query.query_row([clue.0], |row| row.get(0)).optional()?.map(ConversationId))
+    }
+
+    /// The backend of a conversation's latest turn.
+    pub fn home(&self, conversation: ConversationId) -> Option<String> {
+        let sql = "SELECT backend FROM conversations c JOIN turns ON turns.id = last_turn WHERE c.id = ?";
+        self.reader.lock().prepare_cached(sql).ok()?.query_row([conversation.0], |row| row.get(0)).ok()
     }
 
     /// A failure is logged and counted, and never reaches the request that caused the write.

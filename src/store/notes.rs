@@ -19,6 +19,18 @@ impl Notes {
         Self { store, owner }
     }
 
+    /// The notes of a part of this owner. The empty name gives the owner's own.
+    pub fn within(&self, part: &str) -> Self {
+        Self::new(self.store.clone(), format!("{} {part}", self.owner).trim_end().into())
+    }
+
+    /// The stored value; or `value`, which is then stored.
+    pub async fn get_or_put(&self, name: &'static str, value: String) -> String {
+        let row = (self.owner.clone(), name, serde_json::Value::from(value.as_str()).to_string());
+        _ = self.store.run(move |db| Ok(db.execute("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", row)?)).await;
+        self.get(name).await.pop().unwrap_or(value)
+    }
+
     pub fn put(&self, name: &str, value: impl Serialize + Send + 'static) {
         let (owner, name) = (self.owner.clone(), name.to_owned());
         self.store.write(move |db| {

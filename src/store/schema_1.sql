@@ -68,6 +68,14 @@ CREATE TABLE clues (
     conversation BLOB NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- Prefixes that the user wants warm for good.
+CREATE TABLE kept (
+    id      BLOB NOT NULL PRIMARY KEY,
+    name    TEXT NOT NULL,
+    created REAL NOT NULL,
+    request TEXT NOT NULL
+) STRICT;
+
 -- What was learnt about an engine, and the list of its snapshot files. Losing a note costs time, never history.
 CREATE TABLE notes (
     owner TEXT NOT NULL,

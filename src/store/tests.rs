@@ -19,6 +19,7 @@ fn turn(texts: &[&str], reply: &str, outcome: Outcome) -> Turn {
         conversation: ONE,
         tenant: String::new(),
         kind: Kind::Chat,
+        moves_leaf: true,
         path: Path::of("", &request),
         request,
         replies: vec![(reply.clone(), Message::read(&reply, 0).unwrap())],

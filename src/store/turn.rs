@@ -17,6 +17,8 @@ pub struct Turn {
     pub tenant: String,
     /// Counts only for a conversation's first turn.
     pub kind: Kind,
+    /// False for a branch made on request, which leaves the conversation where it was.
+    pub moves_leaf: bool,
     pub request: Arc<ChatRequest>,
     pub path: Path,
     /// What the engine said, as JSON texts. They become nodes only if the outcome is complete.
@@ -45,6 +47,8 @@ pub enum Outcome {
     /// The engine answered with an error.
     Refused,
     Unreachable,
+    /// It came from a file, and went to no engine.
+    Imported,
 }
 
 /// On whose behalf tokens were read.
@@ -114,7 +118,7 @@ impl Turn {
 
         let leaf = replies.first().map_or(self.path.tip(), |(_, reply)| self.path.tip().child(reply)).0;
         let mut move_on = db.prepare_cached("UPDATE conversations SET leaf = ?, last_turn = ? WHERE id = ?")?;
-        if move_on.execute((leaf, turn, self.conversation.0))? == 0 {
+        if self.moves_leaf && move_on.execute((leaf, turn, self.conversation.0))? == 0 {
             let row = (self.conversation.0, &self.tenant, self.kind.name(), self.title(), leaf, turn);
             db.prepare_cached("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
         }
@@ -152,6 +156,7 @@ impl Outcome {
             Self::Cancelled => "cancelled",
             Self::Refused => "refused",
             Self::Unreachable => "unreachable",
+            Self::Imported => "imported",
         }
     }
 }

@@ -7,6 +7,9 @@ use serde_json::{Map, Value};
 
 use crate::digest::Digest;
 
+/// The fields in which engines return reasoning.
+pub const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
+
 /// What is known of a message without looking at its bytes again.
 #[derive(Clone, Debug)]
 pub struct Message {
@@ -19,6 +22,7 @@ pub struct Message {
     /// Roughly how many characters of it could not be guessed.
     pub weight: usize,
     pub has_media: bool,
+    pub has_reasoning: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -49,7 +53,8 @@ impl Message {
         let role = Role::deserialize(Value::from(name)).unwrap_or(Role::Other);
         let spelling = Digest::of(raw);
         let span = offset..offset + raw.len();
-        let mut message = Self { span, role, spelling, meaning: spelling, weight: 0, has_media: false };
+        let mut message =
+            Self { span, role, spelling, meaning: spelling, weight: 0, has_media: false, has_reasoning: false };
         // Half a surrogate pair is not Rust text, but some engines take it. Such a message is known by its bytes.
         if let Ok(value) = serde_json::from_str(raw) {
             message.understand(&value)?;
@@ -70,6 +75,7 @@ impl Message {
         let author = if value["tool_call_id"].is_string() { &value["tool_call_id"] } else { &value["name"] };
         let mut parts = vec![string(&value["role"]).to_owned(), string(author).to_owned(), text.to_owned()];
         self.weight = text.len();
+        self.has_reasoning = REASONING.iter().any(|field| !string(&value[field]).is_empty());
 
         for part in items(&value["content"]).iter().filter(|part| text_part(part).is_none()) {
             let mut part = part.clone();

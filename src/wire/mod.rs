@@ -1,6 +1,8 @@
 //! Chat Completions on the wire: requests, replies, server-sent events and error bodies.
 
+mod document;
 mod error;
+mod exchange;
 mod message;
 mod reply;
 mod request;
@@ -9,10 +11,12 @@ mod sse;
 pub mod stand_in;
 #[cfg(test)]
 mod tests;
+mod usage;
 
-pub use error::error_body;
+pub use error::{error_body, nested};
 pub use message::{Message, Role, text_of};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, json_array, json_object};
 pub use scan::Recents;
 pub use sse::EventReader;
+pub use usage::UsageFilter;

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::message::REASONING;
 use super::{Message, Role};
 use crate::digest::Digest;
 
@@ -22,6 +24,7 @@ const SAMPLING: &[&str] = &[
     "presence_penalty",
     "prompt_cache_key",
     "repeat_penalty",
+    "rid",
     "seed",
     "stop",
     "store",
@@ -46,8 +49,10 @@ pub struct ChatRequest {
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadRequest {
-    #[error("the body is not valid JSON: {0}")]
+    #[error("not valid JSON: {0}")]
     Json(String),
+    #[error("it is empty")]
+    Empty,
     #[error("the body must be a JSON object")]
     NotAnObject,
     #[error("`{0}` must be {1}")]
@@ -159,6 +164,45 @@ impl ChatRequest {
             && earlier.history().iter().zip(self.history()).all(|(old, new)| old.meaning == new.meaning)
     }
 
+    /// How many bytes of tools and messages it has in common with `other`, from the start.
+    pub fn shared_size(&self, other: &Self) -> usize {
+        if self.options == other.options { self.shared_text_size(other) } else { 0 }
+    }
+
+    /// The same, whatever the model and the options.
+    pub fn shared_text_size(&self, other: &Self) -> usize {
+        if self.tools != other.tools {
+            return 0;
+        }
+        let mut size = self.raw("tools").map_or(0, <[u8]>::len);
+        for (own, theirs) in self.messages.iter().zip(&other.messages) {
+            if own.meaning != theirs.meaning {
+                return size
+                    + self.bytes_of(own).iter().zip(other.bytes_of(theirs)).take_while(|(a, b)| a == b).count();
+            }
+            size += own.span.len();
+        }
+        size
+    }
+
+    /// The bytes of its tools and messages.
+    pub fn size(&self) -> usize {
+        self.shared_size(self)
+    }
+
+    /// A reply to this request in the form in which its client has been echoing replies.
+    pub fn echo(&self, reply: &Value) -> String {
+        /// A model does not reason before every reply.
+        const LOOK_BACK: usize = 4;
+
+        let echoed = || self.messages.iter().rev().filter(|message| message.role == Role::Assistant).take(LOOK_BACK);
+        let keeps_reasoning = echoed().next().is_none() || echoed().any(|message| message.has_reasoning);
+        let mut reply = reply.as_object().cloned().unwrap_or_default();
+        reply.retain(|name, value| !value.is_null() && (keeps_reasoning || !REASONING.contains(&name.as_str())));
+        reply.entry("content").or_insert_with(|| "".into());
+        Value::Object(reply).to_string()
+    }
+
     /// Whether a user message follows a tool loop that was open at message `count`. Many templates then drop that
     /// loop's reasoning, so the prompt changes before its end.
     pub fn closes_loop_at(&self, count: usize) -> bool {
@@ -181,18 +225,21 @@ impl ChatRequest {
             copied = span.end;
         }
         for (name, raw) in changes.iter().filter(|(name, _)| self.raw(name).is_none()) {
-            out.extend_from_slice(format!(",\"{name}\":{raw}").as_bytes());
+            out.extend_from_slice(format!(",{}:{raw}", Value::from(*name)).as_bytes());
         }
         out.extend_from_slice(&self.body[copied..]);
         out.into()
     }
 
-    /// A body for the same template input, but with only the first `keep` messages, followed by `more`.
-    pub fn with_messages(&self, keep: usize, more: &[String]) -> Vec<u8> {
+    /// A body for the same template input, but with only the first `keep` messages, followed by `more`. It has no
+    /// sampling fields but those in `extra`, which are JSON texts.
+    pub fn rebuilt(&self, keep: usize, more: &[String], extra: &[(&str, String)]) -> Vec<u8> {
         let kept = self.messages[..keep].iter().map(|message| self.bytes_of(message));
         let messages = json_array(kept.chain(more.iter().map(|message| message.as_bytes())));
-        let fields = self.fields().filter(|(name, _)| *name != "messages" && shapes_prompt(name));
-        json_object(fields.chain([("messages", messages.as_slice())]))
+        let is_replaced = |name: &str| name == "messages" || extra.iter().any(|(other, _)| *other == name);
+        let fields = self.fields().filter(|(name, _)| shapes_prompt(name) && !is_replaced(name));
+        let extra = extra.iter().map(|(name, raw)| (*name, raw.as_bytes()));
+        json_object(fields.chain([("messages", messages.as_slice())]).chain(extra))
     }
 }
 

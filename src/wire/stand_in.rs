@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::digest::Digest;
 
@@ -18,7 +18,12 @@ pub fn user() -> String {
     json!({"role": "user", "content": text()}).to_string()
 }
 
-pub fn tool_result(call: &str) -> String {
+/// What follows `message`: its first tool call's result, or else the person's next message.
+pub fn after(message: &Value) -> Vec<String> {
+    vec![message["tool_calls"][0]["id"].as_str().map_or_else(user, tool_result)]
+}
+
+fn tool_result(call: &str) -> String {
     json!({"role": "tool", "tool_call_id": call, "content": text()}).to_string()
 }
 

@@ -1,9 +1,12 @@
 //! Notices that the engine has restarted, slept or changed its model, and gets to know it again.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::Llama;
 use super::api::{Api, Props, plain_marker};
+use super::folder;
 use super::probe::{NoFiles, Probe};
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
@@ -24,7 +27,10 @@ pub struct Acquaintance {
     /// Whether `process` alone would reveal a restart.
     is_unique: bool,
     pub heard: Seconds,
-    pub is_asleep: bool,
+    /// It has been met, and its model is loaded or about to be.
+    pub is_awake: bool,
+    /// Where its snapshot files are, if they can be seen from here.
+    pub folder: Option<PathBuf>,
     pub media_marker: String,
     pub model: String,
     /// Changes whenever the engine loses its whole cache.
@@ -48,31 +54,27 @@ impl Acquaintance {
 }
 
 impl Llama {
-    /// Call with the gate held. A sleeping engine is probed only if `may_wake`.
-    pub(super) async fn acquaint(&self, api: &Api, may_wake: bool) -> Result<(), EngineError> {
+    /// Call with the gate held.
+    pub(super) async fn acquaint(&self, api: &Api) -> Result<(), EngineError> {
         if (0.0..TOO_SOON_TO_RESTART).contains(&(clock::now() - self.known.lock().heard)) {
             return Ok(());
         }
         let props = api.props().await?;
+        let is_up = props.as_ref().is_some_and(|props| !props.is_sleeping);
+        let fell_asleep = !is_up && std::mem::take(&mut self.known.lock().is_awake);
+        if fell_asleep {
+            let traits = self.traits();
+            self.planner.lock().meet(traits, None, false);
+            self.begin_epoch(if props.is_some() { "went to sleep" } else { "unloaded a model" });
+        }
+        let Some(props) = props.filter(|_| is_up || api.may_wake) else { return Ok(()) };
         let shape = format!("{} {}", props.total_slots, props.default_generation_settings.n_ctx);
         let process = Digest::of_parts([&props.media_marker, &props.model_path, &props.build_info, &shape]);
-        let (is_new, fell_asleep) = {
-            let mut known = self.known.lock();
-            let fell_asleep = !std::mem::replace(&mut known.is_asleep, props.is_sleeping) && props.is_sleeping;
-            (known.process != Some(process), fell_asleep)
-        };
-        if is_new && (may_wake || !props.is_sleeping) {
+        if self.known.lock().process != Some(process) {
             self.meet(api, &props, process).await?;
-        } else if fell_asleep {
-            let mut planner = self.planner.lock();
-            let traits = planner.traits().clone();
-            planner.meet(traits, None, false);
-            drop(planner);
-            self.begin_epoch("went to sleep");
         }
-        if !props.is_sleeping {
-            self.known.lock().heard = clock::now();
-        }
+        let mut known = self.known.lock();
+        (known.is_awake, known.heard) = (true, clock::now());
         Ok(())
     }
 
@@ -93,6 +95,10 @@ impl Llama {
         traits.ram_bytes = settings.ram_cache.filter(|_| traits.ram_bytes > 0).map_or(traits.ram_bytes, |size| size.0);
 
         let sights = api.slots().await?;
+        let is_local = traits.files.is_some() && settings.url.is_loopback();
+        let found =
+            || is_local.then(|| ["probe", "0"].iter().find_map(|name| folder::find(&self.file_name(name)))).flatten();
+        let folder = settings.slot_dir.clone().map(|folder| folder.0).or_else(found);
         self.begin_epoch("restarted");
         let mut known = self.known.lock();
         tracing::info!("backend {}: llama.cpp serving {}: {}", self.name, known.model, describe(&traits));
@@ -100,7 +106,7 @@ impl Llama {
             tracing::warn!("backend {}: {advice}", self.name);
         }
         (known.process, known.is_unique, known.advice) = (Some(process), is_unique, advice);
-        known.media_marker = props.media_marker.clone();
+        (known.media_marker, known.folder) = (props.media_marker.clone(), folder);
         drop(known);
         self.planner.lock().meet(traits, sights.as_deref(), was_used);
         Ok(())

@@ -1,20 +1,24 @@
 //! llama-server's own routes.
 
 use bytes::Bytes;
-use reqwest::Method;
 use reqwest::header::CONNECTION;
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::link::{EngineError, Link, fetch, send};
+use crate::engine::link::{EngineError, Link, QUICK, fetch, optional, send};
 use crate::plan::{Odds, Outcome, Prefill, Progress, Reading, Sight, Token, Transfer};
 use crate::wire::{Counts, EventReader};
 
 #[derive(Clone)]
 pub struct Api {
     pub link: Link,
+    /// The model's name in a router.
+    pub routed: Option<String>,
+    /// Whether a sleeping engine may be woken, or a router made to load the model.
+    pub may_wake: bool,
 }
 
 #[derive(Clone, Deserialize)]
@@ -46,15 +50,23 @@ pub fn plain_marker() -> String {
 }
 
 impl Api {
-    /// Does not wake a sleeping engine.
-    pub async fn props(&self) -> Result<Props, EngineError> {
-        self.link.ask("/props").await
+    /// Does not wake a sleeping engine. `None` if a router has not loaded the model.
+    pub async fn props(&self) -> Result<Option<Props>, EngineError> {
+        // A router answers once it has loaded the model, which may take minutes.
+        let may_load = self.routed.is_some() && self.may_wake;
+        match fetch(if may_load { self.get("/props") } else { self.get("/props").timeout(QUICK) }).await {
+            Err(EngineError::Status(StatusCode::BAD_REQUEST, _)) if self.routed.is_some() && !may_load => Ok(None),
+            props => props.map(Some),
+        }
     }
 
     /// The model's sizes. Does not wake a sleeping engine.
     pub async fn model_facts(&self) -> Result<String, EngineError> {
         let list: Value = self.link.ask("/v1/models").await?;
-        Ok(["n_vocab", "n_embd", "n_params", "size"].map(|name| list["data"][0]["meta"][name].to_string()).join(" "))
+        let mut models = list["data"].as_array().into_iter().flatten();
+        let own =
+            models.find(|model| self.routed.as_ref().is_none_or(|name| model["id"] == *name)).unwrap_or(&Value::Null);
+        Ok(["n_vocab", "n_embd", "n_params", "size"].map(|name| own["meta"][name].to_string()).join(" "))
     }
 
     /// `None` if the engine was started with `--no-slots`.
@@ -65,14 +77,8 @@ impl Api {
             id_task: Option<i64>,
         }
 
-        match fetch::<Vec<Slot>>(self.link.request(Method::GET, "/slots")).await {
-            Ok(slots) => {
-                let sight = |slot: Slot| Sight { busy: slot.is_processing, task: slot.id_task.filter(|id| *id >= 0) };
-                Ok(Some(slots.into_iter().map(sight).collect()))
-            }
-            Err(EngineError::Status(..) | EngineError::Garbled) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let sight = |slot: Slot| Sight { busy: slot.is_processing, task: slot.id_task.filter(|id| *id >= 0) };
+        Ok(optional(fetch::<Vec<Slot>>(self.get("/slots")).await)?.map(|slots| slots.into_iter().map(sight).collect()))
     }
 
     pub async fn apply_template(&self, body: Vec<u8>) -> Result<String, EngineError> {
@@ -80,7 +86,7 @@ impl Api {
         struct Rendered {
             prompt: String,
         }
-        Ok(fetch::<Rendered>(self.link.post("/apply-template", body)).await?.prompt)
+        Ok(fetch::<Rendered>(self.post("/apply-template", body)).await?.prompt)
     }
 
     /// As inference does it, which is not this route's default.
@@ -101,16 +107,24 @@ impl Api {
             tokens: either("n_saved", "n_restored") as usize,
             bytes: either("n_written", "n_read"),
             seconds: done["timings"][format!("{action}_ms")].as_f64().unwrap_or(0.0) / 1000.0,
+            modified: None,
         })
     }
 
     /// Streamed, because the engine then reports its cached count at once, and notices a hang-up after each batch.
-    pub async fn prefill(&self, prefill: &Prefill, stop: &CancellationToken) -> Result<Outcome, EngineError> {
+    /// At `stop` it is broken off, unless no more than `grace` tokens are left to read.
+    pub async fn prefill(
+        &self,
+        prefill: &Prefill,
+        stop: &CancellationToken,
+        grace: usize,
+    ) -> Result<Outcome, EngineError> {
         let body = json!({
             "prompt": prefill.tokens,
+            "model": self.routed,
             "id_slot": prefill.slot.map_or(-1, |slot| slot as i64),
             "cache_prompt": !prefill.afresh,
-            "n_predict": 0,
+            "n_predict": prefill.generate,
             "n_probs": if prefill.wants_odds { Odds::ASKED } else { 0 },
             "temperature": 0,
             // The engine leaves a token that is only part of a character out of its answer, and its odds with it.
@@ -121,11 +135,18 @@ impl Api {
             "response_fields": ["id_slot", "timings", "stop"],
         });
         // The engine drops the connection after a stream without saying so.
-        let request = self.link.post("/completion", body.to_string().into()).header(CONNECTION, "close");
-        let Some(response) = stop.run_until_cancelled(send(request)).await else { return Ok(Outcome::Stopped(None)) };
+        let request = self.post("/completion", body.to_string().into()).header(CONNECTION, "close");
+        let never = CancellationToken::new();
+        let stop_at = |progress: Option<Progress>| {
+            let left = progress.map_or(1, |progress| prefill.tokens.len().saturating_sub(progress.reached).max(1));
+            if left <= grace { &never } else { stop }
+        };
+        let Some(response) = stop_at(None).run_until_cancelled(send(request)).await else {
+            return Ok(Outcome::Stopped(None));
+        };
         let (mut response, mut events, mut seen) = (response?, EventReader::default(), Seen::default());
         loop {
-            let Some(chunk) = stop.run_until_cancelled(response.chunk()).await else { break };
+            let Some(chunk) = stop_at(seen.progress).run_until_cancelled(response.chunk()).await else { break };
             let chunk: Bytes = chunk?.ok_or(EngineError::Garbled)?;
             events.feed(&chunk, |data| seen.absorb(data));
             if let Some(reading) = seen.reading(prefill.tokens.len()) {
@@ -140,8 +161,24 @@ impl Api {
         Ok(Outcome::Stopped(seen.progress))
     }
 
-    async fn call<T: DeserializeOwned>(&self, route: &str, body: Value) -> Result<T, EngineError> {
-        fetch(self.link.post(route, body.to_string().into())).await
+    async fn call<T: DeserializeOwned>(&self, route: &str, mut body: Value) -> Result<T, EngineError> {
+        body["model"] = json!(self.routed);
+        fetch(self.post(route, body.to_string().into())).await
+    }
+
+    /// A router finds the model of a POST in its body.
+    fn post(&self, route: &str, body: Vec<u8>) -> RequestBuilder {
+        self.link
+            .post(route, body)
+            .query(&self.routed.as_ref().map(|_| [("autoload", self.may_wake)]).as_slice().concat())
+    }
+
+    fn get(&self, route: &str) -> RequestBuilder {
+        let request = self.link.request(Method::GET, route);
+        match &self.routed {
+            Some(model) => request.query(&[("model", model)]).query(&[("autoload", self.may_wake)]),
+            None => request,
+        }
     }
 }
 

@@ -6,10 +6,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Llama;
 use super::api::Api;
+use super::folder;
 use super::render::measure;
 use crate::clock;
 use crate::engine::link::EngineError;
-use crate::plan::{Ending, Goal, Job, Op, Outcome};
+use crate::plan::{Ending, Goal, Job, Op, Outcome, PIECE, Transfer};
 use crate::telemetry;
 
 /// An open job. Dropping it tells the planner how it ended.
@@ -35,8 +36,8 @@ impl Errand {
         let mut changes = llama.changes.subscribe();
         loop {
             let Some(gate) = stop.run_until_cancelled(llama.gate.lock()).await else { return Ok(()) };
-            llama.acquaint(api, self.is_for_client).await.inspect_err(|error| llama.note_failure(error))?;
-            if !self.is_for_client && llama.known.lock().is_asleep {
+            llama.acquaint(api).await?;
+            if !llama.is_awake() {
                 return Ok(());
             }
             let until = loop {
@@ -74,7 +75,12 @@ impl Errand {
             let moved = api.slot_action(slot, action, &llama.file_name(file)).await;
             let (operation, bytes) = moved.as_ref().map_or(("failed", 0), |moved| (action, moved.bytes));
             llama.with_source(|source| telemetry::snapshots(source, operation, u64::from(action != "erase"), bytes));
-            moved.map(Outcome::Moved)
+            moved
+        };
+        // Background work finishes its piece: that is quicker than a cancellation, and loses nothing.
+        let grace = if self.is_for_client { 0 } else { PIECE + 64 };
+        let stamp = |file: usize| {
+            llama.known.lock().folder.as_ref().map(|folder| folder::stamp(&folder.join(llama.file_name(file))))
         };
         let result = match op {
             Op::Measure(prompt, mark) => {
@@ -86,13 +92,24 @@ impl Errand {
                 None => return Ok(()),
             },
             Op::Prefill(prefill) => {
-                let outcome = api.prefill(&prefill, &stop).await;
+                let outcome = api.prefill(&prefill, &stop, grace).await;
                 tracing::debug!("read {} tokens on {:?}: {outcome:?}", prefill.tokens.len(), prefill.slot);
                 outcome
             }
-            Op::Save { slot, file } => transfer(slot, "save", file).await,
-            Op::Restore { slot, file } => transfer(slot, "restore", file).await,
-            Op::Erase { slot } => transfer(slot, "erase", 0).await,
+            Op::Save { slot, file } => {
+                let moved = transfer(slot, "save", file).await;
+                let seen = stamp(file);
+                if moved.as_ref().is_ok_and(|moved| seen.is_some_and(|seen| seen.bytes == 0 && moved.bytes > 0)) {
+                    tracing::warn!("backend {}: its snapshots are not in the folder given as slot_dir", llama.name);
+                    llama.known.lock().folder = None;
+                }
+                moved.map(|moved| Outcome::Moved(Transfer { modified: seen.and_then(|seen| seen.modified), ..moved }))
+            }
+            Op::Restore { file, expected, .. } if stamp(file).is_some_and(|seen| !expected.matches(seen)) => {
+                Ok(Outcome::Failed)
+            }
+            Op::Restore { slot, file, .. } => transfer(slot, "restore", file).await.map(Outcome::Moved),
+            Op::Erase { slot } => transfer(slot, "erase", 0).await.map(Outcome::Moved),
             Op::Wait { .. } | Op::Send { .. } | Op::Done => return Ok(()),
         };
         let failure = result.as_ref().err().cloned();
@@ -107,7 +124,9 @@ impl Errand {
         }
         let Some(error) = failure else { return Ok(()) };
         tracing::debug!("backend {} {error}", llama.name);
-        llama.note_failure(&error);
+        if error.is_outage() {
+            llama.lose_contact();
+        }
         if self.job.may_stop() && (error.is_outage() || error == EngineError::Denied) { Err(error) } else { Ok(()) }
     }
 }

@@ -3,6 +3,7 @@
 mod acquaint;
 mod api;
 mod drive;
+mod folder;
 mod probe;
 mod render;
 
@@ -14,18 +15,23 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::acquaint::Acquaintance;
-pub use self::api::{Api, Props};
+use self::api::Api;
+pub use self::api::Props;
 pub use self::drive::Errand;
-use super::link::EngineError;
+use super::Effort;
+use super::link::{EngineError, Link};
 use crate::clock::Seconds;
 use crate::config;
 use crate::digest::Digest;
-use crate::plan::{Ask, Goal, Limits, Planner, Shelf};
+use crate::plan::{Ask, Goal, Limits, Planner, Prompt, Shelf, Traits, Warm, Warmth};
 use crate::store::Notes;
 use crate::telemetry::Source;
+use crate::warm::Line;
 
 pub struct Llama {
     name: String,
+    /// Its name in a router.
+    routed: Option<String>,
     settings: config::Backend,
     notes: Notes,
     /// In the name of each snapshot file, so that several keepwarms or backends can share a folder.
@@ -36,18 +42,22 @@ pub struct Llama {
     gate: tokio::sync::Mutex<()>,
     /// Signals that a job has been sent or has ended.
     changes: watch::Sender<()>,
-    /// Stops the background job, for a client's request.
-    interruption: Mutex<CancellationToken>,
 }
 
 impl Llama {
-    pub async fn new(name: &str, settings: &config::Backend, limits: Limits, notes: Notes) -> Arc<Self> {
-        let tag: String = notes.get("tag").await.pop().unwrap_or_else(|| Digest::random().short());
-        notes.put("tag", tag.clone());
+    pub async fn new(
+        name: &str,
+        routed: Option<String>,
+        settings: &config::Backend,
+        limits: Limits,
+        notes: Notes,
+    ) -> Arc<Self> {
+        let tag = notes.get_or_put("tag", Digest::random().short()).await;
         let shelf =
             Shelf::new(limits, notes.get("snapshot *").await, notes.get("wear").await.pop().unwrap_or_default());
         Arc::new(Self {
             name: name.into(),
+            routed,
             settings: settings.clone(),
             notes,
             tag,
@@ -55,14 +65,12 @@ impl Llama {
             known: Mutex::default(),
             gate: tokio::sync::Mutex::default(),
             changes: watch::Sender::new(()),
-            interruption: Mutex::default(),
         })
     }
 
     /// Prepares the engine for a client's request. Dropping the future calls that off at the next safe point.
-    pub async fn admit(self: &Arc<Self>, api: Api, ask: Ask) -> Result<Errand, EngineError> {
-        let mut errand = Errand::open(self.clone(), Goal::Answer(ask));
-        self.interruption.lock().cancel();
+    pub async fn admit(self: &Arc<Self>, link: &Link, ask: Ask) -> Result<Errand, EngineError> {
+        let (mut errand, api) = (Errand::open(self.clone(), Goal::Answer(ask)), self.api(link, true));
         let stop = CancellationToken::new();
         let _on_hang_up = stop.clone().drop_guard();
         // In a task of its own, because a restore must be followed by its check even if the client has gone.
@@ -71,44 +79,80 @@ impl Llama {
     }
 
     /// Checks on the engine, unless a job is doing so anyway.
-    pub async fn check(&self, api: &Api) -> Result<(), EngineError> {
+    pub async fn check(&self, link: &Link) -> Result<(), EngineError> {
         let Ok(_gate) = self.gate.try_lock() else { return Ok(()) };
-        self.acquaint(api, false).await.inspect_err(|error| self.note_failure(error))
+        self.acquaint(&self.api(link, false)).await
     }
 
-    /// When there will be something to consider saving, if no client comes first.
-    pub fn next_keep(&self) -> Option<Seconds> {
-        self.planner.lock().next_keep()
+    /// Saves what is due, and says whether there was anything.
+    pub async fn keep(
+        self: &Arc<Self>,
+        link: &Link,
+        closing: bool,
+        stop: &CancellationToken,
+    ) -> Result<bool, EngineError> {
+        let mut errand = Errand::open(self.clone(), Goal::Keep { closing });
+        errand.drive(&self.api(link, false), stop).await?;
+        errand.job.notes.iter().for_each(|note| tracing::info!("backend {}: {note}", self.name));
+        Ok(!errand.job.notes.is_empty())
     }
 
-    /// Runs a job that gives way to clients. `None` if there are some.
-    pub async fn in_background(self: &Arc<Self>, api: &Api, goal: Goal) -> Result<Option<Errand>, EngineError> {
-        let stop = CancellationToken::new();
-        *self.interruption.lock() = stop.clone();
-        if self.planner.lock().has_clients() {
-            return Ok(None);
+    /// `question` is the messages that put `warming.prompt` after the line.
+    pub async fn warm(
+        self: &Arc<Self>,
+        link: &Link,
+        line: &Line,
+        spare: Vec<Arc<Prompt>>,
+        question: Option<Vec<String>>,
+        may_wake: bool,
+        stop: &CancellationToken,
+    ) -> Result<Effort, EngineError> {
+        let api = self.api(link, may_wake);
+        let warm = Warm { prompt: line.prompt.clone(), spare, ping: Vec::new() };
+        let mut errand = Errand::open(self.clone(), Goal::Warm(warm.clone()));
+        errand.drive(&api, stop).await?;
+        let (job, tokens) = (&errand.job, line.prompt.warm_len());
+        let end = if job.warmth == Warmth::Warm { tokens } else { job.reached.max(job.restored) };
+        let placed = end.saturating_sub(job.read + job.restored)..end;
+        let mut effort = Effort { warmth: job.warmth, tokens, read: job.read, restored: job.restored, placed };
+        if !may_wake && !self.is_awake() {
+            effort.warmth = Warmth::Asleep;
         }
-        let mut errand = Errand::open(self.clone(), goal);
-        errand.drive(api, &stop).await?;
-        Ok(Some(errand))
+        if let Some(question) = question.filter(|_| effort.warmth == Warmth::Warm) {
+            let asked = render::tokens(&api, &line.request, &question).await?;
+            let ping = asked.strip_prefix(line.prompt.tokens()).unwrap_or_default().to_vec();
+            Errand::open(self.clone(), Goal::Warm(Warm { ping, ..warm })).drive(&api, stop).await?;
+        }
+        Ok(effort)
     }
 
-    pub fn interrupt(&self) {
-        self.interruption.lock().cancel();
+    /// When there will be something to look at or to consider saving, if no client comes first.
+    pub fn next_keep(&self) -> Option<Seconds> {
+        self.planner.lock().next_keep().filter(|_| self.is_awake())
+    }
+
+    pub fn traits(&self) -> Traits {
+        self.planner.lock().traits().clone()
     }
 
     pub fn model(&self) -> String {
-        self.known.lock().model.clone()
+        self.routed.clone().unwrap_or_else(|| self.known.lock().model.clone())
     }
 
     pub fn epoch(&self) -> Digest {
         self.known.lock().epoch
     }
 
-    pub fn note_failure(&self, error: &EngineError) {
-        if error.is_outage() {
-            self.known.lock().lose_contact();
-        }
+    pub fn is_awake(&self) -> bool {
+        self.known.lock().is_awake
+    }
+
+    pub fn lose_contact(&self) {
+        self.known.lock().lose_contact();
+    }
+
+    fn api(&self, link: &Link, may_wake: bool) -> Api {
+        Api { link: link.clone(), routed: self.routed.clone(), may_wake }
     }
 
     fn file_name(&self, number: impl Display) -> String {

@@ -127,8 +127,8 @@ impl<'a> Probe<'a> {
     }
 
     async fn prefill(&mut self, slot: Option<usize>, tokens: &[Token], afresh: bool) -> Result<Reading, EngineError> {
-        let prefill = Prefill { slot, tokens: tokens.to_vec(), afresh, at_least: 0, wants_odds: false };
-        let Outcome::Read(reading) = self.api.prefill(&prefill, &CancellationToken::new()).await? else {
+        let prefill = Prefill { slot, tokens: tokens.to_vec(), afresh, ..Prefill::default() };
+        let Outcome::Read(reading) = self.api.prefill(&prefill, &CancellationToken::new(), 0).await? else {
             return Err(EngineError::Garbled);
         };
         self.read += tokens.len().saturating_sub(reading.cached);

@@ -41,6 +41,11 @@ pub async fn measure(api: &Api, prompt: &Prompt, mark: Mark, media_marker: &str)
     Ok(())
 }
 
+/// The tokens of the request's messages followed by `more`, with the opening of a reply.
+pub async fn tokens(api: &Api, request: &ChatRequest, more: &[String]) -> Result<Vec<Token>, EngineError> {
+    api.tokenize(&api.apply_template(request.rebuilt(request.messages().len(), more, &[])).await?).await
+}
+
 async fn up_to_stand_in(
     api: &Api,
     request: &ChatRequest,
@@ -48,7 +53,7 @@ async fn up_to_stand_in(
     more: &[String],
     media_marker: &str,
 ) -> Result<Vec<Token>, EngineError> {
-    let text = api.apply_template(request.with_messages(keep, more)).await?;
+    let text = api.apply_template(request.rebuilt(keep, more, &[])).await?;
     let has_media = request.messages()[..keep].iter().any(|message| message.has_media);
     let ends = [(!more.is_empty()).then(stand_in::text), has_media.then_some(media_marker)];
     let end = ends.into_iter().flatten().filter_map(|marker| text.find(marker)).min();

@@ -251,6 +251,6 @@ impl Engine {
 
     fn transfer(&self, state: &State) -> Transfer {
         let bytes = self.bytes(state);
-        Transfer { tokens: state.tokens.len(), bytes, seconds: bytes as f64 / DISK_RATE }
+        Transfer { tokens: state.tokens.len(), bytes, seconds: bytes as f64 / DISK_RATE, modified: None }
     }
 }

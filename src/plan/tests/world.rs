@@ -25,6 +25,7 @@ pub struct World {
     pub now: Seconds,
     pub most_at_once: usize,
     pub most_on_disk: u64,
+    pub longest_prefill: usize,
     limits: Limits,
     passages: usize,
 }
@@ -90,7 +91,16 @@ fn measure(prompt: &Prompt, mark: Mark) {
 impl World {
     pub fn bare(traits: Traits) -> Self {
         let engine = Engine::new(traits);
-        Self { engine, planner: None, now: 1e9, most_at_once: 0, most_on_disk: 0, limits: limits(), passages: 0 }
+        Self {
+            engine,
+            planner: None,
+            now: 1e9,
+            most_at_once: 0,
+            most_on_disk: 0,
+            longest_prefill: 0,
+            limits: limits(),
+            passages: 0,
+        }
     }
 
     pub fn new(traits: Traits, limits: Limits) -> Self {
@@ -200,12 +210,28 @@ impl World {
         self.now = self.now.max(end);
     }
 
-    pub fn chore(&mut self, goal: Goal) {
-        let Some(mut job) = self.planner.as_mut().map(|planner| planner.open(goal)) else { return };
+    /// Warms what follows an answered chat, sparing what follows the others.
+    pub fn warm(&mut self, chat: &Chat, spare: &[&Chat]) -> Warmth {
+        let ahead = |chat: &Chat| {
+            let reply = json!({"content": chat.messages.last().unwrap().1}).to_string();
+            let prompt = Prompt::ahead(chat.up_to(chat.messages.len() - 1).request(), vec![reply]);
+            prompt.set_answered(self.now, false);
+            prompt
+        };
+        self.chore(Goal::Warm(Warm {
+            prompt: ahead(chat),
+            spare: spare.iter().copied().map(ahead).collect(),
+            ping: Vec::new(),
+        }))
+    }
+
+    pub fn chore(&mut self, goal: Goal) -> Warmth {
+        let Some(mut job) = self.planner.as_mut().map(|planner| planner.open(goal)) else { return Warmth::Unfit };
         while let Op::Wait { until } = self.drive(&mut job) {
             self.now = until.expect("a chore waits for nothing");
         }
         self.planner.as_mut().unwrap().close(&mut job, Ending::Refused, self.now);
+        job.warmth
     }
 
     fn meet(&mut self, was_used: bool) {
@@ -244,6 +270,7 @@ impl World {
                 Op::Prefill(prefill) => {
                     let reading = engine.start(prefill.slot, &prefill.tokens, prefill.afresh, prefill.at_least);
                     engine.finish(reading.slot);
+                    self.longest_prefill = self.longest_prefill.max(prefill.tokens.len() - reading.cached);
                     self.now += reading.seconds;
                     let progress = Progress { cached: reading.cached, reached: reading.cached };
                     if reading.cached < prefill.at_least {
@@ -253,7 +280,7 @@ impl World {
                     }
                 }
                 Op::Save { slot, file } => Outcome::Moved(engine.save(slot, file)),
-                Op::Restore { slot, file } => engine.restore(slot, file).map_or(Outcome::Failed, Outcome::Moved),
+                Op::Restore { slot, file, .. } => engine.restore(slot, file).map_or(Outcome::Failed, Outcome::Moved),
                 Op::Erase { slot } => {
                     engine.erase(slot);
                     Outcome::Moved(Transfer::default())

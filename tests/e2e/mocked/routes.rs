@@ -46,7 +46,11 @@ async fn the_engines_administration_is_not_exposed() {
         Answer::to(proxy.request(method, route).body("{}")).await.error(status);
     }
     for seen in engine.seen() {
-        assert!(seen.method == Method::GET && matches!(&*seen.route, "/v1/models" | "/props"), "{seen:?}");
+        assert!(
+            seen.method == Method::GET
+                && matches!(&*seen.route, "/v1/models" | "/props" | "/server_info" | "/get_server_info"),
+            "{seen:?}"
+        );
     }
 }
 

@@ -1,0 +1,98 @@
+//! `keepwarm branch`
+
+use std::io::Write;
+
+use anyhow::ensure;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::remote::Remote;
+use super::text::harmless;
+use crate::wire::EventReader;
+
+/// Continue from any message with one or more questions, each as a branch
+#[derive(clap::Args)]
+#[command(after_help = "Example: keepwarm branch 3fa9 --ask 'Try a mutex' --ask 'Try a channel'")]
+pub struct Branch {
+    /// A node, or a conversation for its latest node, by the start of its id
+    #[arg(default_value = "latest")]
+    node: String,
+    /// What to ask; several make several branches. With none, the message is answered again
+    #[arg(long, value_name = "TEXT", num_args = 1..)]
+    ask: Vec<String>,
+    /// The most tokens in each answer [default: as in the original request]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u32>,
+    /// Print each answer only when it is whole
+    #[arg(long)]
+    no_stream: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+/// Prints the answers in order. Later ones arrive meanwhile, and are held until their turn.
+struct Printer {
+    held: Vec<(String, bool)>,
+    current: usize,
+    failures: usize,
+}
+
+impl Branch {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let streams = !self.no_stream && !self.remote.json;
+        let mut body = json!({"ask": self.ask, "stream": streams});
+        self.max_tokens.inspect(|limit| body["max_tokens"] = json!(limit));
+        let request = self.remote.request(Method::POST, &["nodes", &self.node, "branch"])?.json(&body);
+        let headings = self.ask.iter().map(|ask| format!("── {ask}\n")).chain(self.ask.is_empty().then(String::new));
+        let mut printer = Printer { held: headings.map(|heading| (heading, false)).collect(), current: 0, failures: 0 };
+        if streams {
+            let (mut response, mut events) = (self.remote.send(request).await?, EventReader::default());
+            while let Some(chunk) = response.chunk().await? {
+                let mut text = String::new();
+                events.feed(&chunk, |data| text += &printer.absorb(&serde_json::from_slice(data).unwrap_or_default()));
+                write!(std::io::stdout(), "{}", harmless(&text))?;
+                std::io::stdout().flush()?;
+            }
+        } else {
+            self.remote.print(request, |whole: Value| printer.absorb(&whole)).await?;
+        }
+        ensure!(printer.failures == 0, "{} of {} branches failed", printer.failures, printer.held.len());
+        Ok(())
+    }
+}
+
+impl Printer {
+    /// Takes in a chunk or a whole answer, and gives what can be printed now.
+    fn absorb(&mut self, page: &Value) -> String {
+        for choice in page["choices"].as_array().into_iter().flatten() {
+            let Some((text, has_ended)) = choice["index"].as_u64().and_then(|index| self.held.get_mut(index as usize))
+            else {
+                continue;
+            };
+            let said = choice.get("delta").unwrap_or(&choice["message"]);
+            text.extend(said["content"].as_str());
+            for function in said["tool_calls"].as_array().into_iter().flatten().map(|call| &call["function"]) {
+                text.extend(
+                    function["name"].as_str().filter(|name| !name.is_empty()).map(|name| format!("\n→ {name} ")),
+                );
+                text.extend(function["arguments"].as_str());
+            }
+            if let Some(node) = choice["node"].as_str() {
+                *text += &format!("\n[node {node:.8}]\n\n");
+            } else if let Some(error) = choice.get("error") {
+                *text += &format!("\n[failed: {}]\n\n", error["message"].as_str().unwrap_or("no reason given"));
+                self.failures += 1;
+            }
+            *has_ended = choice.get("node").or(choice.get("error")).is_some();
+        }
+        let mut out = String::new();
+        while let Some((text, has_ended)) = self.held.get_mut(self.current) {
+            out += &std::mem::take(text);
+            if !*has_ended {
+                break;
+            }
+            self.current += 1;
+        }
+        out
+    }
+}

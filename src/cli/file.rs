@@ -1,0 +1,18 @@
+//! Reads the files that commands are given.
+
+use std::path::Path;
+
+use anyhow::Context;
+
+use crate::wire::{BadRequest, ChatRequest};
+
+/// `-` is standard input.
+pub fn text(path: &Path) -> anyhow::Result<String> {
+    let text =
+        if path == Path::new("-") { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(path) };
+    text.with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn request(path: &Path, parse: fn(&str) -> Result<ChatRequest, BadRequest>) -> anyhow::Result<ChatRequest> {
+    parse(&text(path)?).with_context(|| path.display().to_string())
+}

@@ -1,0 +1,102 @@
+//! `keepwarm warm`
+
+use std::path::Path;
+
+use anyhow::ensure;
+use reqwest::Method;
+use serde_json::value::RawValue;
+
+use super::remote::Remote;
+use super::{file, text};
+use crate::server::{WarmOrder, WarmReport};
+use crate::store::Kept;
+use crate::wire::ChatRequest;
+
+/// Have the engine read a conversation, a request or a system prompt now
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  keepwarm warm --head --keep     keep the latest conversation's tools and system prompt warm for good
+  keepwarm warm system-prompt.txt")]
+pub struct Warm {
+    /// A conversation's or node's id; or a file with a request, a messages array or a system prompt (- for stdin)
+    #[arg(default_value = "latest", value_name = "ID|FILE")]
+    what: String,
+    /// Only its tools and leading system messages
+    #[arg(long)]
+    head: bool,
+    /// Keep it warm for good, across restarts
+    #[arg(long)]
+    keep: bool,
+    /// The model to warm it on
+    #[arg(long)]
+    model: Option<String>,
+    /// List what is kept
+    #[arg(long, conflicts_with_all = ["what", "head", "keep", "model", "release"])]
+    list: bool,
+    /// Stop keeping a prefix
+    #[arg(long, value_name = "ID", conflicts_with_all = ["what", "head", "keep", "model"])]
+    release: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Warm {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let remote = &self.remote;
+        if self.list {
+            return remote.print(remote.request(Method::GET, &["kept"])?, list).await;
+        } else if let Some(id) = &self.release {
+            let released = |kept: Kept| format!("No longer keeping {} warm.", kept.name);
+            return remote.print(remote.request(Method::DELETE, &["kept", id])?, released).await;
+        }
+        let mut order = WarmOrder { model: self.model, head: self.head, keep: self.keep, ..WarmOrder::default() };
+        let is_id = self.what == "latest" || self.what.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_id && !Path::new(&self.what).is_file() {
+            order.id = Some(self.what);
+        } else {
+            let request = file::request(Path::new(&self.what), ChatRequest::from_document)?;
+            order.request = Some(RawValue::from_string(String::from_utf8_lossy(request.body()).into_owned())?);
+            order.name = Some(self.what);
+        }
+        let mut is_warm = false;
+        let render = |report: WarmReport| {
+            is_warm = report.backends.iter().any(|warmed| warmed.outcome == "warm");
+            describe(&report)
+        };
+        remote.print(remote.request(Method::POST, &["warm"])?.json(&order), render).await?;
+        ensure!(is_warm, "it is not warm yet");
+        Ok(())
+    }
+}
+
+fn describe(report: &WarmReport) -> String {
+    let lines = report.backends.iter().map(|warmed| {
+        let outcome = match warmed.outcome.as_str() {
+            "warm" => format!(
+                "{} tokens are warm; read {} and restored {} in {:.1}s",
+                warmed.tokens, warmed.read, warmed.restored, warmed.seconds
+            ),
+            "no_room" => "it would push out the latest conversation or another kept prefix".into(),
+            "unfit" => {
+                "it cannot be warmed here: it is too long, the template refuses it, or the backend has no cache control"
+                    .into()
+            }
+            "asleep" => {
+                "the engine is asleep or has not loaded the model; `warming.wake = true` lets warming wake it".into()
+            }
+            other => other.into(),
+        };
+        format!("{} on {}: {outcome}\n", report.name, warmed.backend)
+    });
+    let id = report.id.short();
+    lines
+        .chain(report.kept.then(|| format!("It is kept for good. To stop that: keepwarm warm --release {id}")))
+        .collect()
+}
+
+fn list(kept: Vec<Kept>) -> String {
+    if kept.is_empty() {
+        return "Nothing is kept, besides any files under `warming.keep` in the config.".into();
+    }
+    text::table(["ID", "WHAT"], kept.into_iter().map(|kept| [kept.id.short(), kept.name]))
+}

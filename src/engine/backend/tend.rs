@@ -1,0 +1,197 @@
+//! What is done for a backend while no client is waiting: checking on it, warming, and saving.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::Backend;
+use super::detect::Dialect;
+use crate::clock::{self, Seconds};
+use crate::digest::Digest;
+use crate::engine::link::EngineError;
+use crate::engine::{Effort, Fleet, ping};
+use crate::plan::Warmth;
+use crate::telemetry::{self, Source};
+use crate::warm::{Cause, Line, Task};
+
+const CHECK_EVERY: Seconds = 2.0;
+/// A generic backend has no cache to look after, and may be somebody's metered service.
+const CHECK_GENERIC_EVERY: Seconds = 30.0;
+/// Keeps work that cannot finish from spinning.
+const SHORTEST_NAP: Seconds = 0.02;
+
+/// How warming one line on one backend went.
+#[derive(Serialize, Deserialize)]
+pub struct Warmed {
+    pub backend: String,
+    pub outcome: String,
+    pub tokens: usize,
+    pub read: usize,
+    pub restored: usize,
+    pub seconds: Seconds,
+}
+
+impl Backend {
+    pub async fn tend(self: Arc<Self>, fleet: Arc<Fleet>, stop: CancellationToken) {
+        let (mut next_check, mut epoch) = (0.0, self.epoch());
+        while !stop.is_cancelled() {
+            let is_due = |moment: Option<Seconds>| moment.is_some_and(|moment| moment <= clock::now());
+            // Also before each warming, whose tokens must be those of the model that is there now.
+            if is_due(Some(next_check)) || is_due(self.next_warming()) {
+                stop.run_until_cancelled(self.check()).await;
+                let is_generic = self.state.lock().dialect == Some(Dialect::Generic);
+                next_check = clock::now() + if is_generic { CHECK_GENERIC_EVERY } else { CHECK_EVERY };
+            }
+            if self.fault().is_none() && std::mem::replace(&mut epoch, self.epoch()) != epoch {
+                self.ledger.lock().clear();
+                self.schedule.lock().start_afresh(clock::now());
+            }
+            let task = is_due(self.next_warming()).then(|| self.schedule.lock().take(clock::now())).flatten();
+            match task {
+                Some(task) if fleet.is_for(&self, &task.line.request) => _ = self.warm(&task, &stop).await,
+                Some(task) => self.schedule.lock().finish(&task, Warmth::Unfit, 0..0, clock::now()),
+                None if is_due(self.next_keep()) => self.keep(false, &stop).await,
+                None => {
+                    let wake = [self.next_warming(), self.next_keep()].into_iter().flatten().fold(next_check, f64::min);
+                    tokio::select! {
+                        () = clock::sleep_until(Some(wake)) => {}
+                        () = self.nudged.notified() => {}
+                        () = stop.cancelled() => {}
+                    }
+                    continue;
+                }
+            }
+            clock::sleep_until(Some(clock::now() + SHORTEST_NAP)).await;
+        }
+    }
+
+    /// Warms a line that somebody is waiting for, going on after each client that comes first.
+    pub(in crate::engine) async fn warm_now(&self, line: Line, stop: &CancellationToken) -> Warmed {
+        const PAUSE: Seconds = 0.25;
+
+        self.check().await;
+        let (id, alone) = (line.id, Task { line: line.clone(), spare: Vec::new(), cause: Cause::Asked });
+        self.schedule.lock().put(line, Cause::Timer, clock::now());
+        self.nudge();
+        let mut whole = Warmed {
+            backend: self.name.clone(),
+            outcome: String::new(),
+            tokens: 0,
+            read: 0,
+            restored: 0,
+            seconds: 0.0,
+        };
+        loop {
+            let task = self.schedule.lock().task(id, Cause::Asked);
+            let (effort, seconds) = self.warm(task.as_ref().unwrap_or(&alone), stop).await;
+            (whole.tokens, whole.seconds) = (effort.tokens, whole.seconds + seconds);
+            (whole.read, whole.restored) = (whole.read + effort.read, whole.restored + effort.restored);
+            if effort.warmth != Warmth::Interrupted || stop.is_cancelled() {
+                whole.outcome =
+                    self.fault().map_or(effort.warmth.name().into(), |fault| format!("the backend {fault}"));
+                return whole;
+            }
+            clock::sleep_until(Some(clock::now() + PAUSE)).await;
+        }
+    }
+
+    /// For a line that other work may have displaced.
+    pub fn warm_again(&self, id: Digest) {
+        let mut schedule = self.schedule.lock();
+        schedule.alarm(Some(id), clock::now());
+        schedule.hold_off(clock::now());
+    }
+
+    pub(in crate::engine) async fn release(&self, id: Digest) {
+        let line = self.schedule.lock().remove(id);
+        if let Some(line) = line {
+            self.sglang.release(&self.link(), &line).await;
+        }
+    }
+
+    pub async fn keep(&self, closing: bool, stop: &CancellationToken) {
+        let _turn = self.background.lock().await;
+        let is_due = |due: Option<Seconds>| closing || due.is_some_and(|due| due <= clock::now());
+        for llama in self.llamas().into_iter().filter(|llama| is_due(llama.next_keep())) {
+            let Some(stop) = self.until_a_client(stop) else { return };
+            match llama.keep(&self.link(), closing, &stop).await {
+                // A save goes back to before the last reply, which is then read ahead again.
+                Ok(true) => self.schedule.lock().alarm(None, clock::now()),
+                Ok(false) => {}
+                Err(error) => self.note_health(Err(error)),
+            }
+        }
+    }
+
+    pub fn has_background_work(&self) -> bool {
+        self.state.lock().dialect != Some(Dialect::Generic) || self.warming.prompt.is_some()
+    }
+
+    async fn warm(&self, task: &Task, stop: &CancellationToken) -> (Effort, Seconds) {
+        let _turn = self.background.lock().await;
+        let started = clock::now();
+        let effort = match self.until_a_client(stop) {
+            Some(stop) => self.warm_by_dialect(task, &stop).await,
+            None => Ok(Effort::of(Warmth::Interrupted)),
+        };
+        let effort = effort.unwrap_or_else(|error| {
+            tracing::debug!("warming failed: backend {} {error}", self.name);
+            _ = error.is_outage().then(|| self.note_outage(error));
+            Effort::of(Warmth::Failed)
+        });
+        let (now, placed): (_, Range<usize>) = (clock::now(), effort.placed.clone());
+        let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };
+        telemetry::warming(source, task.cause.name(), effort.warmth.name(), placed.len(), now - started);
+        if placed.len() >= 256 {
+            let (id, seconds, Effort { read, restored, .. }) = (task.line.id.short(), now - started, &effort);
+            tracing::info!(
+                "warmed {id} ({}): read {read} tokens and restored {restored} in {seconds:.2}s",
+                task.cause.name()
+            );
+        }
+        self.schedule.lock().finish(task, effort.warmth, placed, now);
+        (effort, now - started)
+    }
+
+    async fn warm_by_dialect(&self, task: &Task, stop: &CancellationToken) -> Result<Effort, EngineError> {
+        let (link, model) = (self.link(), task.line.request.get("model"));
+        let question = self.warming.prompt.as_ref().filter(|_| matches!(task.cause, Cause::Timer | Cause::Asked));
+        let question = question.and_then(|question| task.line.asking(question));
+        let effort = match self.dialect(&link).await? {
+            Dialect::Sglang => self.sglang.warm(&link, task, stop).await?,
+            Dialect::Generic => Effort::of(if question.is_some() { Warmth::Warm } else { Warmth::Unfit }),
+            dialect => {
+                let Some(llama) = self.llama_for(dialect, model).await else { return Ok(Effort::of(Warmth::Unfit)) };
+                let is_here =
+                    |line: &&Line| dialect == Dialect::Llama || self.label(line.request.get("model")) == llama.model();
+                let spare = task.spare.iter().filter(is_here).map(|line| line.prompt.clone()).collect();
+                return llama.warm(&link, &task.line, spare, question, self.warming.wake, stop).await;
+            }
+        };
+        let Some(question) = question.filter(|_| effort.warmth == Warmth::Warm) else { return Ok(effort) };
+        let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };
+        let asked = stop.run_until_cancelled(ping(&link, source, &task.line.request, &question)).await;
+        Ok(if asked.transpose()?.is_some() { effort } else { Effort::of(Warmth::Interrupted) })
+    }
+
+    /// A token that the next client's arrival cancels; `None` if there is a client now.
+    fn until_a_client(&self, stop: &CancellationToken) -> Option<CancellationToken> {
+        let mut clients = self.clients.lock();
+        clients.1 = stop.child_token();
+        (clients.0 == 0).then(|| clients.1.clone())
+    }
+
+    fn is_idle(&self) -> bool {
+        self.clients.lock().0 == 0 && self.fault().is_none()
+    }
+
+    fn next_warming(&self) -> Option<Seconds> {
+        (self.is_idle() && self.has_background_work()).then(|| self.schedule.lock().next_due()).flatten()
+    }
+
+    fn next_keep(&self) -> Option<Seconds> {
+        self.llamas().iter().filter(|_| self.is_idle()).filter_map(|llama| llama.next_keep()).reduce(f64::min)
+    }
+}

@@ -1,0 +1,130 @@
+//! Lets a client's request into SGLang, after priming what it shares with others in flight.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use serde_json::{Map, Value};
+
+use super::Sglang;
+use super::api::{Facts, Primer};
+use crate::digest::Digest;
+use crate::engine::link::{EngineError, Link};
+use crate::plan::{Turnout, shared};
+use crate::store::Purpose;
+use crate::telemetry;
+use crate::warm::Line;
+use crate::wire::ChatRequest;
+
+/// How long a request with much to read waits for the siblings that were sent with it.
+const GATHERING: Duration = Duration::from_millis(20);
+
+/// A request's place among those in flight. Dropping it gives the place up.
+pub struct Seat {
+    sglang: Arc<Sglang>,
+    id: u64,
+    facts: Facts,
+    rank: usize,
+    /// Fields to add to the request, as JSON texts.
+    pub controls: Vec<(&'static str, String)>,
+    pub notes: Vec<String>,
+    /// Tokens that a primer has read for it.
+    pub read: usize,
+    pub epoch: Digest,
+    pub reports_cache: bool,
+}
+
+impl Sglang {
+    pub async fn admit(
+        self: &Arc<Self>,
+        link: &Link,
+        request: &Arc<ChatRequest>,
+        kept: &[Line],
+    ) -> Result<Seat, EngineError> {
+        let facts = self.facts();
+        let (rank, warm) = (facts.rank_of(request), self.ledger.lock().base(request));
+        let id = self.flock.lock().join(request.clone(), rank, warm);
+        let (controls, notes) = (usage_in_stream(request).into_iter().collect(), Vec::new());
+        let (epoch, reports_cache) = (self.epoch(), facts.enable_cache_report);
+        let mut seat = Seat { sglang: self.clone(), id, facts, rank, controls, notes, read: 0, epoch, reports_cache };
+        let prepared = async {
+            self.shelter(link, request, kept).await?;
+            seat.take_turn(link, request).await
+        };
+        match prepared.await {
+            Err(error) if error.is_outage() => return Err(error),
+            Err(error) => tracing::debug!("backend {} {error}; the request goes unprimed", self.name),
+            Ok(()) => {}
+        }
+        // Only a stream shows when its prompt has been read. Nobody should wait for the whole of another reply.
+        if !request.streams() {
+            seat.has_read();
+        }
+        Ok(seat)
+    }
+}
+
+impl Seat {
+    pub fn headers(&self) -> HeaderMap {
+        self.facts.headers(self.rank)
+    }
+
+    pub fn has_read(&self) {
+        self.sglang.flock.lock().has_read(self.id);
+        self.sglang.flock_changes.send_replace(());
+    }
+
+    async fn take_turn(&mut self, link: &Link, request: &ChatRequest) -> Result<(), EngineError> {
+        let mut changes = self.sglang.flock_changes.subscribe();
+        let is_cold = loop {
+            let turnout = self.sglang.flock.lock().turnout(self.id);
+            match turnout {
+                Turnout::Lead { is_cold } => break is_cold,
+                Turnout::Follow => _ = changes.changed().await,
+            }
+        };
+        if is_cold {
+            tokio::time::sleep(GATHERING).await;
+        }
+        let followers = self.sglang.flock.lock().followers(self.id);
+        // A cold request that is not streamed is primed whole, so that late siblings have something to wait for.
+        if followers.is_empty() && (!is_cold || request.streams()) {
+            return Ok(());
+        }
+        // A hybrid model keeps its state only where a request ends, so the primer ends exactly at the fork.
+        let mut fork = if followers.is_empty() { None } else { self.facts.tokenize(link, request, &[]).await? };
+        for follower in &followers {
+            let Some(tokens) = &mut fork else { break };
+            if let Some(theirs) = self.facts.tokenize(link, follower, &[]).await? {
+                tokens.truncate(shared(tokens, &theirs));
+            }
+        }
+        let primer = fork.as_deref().filter(|tokens| !tokens.is_empty()).map_or(Primer::Followed(&[]), Primer::Exactly);
+        let counts = self.facts.prime(link, request, primer, self.rank, None).await?;
+        self.read = counts.prompt.zip(counts.cached).map_or(0, |(prompt, cached)| prompt.saturating_sub(cached));
+        self.notes.extend(
+            counts.prompt.filter(|_| !followers.is_empty()).map(|tokens| format!("primed {tokens} shared tokens")),
+        );
+        self.has_read();
+        Ok(())
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.sglang.flock.lock().leave(self.id);
+        self.sglang.flock_changes.send_replace(());
+        if self.read > 0 {
+            self.sglang.with_source(|source| telemetry::tokens(source, Purpose::Warm, self.read, 0));
+        }
+    }
+}
+
+/// A stream has no counts unless they are asked for.
+fn usage_in_stream(request: &ChatRequest) -> Option<(&'static str, String)> {
+    let mut options: Map<String, Value> = request.get("stream_options").unwrap_or_default();
+    let was_asked = options.insert("include_usage".into(), true.into()) == Some(true.into());
+    // With usage on, that option would put it in every chunk.
+    options.shift_remove("continuous_usage_stats");
+    (request.streams() && !was_asked).then(|| ("stream_options", Value::Object(options).to_string()))
+}

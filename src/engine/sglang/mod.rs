@@ -1,0 +1,97 @@
+//! SGLang. Its radix tree does the placing, so keepwarm only primes, refreshes and keeps a conversation on its rank.
+
+mod admit;
+mod api;
+mod refresh;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+pub use self::admit::Seat;
+use self::api::Facts;
+use super::link::{EngineError, Link};
+use crate::config;
+use crate::digest::Digest;
+use crate::plan::{Flock, Ledger};
+use crate::telemetry::{self, Source};
+
+pub struct Sglang {
+    name: String,
+    context: Option<usize>,
+    ledger: Arc<Mutex<Ledger>>,
+    /// The facts, and the process that they are about.
+    known: Mutex<Option<(Facts, Digest)>>,
+    flock: Mutex<Flock>,
+    flock_changes: watch::Sender<()>,
+    /// When each line was last touched, by the ledger's count, and its length.
+    touched: Mutex<HashMap<Digest, (u64, usize)>>,
+}
+
+impl Sglang {
+    pub fn new(name: &str, settings: &config::Backend, ledger: Arc<Mutex<Ledger>>) -> Self {
+        let (known, flock, touched) = Default::default();
+        Self {
+            name: name.into(),
+            context: settings.context.map(usize::from),
+            ledger,
+            known,
+            flock,
+            flock_changes: watch::Sender::new(()),
+            touched,
+        }
+    }
+
+    /// False if the server is not SGLang.
+    pub async fn meet(&self, link: &Link) -> Result<bool, EngineError> {
+        let Some(mut facts) = Facts::ask(link).await? else { return Ok(false) };
+        facts.max_req_input_len = self.context.unwrap_or(facts.max_req_input_len);
+        // All that can be seen of a gateway's workers restarting is that it was out of reach.
+        let process = if facts.is_gateway { Digest::random() } else { facts.process(link).await? };
+        let before = self.known.lock().replace((facts.clone(), process));
+        if before.as_ref().is_some_and(|(_, old)| *old == process) {
+            return Ok(true);
+        }
+        self.touched.lock().clear();
+        if before.is_some() {
+            tracing::info!("backend {} restarted, and its cache is gone", self.name);
+            self.with_source(telemetry::restart);
+        }
+        let via = if facts.is_gateway { " behind a gateway" } else { "" };
+        let (limit, pool) = (facts.max_req_input_len, facts.max_total_num_tokens);
+        tracing::info!("backend {}: SGLang{via}, prompts of up to {limit} tokens in a pool of {pool}", self.name);
+        if !facts.enable_cache_report && before.is_none_or(|(old, _)| old.enable_cache_report) {
+            tracing::warn!(
+                "backend {}: the hit rate is unknown; start SGLang with `--enable-cache-report` to see it",
+                self.name
+            );
+        }
+        Ok(true)
+    }
+
+    pub async fn check(&self, link: &Link) -> Result<(), EngineError> {
+        let facts = self.facts();
+        if facts.process(link).await? != self.epoch() && !facts.is_gateway && !self.meet(link).await? {
+            return Err(EngineError::Garbled);
+        }
+        Ok(())
+    }
+
+    pub fn epoch(&self) -> Digest {
+        self.known.lock().as_ref().map(|(_, process)| *process).unwrap_or_default()
+    }
+
+    pub fn context(&self) -> Option<usize> {
+        self.known.lock().as_ref().map(|(facts, _)| facts.max_req_input_len)
+    }
+
+    fn facts(&self) -> Facts {
+        self.known.lock().as_ref().map(|(facts, _)| facts.clone()).unwrap_or_default()
+    }
+
+    fn with_source(&self, report: impl FnOnce(Source<'_>)) {
+        report(Source { backend: &self.name, model: self.facts().served_model_name.as_deref().unwrap_or("other") });
+    }
+}

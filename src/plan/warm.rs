@@ -1,0 +1,111 @@
+//! Makes a prompt resident on a llama-server while no client is waiting.
+
+use std::sync::Arc;
+
+use super::approach::Target;
+use super::decide::{Move, Stage, measure};
+use super::holding::LAST_CHECKPOINT;
+use super::script::Step;
+use super::{Job, MOST_SCRIPTS, Mark, Op, PING_REPLY, Planner, Prompt, Token, WORTHWHILE};
+use crate::clock::Seconds;
+
+/// An engine's usual batch. Reading in pieces of this size lets a client in after one, with nothing lost: a cancelled
+/// task runs on for a second batch.
+pub const PIECE: usize = 2048;
+/// A prompt that lacks no more than this is warm.
+const CLOSE_ENOUGH: usize = 8;
+
+#[derive(Clone)]
+pub struct Warm {
+    pub prompt: Arc<Prompt>,
+    /// More valuable prompts, which must stay as ready as they are.
+    pub spare: Vec<Arc<Prompt>>,
+    /// A question to put after the prompt, for `warming.prompt`.
+    pub ping: Vec<Token>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Warmth {
+    Warm,
+    /// It would push out something more valuable.
+    NoRoom,
+    /// It is longer than the context, or the engine's template refuses it.
+    Unfit,
+    Asleep,
+    /// A client came first.
+    Interrupted,
+    Failed,
+}
+
+impl Prompt {
+    /// A whole request is warmed one token short: the engine always reads the last itself.
+    pub fn warm_len(&self) -> usize {
+        self.tokens().len().saturating_sub(usize::from(self.expected.is_none()))
+    }
+}
+
+impl Planner {
+    pub(super) fn warm(&mut self, job: &mut Job, warm: &Warm, now: Seconds) -> Stage<Op> {
+        self.catch_up(job, now)?;
+        warm.spare.iter().chain([&warm.prompt]).try_for_each(|prompt| measure(prompt, Mark::Tokens).map(drop))?;
+        job.warmth = self.read_on(job, warm, now)?;
+        Ok(Op::Done)
+    }
+
+    fn read_on(&mut self, job: &mut Job, warm: &Warm, now: Seconds) -> Stage<Warmth> {
+        let (prompt, len) = (&warm.prompt, warm.prompt.warm_len());
+        if len < 2 || len + warm.ping.len() + PING_REPLY + 2 * LAST_CHECKPOINT >= self.traits.context {
+            return Ok(Warmth::Unfit);
+        } else if job.scripts >= MOST_SCRIPTS {
+            return Ok(Warmth::Failed);
+        } else if self.mirror.idle().count() < self.mirror.slots.len() {
+            // Somebody is using the engine directly, or a cancelled task is winding down.
+            return Ok(Warmth::Interrupted);
+        }
+        prompt.reinstate();
+        self.note_lineage(job, prompt);
+        let whole = Target { prompt, len, width: 1, spare: &warm.spare };
+        // Reading up to an image would throw away what the engine holds behind it.
+        let is_held = prompt.is_partial() && job.held >= len;
+        let is_ready = self.ready(&self.mirror, prompt, len, u64::MAX);
+        if is_held || (is_ready > 0 && is_ready + CLOSE_ENOUGH >= len) {
+            if warm.ping.is_empty() || is_held || job.has_tried(prompt, usize::MAX) {
+                return Ok(Warmth::Warm);
+            }
+            let Some(way) = self.best_approach(whole, false) else { return Ok(Warmth::Warm) };
+            self.protect(job, &way, prompt, now)?;
+            let route = self.set_up(way.approach)?;
+            job.tried.push((prompt.clone(), usize::MAX));
+            return Err(Move::Script(Step::ping(route, prompt, len, warm.ping.clone())));
+        }
+
+        let Some(way) = self.best_approach(whole, true) else { return Ok(Warmth::NoRoom) };
+        let cached = way.landing.cached;
+        // A piece would cut short whatever the engine holds of this line without our knowing.
+        let is_doubtful = self.doubt.covers(prompt);
+        let piece = Target { len: if is_doubtful { len } else { len.min(cached + PIECE) }, ..whole };
+        let way = self.best_approach(piece, true).filter(|way| way.landing.cached >= cached).unwrap_or(way);
+        self.prepare(job, piece, &way, now)?;
+        let route = self.set_up(way.approach)?;
+        self.doubt.settle(prompt);
+        self.supersede_by(prompt);
+        if piece.len > job.reached {
+            job.reached = piece.len;
+            job.scripts = 0;
+        }
+        Err(Move::Script(Step::exactly(route, prompt, piece.len, cached.saturating_sub(WORTHWHILE), &self.traits)))
+    }
+}
+
+impl Warmth {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Warm => "warm",
+            Self::NoRoom => "no_room",
+            Self::Unfit => "unfit",
+            Self::Asleep => "asleep",
+            Self::Interrupted => "interrupted",
+            Self::Failed => "failed",
+        }
+    }
+}

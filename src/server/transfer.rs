@@ -1,0 +1,42 @@
+//! Conversations out to other clients, and in from them.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+
+use super::admin::Answer;
+use super::recording::{Origin, Recording};
+use super::{App, Refusal};
+use crate::store::{self, Outcome};
+use crate::tree::{ConversationId, NodeId};
+use crate::wire::{BadRequest, ChatRequest};
+
+#[derive(Serialize, Deserialize)]
+pub struct Imported {
+    pub conversation: ConversationId,
+    pub node: NodeId,
+    pub messages: usize,
+}
+
+/// A request whose `messages` end at the node, with every tool call answered.
+pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Response, Refusal> {
+    let request = app.replay(id).await?.request;
+    let body = request.rebuilt(request.messages().len(), &request.missing_results(), &[]);
+    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+}
+
+pub async fn import(State(app): State<Arc<App>>, request: Request) -> Answer<Imported> {
+    let (_, body) = app.read_body(request).await?;
+    let text = std::str::from_utf8(&body).map_err(|error| BadRequest::Json(error.to_string()))?;
+    let request = Arc::new(ChatRequest::from_json(text)?);
+    let mut recording = Recording::begin(app.clone(), request.clone(), Origin::Import);
+    recording.finish(Outcome::Imported);
+    let (conversation, node) = (recording.conversation, recording.path.tip());
+    // Reading it back shows that it has been stored.
+    app.store.run(move |db| store::resolve(db, &node.to_string())).await?;
+    Ok(Json(Imported { conversation, node, messages: request.messages().len() }))
+}

@@ -1,0 +1,50 @@
+//! Prefixes that the user wants warm for good.
+
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::StoreError;
+use crate::clock::Seconds;
+use crate::digest::Digest;
+
+#[derive(Serialize, Deserialize)]
+pub struct Kept {
+    pub id: Digest,
+    pub name: String,
+    pub created: Seconds,
+    /// The request, as JSON text.
+    #[serde(skip)]
+    pub request: String,
+}
+
+impl Kept {
+    /// Keeping the same prefix again only renames it. Gives the time at which it was first kept.
+    pub fn add(&self, db: &Connection) -> Result<Seconds, StoreError> {
+        let sql =
+            "INSERT INTO kept VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET name = excluded.name RETURNING created";
+        Ok(db.query_row(sql, (self.id, &self.name, self.created, &self.request), |row| row.get(0))?)
+    }
+
+    pub fn all(db: &Connection) -> Result<Vec<Self>, StoreError> {
+        let mut query = db.prepare("SELECT id, name, created, request FROM kept ORDER BY created")?;
+        let rows = query.query_map([], |row| {
+            Ok(Self { id: row.get(0)?, name: row.get(1)?, created: row.get(2)?, request: row.get(3)? })
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// Removes the one whose id starts like this.
+    pub fn remove(db: &Connection, start: &str) -> Result<Self, StoreError> {
+        let mut found = Self::all(db)?;
+        found.retain(|kept| kept.id.to_string().starts_with(&start.to_lowercase()));
+        match (found.pop(), found.is_empty()) {
+            (Some(kept), true) => Ok(db.execute("DELETE FROM kept WHERE id = ?", [kept.id]).map(|_| kept)?),
+            (Some(_), false) => {
+                Err(StoreError::Unclear(format!("several kept prefixes start with {start}; give more digits")))
+            }
+            (None, _) => {
+                Err(StoreError::NotFound(format!("no kept prefix starts with {start}; see `keepwarm warm --list`")))
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Decides what one backend warms next, and when. It does no I/O and reads no clock.
+
+mod line;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+pub use self::line::Line;
+use crate::clock::Seconds;
+use crate::digest::Digest;
+use crate::plan::Warmth;
+use crate::wire::ChatRequest;
+
+/// After a final reply, long enough for a script's next request to come first.
+const QUIET: Seconds = 0.4;
+/// More than this many would not fit any home engine, and each holds its request in memory.
+pub const MOST_CONVERSATIONS: usize = 12;
+
+pub struct Schedule {
+    timing: Timing,
+    /// Most valuable first: the latest conversation, the kept prefixes, then the other conversations by age.
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub enabled: bool,
+    pub interval: Seconds,
+    pub duration: Seconds,
+}
+
+pub struct Task {
+    pub line: Line,
+    /// The lines that are worth more.
+    pub spare: Vec<Line>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The person is thinking about a reply.
+    Ahead,
+    Timer,
+    /// The engine has lost something.
+    Loss,
+    Asked,
+}
+
+struct Entry {
+    line: Line,
+    due: Seconds,
+    cause: Cause,
+    /// The tokens that warming has put in place, and that no client has used yet.
+    credit: Range<usize>,
+}
+
+impl Schedule {
+    pub fn new(timing: Timing) -> Self {
+        Self { timing, entries: Vec::new() }
+    }
+
+    /// Takes in a line, in place of any with its id. Only this starts a line's duration: warming never does.
+    pub fn put(&mut self, mut line: Line, cause: Cause, now: Seconds) {
+        line.is_kept |= self.remove(line.id).is_some_and(|old| old.is_kept);
+        let due = match cause {
+            Cause::Ahead if line.prompt.awaits_tool_result() != Some(true) => now + QUIET,
+            Cause::Ahead | Cause::Timer => now + self.timing.interval,
+            Cause::Loss | Cause::Asked => now,
+        };
+        self.entries.push(Entry { line, due, cause, credit: 0..0 });
+        self.entries.sort_by(|a, b| a.line.is_kept.cmp(&b.line.is_kept).then(b.line.used.total_cmp(&a.line.used)));
+        let conversations = self.entries.iter().filter(|entry| !entry.line.is_kept).count();
+        self.entries.drain(MOST_CONVERSATIONS.min(conversations)..conversations);
+        let older = conversations.min(MOST_CONVERSATIONS).saturating_sub(1);
+        self.entries[conversations.min(1)..].rotate_left(older);
+    }
+
+    pub fn remove(&mut self, id: Digest) -> Option<Line> {
+        let index = self.entries.iter().position(|entry| entry.line.id == id)?;
+        Some(self.entries.remove(index).line)
+    }
+
+    /// Makes every line due, or only the one named.
+    pub fn alarm(&mut self, only: Option<Digest>, now: Seconds) {
+        for entry in self.entries.iter_mut().filter(|entry| only.is_none_or(|id| id == entry.line.id)) {
+            (entry.due, entry.cause) = (entry.due.min(now), Cause::Loss);
+        }
+    }
+
+    /// Forgets the lines' tokens, as the engine may now have another model.
+    pub fn start_afresh(&mut self, now: Seconds) {
+        for entry in &mut self.entries {
+            (entry.line, entry.credit) = (entry.line.afresh(), 0..0);
+        }
+        self.alarm(None, now);
+    }
+
+    /// A client has just been served, and may be about to ask again.
+    pub fn hold_off(&mut self, now: Seconds) {
+        self.entries.iter_mut().for_each(|entry| entry.due = entry.due.max(now + QUIET));
+    }
+
+    pub fn next_due(&self) -> Option<Seconds> {
+        let live = self.entries.iter().filter(|entry| self.timing.enabled && self.is_live(&entry.line, entry.due));
+        live.map(|entry| entry.due).reduce(f64::min)
+    }
+
+    /// The most valuable line that is due. It stays due until [`Self::finish`].
+    pub fn take(&mut self, now: Seconds) -> Option<Task> {
+        let entries = std::mem::take(&mut self.entries);
+        self.entries = entries.into_iter().filter(|entry| self.is_live(&entry.line, now)).collect();
+        let due = self.entries.iter().find(|entry| self.timing.enabled && entry.due <= now)?;
+        self.task(due.line.id, due.cause)
+    }
+
+    pub fn task(&self, id: Digest, cause: Cause) -> Option<Task> {
+        let index = self.entries.iter().position(|entry| entry.line.id == id)?;
+        let spare = self.entries[..index].iter().map(|entry| entry.line.clone()).collect();
+        Some(Task { line: self.entries[index].line.clone(), spare, cause })
+    }
+
+    /// `placed` is the stretch of the line's tokens that was read or restored. A line that did not fit waits for the
+    /// next interval like any other, so lines never push each other out in turn.
+    pub fn finish(&mut self, task: &Task, warmth: Warmth, placed: Range<usize>, now: Seconds) {
+        let same = |entry: &&mut Entry| std::sync::Arc::ptr_eq(&entry.line.prompt, &task.line.prompt);
+        let Some(entry) = self.entries.iter_mut().find(same) else { return };
+        match warmth {
+            Warmth::Interrupted => entry.due = now + 2.0 * QUIET,
+            _ => (entry.due, entry.cause) = (now + self.timing.interval, Cause::Timer),
+        }
+        if entry.credit.is_empty() {
+            entry.credit = placed;
+        } else if !placed.is_empty() {
+            entry.credit = entry.credit.start.min(placed.start)..entry.credit.end.max(placed.end);
+        }
+    }
+
+    /// How many of a client's cached tokens warming had put there. Each counts once.
+    pub fn claim(&mut self, conversation: Digest, request: &ChatRequest, cached: usize) -> usize {
+        let builds_on =
+            |line: &Line| line.id == conversation || 2 * request.shared_text_size(&line.request) > line.request.size();
+        let (mut claimed, mut counted_to) = (0, 0);
+        let mut entries: Vec<_> =
+            self.entries.iter_mut().filter(|entry| !entry.credit.is_empty() && builds_on(&entry.line)).collect();
+        entries.sort_by_key(|entry| entry.credit.start);
+        for entry in entries {
+            // Of another line, only as much can have been used as the two have in common.
+            let share = request.shared_text_size(&entry.line.request) as f64 / entry.line.request.size() as f64;
+            let shared =
+                if entry.line.id == conversation { cached } else { (share * entry.credit.end as f64) as usize };
+            let used = entry.credit.start.max(counted_to)..entry.credit.end.min(cached).min(shared);
+            (claimed, counted_to) = (claimed + used.len(), counted_to.max(used.end));
+            entry.credit.start = entry.credit.start.max(used.end);
+        }
+        claimed
+    }
+
+    pub fn kept(&self) -> impl Iterator<Item = &Line> {
+        self.entries.iter().map(|entry| &entry.line).filter(|line| line.is_kept)
+    }
+
+    fn is_live(&self, line: &Line, when: Seconds) -> bool {
+        line.is_kept || when <= line.used + self.timing.duration
+    }
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ahead => "ahead",
+            Self::Timer => "timer",
+            Self::Loss => "loss",
+            Self::Asked => "asked",
+        }
+    }
+}
