@@ -11,7 +11,7 @@ use crate::clock::Seconds;
 /// The assumed chance that a displaced conversation is wanted again.
 pub const RETURN_CHANCE: f64 = 0.5;
 /// The engine's own choice stands unless another saves the time of this many tokens: it survives a wrong belief.
-const BIAS_TOKENS: usize = 32;
+pub const BIAS_TOKENS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Approach {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::approach::Target;
+use super::approach::{BIAS_TOKENS, Target};
 use super::decide::{Move, Stage, measure};
 use super::holding::{CHECKPOINT_PERIOD, Holding, MOST_CHECKPOINTS};
 use super::script::{Route, Step};
@@ -117,10 +117,13 @@ impl Planner {
         now: Seconds,
     ) -> Stage<(Option<Route>, usize)> {
         let spare = job.spare();
+        let serves = |holding: &Holding| holding.serves(&prompt.tokens()[..at - 2], &self.traits);
+        let held = self.mirror.holdings().map(serves).max().unwrap_or(0);
         let target = Target { prompt, len: at - 1, width: 1, spare: &spare };
         let way = self.best_approach(target, false).filter(|way| {
             let source = way.landing.source.as_ref().map_or(0, Holding::len);
-            let is_there = job.is_for(prompt) || 2 * way.landing.cached > at;
+            // Another conversation is saved only from where it lies, and never read again for the purpose.
+            let is_there = job.is_for(prompt) || way.landing.cached + BIAS_TOKENS >= held.max(at / 2);
             is_there && self.has_room(source) && !job.has_tried(prompt, at) && job.scripts < MOST_SCRIPTS
         });
         let Some(way) = way else { return Ok((None, 0)) };
