@@ -35,7 +35,7 @@ enum Phase {
 pub enum Turnout {
     /// Ask again when another member changes.
     Follow,
-    /// Send it, after priming what it shares with [`Flock::followers`]. Call [`Flock::has_read`] when that is done.
+    /// Send it, after priming each [`Flock::next_fork`]. Call [`Flock::has_read`] when nobody should wait any longer.
     Lead {
         /// Most of it is unread, so it is worth a moment's wait for siblings.
         is_cold: bool,
@@ -53,29 +53,40 @@ impl Flock {
         if self.akin(id).any(|other| other.phase == Phase::Leading) {
             return Turnout::Follow;
         }
-        let Some(member) = self.members.iter_mut().find(|member| member.id == id) else {
-            return Turnout::Lead { is_cold: false };
-        };
-        member.phase = Phase::Leading;
-        let unread = member.request.size().saturating_sub(member.warm);
-        Turnout::Lead { is_cold: unread >= WORTHWHILE_BYTES.max(member.warm) }
+        self.members.iter_mut().filter(|member| member.id == id).for_each(|member| member.phase = Phase::Leading);
+        Turnout::Lead { is_cold: self.is_cold(id) }
     }
 
-    pub fn followers(&self, id: u64) -> Vec<Arc<ChatRequest>> {
-        self.akin(id).filter(|other| other.phase == Phase::Waiting).map(|other| other.request.clone()).collect()
+    /// The requests that wait for this one, and how many bytes all of them share with it.
+    pub fn next_fork(&self, id: u64) -> Option<(Vec<Arc<ChatRequest>>, usize)> {
+        let own = self.members.iter().find(|member| member.id == id)?;
+        let waiting = self.akin(id).filter(|other| other.phase == Phase::Waiting);
+        let followers: Vec<_> = waiting.map(|other| other.request.clone()).collect();
+        let size = followers.iter().map(|follower| own.request.shared_size(follower)).min()?;
+        Some((followers, size))
+    }
+
+    /// The first `size` bytes of a leader are cached. Followers that share much more than that go on waiting.
+    pub fn has_read_to(&mut self, id: u64, size: usize) {
+        let Some(leader) = self.members.iter().find(|member| member.id == id && member.phase == Phase::Leading) else {
+            return;
+        };
+        let (request, rank) = (leader.request.clone(), leader.rank);
+        for member in self.members.iter_mut().filter(|member| member.phase != Phase::Done && member.rank == rank) {
+            member.warm = member.warm.max(member.request.shared_size(&request).min(size));
+        }
     }
 
     /// Lets the followers go, or one of them lead for what they share beyond this.
     pub fn has_read(&mut self, id: u64) {
-        let Some(index) = self.members.iter().position(|member| member.id == id && member.phase == Phase::Leading)
-        else {
-            return;
-        };
-        self.members[index].phase = Phase::Done;
-        let (request, rank) = (self.members[index].request.clone(), self.members[index].rank);
-        for other in self.members.iter_mut().filter(|other| other.phase == Phase::Waiting && other.rank == rank) {
-            other.warm = other.warm.max(other.request.shared_size(&request));
-        }
+        self.has_read_to(id, usize::MAX);
+        self.members.iter_mut().filter(|member| member.id == id).for_each(|member| member.phase = Phase::Done);
+    }
+
+    /// Most of it is unread, so siblings that are yet to come would gain by waiting for it.
+    pub fn is_cold(&self, id: u64) -> bool {
+        let unread = |member: &Member| member.request.size().saturating_sub(member.warm);
+        self.members.iter().any(|member| member.id == id && unread(member) >= WORTHWHILE_BYTES.max(member.warm))
     }
 
     pub fn leave(&mut self, id: u64) {
@@ -113,11 +124,27 @@ mod tests {
         let [first, second, third] = ["1", "2", "3"].map(|own| flock.join(request("a", own), 0, 0));
         let (stranger, elsewhere) = (flock.join(request("b", ""), 0, 0), flock.join(request("a", "4"), 1, 0));
         assert_eq!(flock.turnout(first), Turnout::Lead { is_cold: true });
-        assert_eq!(flock.followers(first).len(), 2);
+        assert_eq!(flock.next_fork(first).unwrap().0.len(), 2);
         assert_eq!([second, third].map(|id| flock.turnout(id)), [Turnout::Follow, Turnout::Follow]);
         assert!([stranger, elsewhere].iter().all(|id| flock.turnout(*id) == Turnout::Lead { is_cold: true }));
         flock.has_read(first);
         assert!([second, third].iter().all(|id| flock.turnout(*id) == Turnout::Lead { is_cold: false }));
+    }
+
+    #[test]
+    fn a_follower_waits_until_its_own_fork_has_been_read() {
+        let mut flock = Flock::default();
+        let [leader, near, far] = ["b".repeat(4000) + "1", "c".into(), "b".repeat(4000) + "2"]
+            .map(|own| flock.join(request("a", &own), 0, 0));
+        flock.turnout(leader);
+        let (_, first_fork) = flock.next_fork(leader).unwrap();
+        flock.has_read_to(leader, first_fork);
+        assert_eq!([near, far].map(|id| flock.turnout(id)), [Turnout::Lead { is_cold: false }, Turnout::Follow]);
+        let (followers, second_fork) = flock.next_fork(leader).unwrap();
+        assert_eq!((followers.len(), second_fork), (1, first_fork + 4000));
+        flock.has_read_to(leader, second_fork);
+        assert!(flock.next_fork(leader).is_none());
+        assert_eq!(flock.turnout(far), Turnout::Lead { is_cold: false });
     }
 
     #[test]

@@ -89,11 +89,17 @@ impl Ledger {
         (bytes as f64 / self.bytes_per_token) as usize
     }
 
-    /// The size of the longest answered request that this one appends to.
-    pub fn base(&self, request: &ChatRequest) -> usize {
+    /// The size of the longest answered request that this one appends to, and that an LRU cache of `pool` tokens
+    /// would still hold.
+    pub fn base(&self, request: &ChatRequest, pool: usize) -> usize {
         let is_base = |old: &ChatRequest| request.messages().len() > old.messages().len() && request.extends(old);
         let bases = self.entries.iter().filter(|entry| entry.is_answered && is_base(&entry.request));
-        bases.map(|entry| entry.request.size()).max().unwrap_or_default()
+        let is_held = |base: &&Entry| {
+            let rivals =
+                self.entries.iter().filter(|new| new.serial > base.serial && !new.request.extends(&base.request));
+            base.tokens + rivals.map(|rival| rival.tokens).sum::<usize>() <= pool
+        };
+        bases.filter(is_held).map(|entry| entry.request.size()).max().unwrap_or_default()
     }
 
     /// When this backend would have read the request, given that it holds at least `held` bytes of it and has
@@ -111,5 +117,95 @@ impl Ledger {
     pub fn pressure_since(&self, serial: u64) -> usize {
         let newer = self.entries.iter().filter(|entry| entry.serial > serial).map(|entry| entry.tokens);
         if self.dropped > serial { usize::MAX / 2 } else { newer.sum() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const POOL: usize = 1000;
+
+    fn request(texts: &[&str]) -> Arc<ChatRequest> {
+        let messages: Vec<_> = texts.iter().map(|text| json!({"role": "user", "content": text.repeat(900)})).collect();
+        Arc::new(ChatRequest::parse(json!({"messages": messages}).to_string()).unwrap())
+    }
+
+    fn serve(ledger: &mut Ledger, texts: &[&str], prompt: usize, generated: usize) -> Arc<ChatRequest> {
+        let request = request(texts);
+        ledger.open(&request);
+        ledger.answered(&request, Some(prompt), generated);
+        request
+    }
+
+    #[test]
+    fn only_an_answered_request_is_a_base_and_only_for_one_that_appends_to_it() {
+        let (mut ledger, first, next) = (Ledger::default(), request(&["a"]), request(&["a", "b"]));
+        ledger.open(&first);
+        assert_eq!(ledger.base(&next, POOL), 0);
+        ledger.answered(&first, Some(200), 10);
+        assert_eq!(ledger.base(&next, POOL), first.size());
+        assert_eq!(ledger.base(&request(&["c", "b"]), POOL), 0);
+        ledger.clear();
+        assert_eq!(ledger.base(&next, POOL), 0);
+    }
+
+    #[test]
+    fn other_requests_push_a_base_out_but_its_own_branches_do_not() {
+        let mut ledger = Ledger::default();
+        let trunk = serve(&mut ledger, &["a"], 400, 0);
+        ["b", "c", "d"].into_iter().for_each(|own| ledger.open(&request(&["a", own])));
+        serve(&mut ledger, &["x"], 600, 0);
+        assert_eq!(ledger.base(&request(&["a", "e"]), POOL), trunk.size());
+        serve(&mut ledger, &["y"], 1, 0);
+        assert_eq!(ledger.base(&request(&["a", "e"]), POOL), 0);
+    }
+
+    #[test]
+    fn a_conversation_presses_by_its_length_and_not_by_its_turns() {
+        let mut ledger = Ledger::default();
+        serve(&mut ledger, &["old"], 500, 0);
+        let moment = ledger.now();
+        serve(&mut ledger, &["a"], 200, 10);
+        serve(&mut ledger, &["a", "b"], 400, 20);
+        assert_eq!(ledger.pressure_since(moment), 420);
+        assert_eq!(ledger.pressure_since(ledger.now()), 0);
+    }
+
+    #[test]
+    fn a_request_presses_by_a_guess_until_it_is_withdrawn() {
+        let (mut ledger, request) = (Ledger::default(), request(&["a"]));
+        ledger.open(&request);
+        assert_eq!(ledger.pressure_since(0), request.size() / 3);
+        ledger.withdraw(&request);
+        assert_eq!(ledger.pressure_since(0), 0);
+    }
+
+    #[test]
+    fn what_has_been_forgotten_may_have_filled_any_pool() {
+        let mut ledger = Ledger::default();
+        (0..=MOST_ENTRIES).for_each(|number| drop(serve(&mut ledger, &[&number.to_string()], 1, 0)));
+        assert!(ledger.pressure_since(0) > u32::MAX as usize);
+        assert_eq!(ledger.pressure_since(1), MOST_ENTRIES);
+    }
+
+    #[test]
+    fn guesses_rise_for_dense_text_and_never_fall_below_the_first() {
+        let mut ledger = Ledger::default();
+        let size = request(&["a"]).size();
+        serve(&mut ledger, &["a"], size, 0);
+        assert_eq!(ledger.guess_tokens(3000), 3000);
+        serve(&mut ledger, &["b"], size / 10, 0);
+        assert_eq!(ledger.guess_tokens(3000), 1000);
+    }
+
+    #[test]
+    fn a_held_prefix_shortens_the_delay_and_a_queue_lengthens_it() {
+        let (mut holder, stranger, next) = (Ledger::default(), Ledger::default(), request(&["a", "b"]));
+        serve(&mut holder, &["a"], 300, 0);
+        assert!(holder.delay(&next, 0, 0.0) < stranger.delay(&next, 0, 0.0));
+        assert!(holder.delay(&next, 0, 4.0) > stranger.delay(&next, 0, 0.0));
     }
 }

@@ -128,7 +128,7 @@ impl Backend {
     pub(super) async fn send(self: &Arc<Self>, call: &Call) -> Result<Sent, Failure> {
         let link = if call.is_own { self.link() } else { self.link().on_behalf_of(&call.headers) };
         let mut ticket = Ticket::new(self.clone(), &call.work);
-        match self.admit(&link, &call.work).await {
+        match self.admit(&link, call).await {
             Ok(hold) => ticket.hold = hold,
             Err(error) if error.is_outage() => return Err(Failure::NotStarted(self.note_outage(error))),
             // Whatever else went wrong with our own work, the engine may still answer the request.
@@ -165,12 +165,12 @@ impl Backend {
         Ok(Sent { response, ticket })
     }
 
-    async fn admit(&self, link: &Link, work: &Work) -> Result<Hold, EngineError> {
-        Ok(match (self.dialect(link).await?, work) {
+    async fn admit(&self, link: &Link, call: &Call) -> Result<Hold, EngineError> {
+        Ok(match (self.dialect(link).await?, &call.work) {
             (_, Work::Question(_)) | (Dialect::Generic, _) | (Dialect::Sglang, Work::Inference(_)) => Hold::None,
             (Dialect::Sglang, Work::Chat(request)) => {
                 let kept: Vec<_> = self.schedule.lock().kept().filter(|_| self.warming.enabled).cloned().collect();
-                Hold::Sglang(self.sglang.admit(link, request, &kept).await?)
+                Hold::Sglang(self.sglang.admit(link, request, call.is_own, &kept).await?)
             }
             (dialect, work) => match self.llama_for(dialect, work.model()).await {
                 Some(llama) => {

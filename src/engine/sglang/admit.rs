@@ -10,7 +10,7 @@ use super::Sglang;
 use super::api::{Facts, Primer};
 use crate::digest::Digest;
 use crate::engine::link::{EngineError, Link};
-use crate::plan::{Turnout, shared};
+use crate::plan::{Token, Turnout, shared};
 use crate::store::Purpose;
 use crate::telemetry;
 use crate::warm::Line;
@@ -35,14 +35,18 @@ pub struct Seat {
 }
 
 impl Sglang {
+    /// A branch that keepwarm makes comes with its siblings, often long after its prefix was last seen in the cache,
+    /// so with `is_branch` none of it is taken to be there.
     pub async fn admit(
         self: &Arc<Self>,
         link: &Link,
         request: &Arc<ChatRequest>,
+        is_branch: bool,
         kept: &[Line],
     ) -> Result<Seat, EngineError> {
         let facts = self.facts();
-        let (rank, warm) = (facts.rank_of(request), self.ledger.lock().base(request));
+        let rank = facts.rank_of(request);
+        let warm = if is_branch { 0 } else { self.ledger.lock().base(request, facts.max_total_num_tokens) };
         let id = self.flock.lock().join(request.clone(), rank, warm);
         let (controls, notes) = (usage_in_stream(request).into_iter().collect(), Vec::new());
         let (epoch, reports_cache) = (self.epoch(), facts.enable_cache_report);
@@ -86,27 +90,49 @@ impl Seat {
         if is_cold {
             tokio::time::sleep(GATHERING).await;
         }
-        let followers = self.sglang.flock.lock().followers(self.id);
-        // A cold request that is not streamed is primed whole, so that late siblings have something to wait for.
-        if followers.is_empty() && (!is_cold || request.streams()) {
-            return Ok(());
+        loop {
+            let Some((followers, size)) = self.sglang.flock.lock().next_fork(self.id) else { break };
+            let fork = self.fork(link, request, &followers).await?;
+            let tokens = self.prime(link, request, fork.as_deref()).await?;
+            self.notes.extend(tokens.map(|tokens| format!("primed {tokens} shared tokens")));
+            self.sglang.flock.lock().has_read_to(self.id, if fork.is_some() { size } else { usize::MAX });
+            self.sglang.flock_changes.send_replace(());
         }
-        // A hybrid model keeps its state only where a request ends, so the primer ends exactly at the fork.
-        let mut fork = if followers.is_empty() { None } else { self.facts.tokenize(link, request, &[]).await? };
-        for follower in &followers {
-            let Some(tokens) = &mut fork else { break };
+        // A cold request that is not streamed is primed whole, so that late siblings have something to wait for.
+        if !request.streams() && self.sglang.flock.lock().is_cold(self.id) {
+            self.prime(link, request, None).await?;
+        }
+        Ok(())
+    }
+
+    /// The tokens that all these requests start with, if the server can tell. A hybrid model keeps its state only
+    /// where a request ends, so a primer should end exactly there.
+    async fn fork(
+        &self,
+        link: &Link,
+        request: &ChatRequest,
+        followers: &[Arc<ChatRequest>],
+    ) -> Result<Option<Vec<Token>>, EngineError> {
+        let Some(mut tokens) = self.facts.tokenize(link, request, &[]).await? else { return Ok(None) };
+        for follower in followers {
             if let Some(theirs) = self.facts.tokenize(link, follower, &[]).await? {
-                tokens.truncate(shared(tokens, &theirs));
+                tokens.truncate(shared(&tokens, &theirs));
             }
         }
-        let primer = fork.as_deref().filter(|tokens| !tokens.is_empty()).map_or(Primer::Followed(&[]), Primer::Exactly);
+        Ok(Some(tokens).filter(|tokens| !tokens.is_empty()))
+    }
+
+    /// Reads the request up to `fork`, or whole, and gives how many tokens that is.
+    async fn prime(
+        &mut self,
+        link: &Link,
+        request: &ChatRequest,
+        fork: Option<&[Token]>,
+    ) -> Result<Option<usize>, EngineError> {
+        let primer = fork.map_or(Primer::Followed(&[]), Primer::Exactly);
         let counts = self.facts.prime(link, request, primer, self.rank, None).await?;
-        self.read = counts.prompt.zip(counts.cached).map_or(0, |(prompt, cached)| prompt.saturating_sub(cached));
-        self.notes.extend(
-            counts.prompt.filter(|_| !followers.is_empty()).map(|tokens| format!("primed {tokens} shared tokens")),
-        );
-        self.has_read();
-        Ok(())
+        self.read += counts.prompt.zip(counts.cached).map_or(0, |(prompt, cached)| prompt.saturating_sub(cached));
+        Ok(counts.prompt)
     }
 }
 
