@@ -62,7 +62,10 @@ impl Schedule {
 
     /// Takes in a line, in place of any with its id. Only this starts a line's duration: warming never does.
     pub fn put(&mut self, mut line: Line, cause: Cause, now: Seconds) {
-        line.is_kept |= self.remove(line.id).is_some_and(|old| old.is_kept);
+        // An engine may know a kept line by the time at which it was first kept.
+        if let Some(old) = self.remove(line.id).filter(|old| old.is_kept) {
+            (line.is_kept, line.used) = (true, old.used);
+        }
         let due = match cause {
             Cause::Ahead if line.prompt.awaits_tool_result() != Some(true) => now + QUIET,
             Cause::Ahead | Cause::Timer => now + self.timing.interval,

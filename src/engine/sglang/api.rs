@@ -72,8 +72,10 @@ impl Facts {
 
     /// Each rank has its own cache. A conversation's first message stays the same in all its turns and branches.
     pub fn rank_of(&self, request: &ChatRequest) -> usize {
-        usize::from(u16::from_le_bytes([request.history()[0].meaning.0[0], request.history()[0].meaning.0[1]]))
-            % self.ranks()
+        let first = request.history()[0].meaning.0;
+        // The header would overrule a client that has chosen for itself.
+        let chosen = request.get("routed_dp_rank");
+        chosen.unwrap_or(usize::from(u16::from_le_bytes([first[0], first[1]])) % self.ranks())
     }
 
     pub fn headers(&self, rank: usize) -> HeaderMap {
@@ -121,6 +123,9 @@ impl Facts {
     ) -> Result<Counts, EngineError> {
         let mut fields = vec![("max_tokens", u8::from(self.is_gateway).to_string())];
         fields.extend(session.map(|session| ("session_id", json!(session).to_string())));
+        // A gateway insists on a model, and a system prompt from a file names none.
+        let model = self.served_model_name.as_ref().filter(|_| request.get::<String>("model").is_none());
+        fields.extend(model.map(|model| ("model", json!(model).to_string())));
         let body = match primer {
             Primer::Exactly(tokens) => {
                 fields.push(("input_ids", json!(tokens).to_string()));

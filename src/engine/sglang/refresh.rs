@@ -71,7 +71,8 @@ impl Sglang {
     /// Touches the kept lines that `request` might otherwise push out. A timer cannot do that on a busy server.
     pub(super) async fn shelter(&self, link: &Link, request: &ChatRequest, kept: &[Line]) -> Result<(), EngineError> {
         let facts = self.facts();
-        let pool = facts.max_total_num_tokens;
+        // This request comes after any touch, and so do those that arrive meanwhile.
+        let (pool, before) = (facts.max_total_num_tokens, self.ledger.lock().now().saturating_sub(1));
         for line in kept.iter().rev().filter(|_| !facts.enable_session_radix_cache || facts.is_gateway) {
             let is_at_risk = {
                 let (mut touched, ledger) = (self.touched.lock(), self.ledger.lock());
@@ -84,8 +85,7 @@ impl Sglang {
             };
             if is_at_risk {
                 self.touch(link, &facts, line, None).await?;
-                // This request comes after the touch.
-                self.touched.lock().entry(line.id).and_modify(|(at, _)| *at = at.saturating_sub(1));
+                self.touched.lock().entry(line.id).and_modify(|(at, _)| *at = before);
             }
         }
         Ok(())
