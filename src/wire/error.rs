@@ -19,3 +19,33 @@ pub fn nested(body: &[u8]) -> Option<Value> {
     }
     Some(json!({"error": flat}))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn code_for(message: &str) -> Value {
+        let flat = json!({"object": "error", "message": message, "type": "BadRequestError", "code": 400});
+        nested(flat.to_string().as_bytes()).unwrap()["error"]["code"].take()
+    }
+
+    #[test]
+    fn only_an_overflow_gets_the_code_that_agents_compact_on() {
+        for message in [
+            "Input length (9030 tokens) exceeds the maximum allowed length (8186 tokens).",
+            "Requested token count exceeds the model's maximum context length of 8192 tokens.",
+            "The input (9030 tokens) is longer than the model's context length (8192 tokens).",
+        ] {
+            assert_eq!(code_for(message), "context_length_exceeded");
+        }
+        assert_eq!(code_for("temperature must be non-negative"), 400);
+    }
+
+    #[test]
+    fn any_other_body_is_left_alone() {
+        let both = r#"{"object":"error","message":"a","error":{"message":"b"}}"#;
+        for body in [r#"{"error":{"message":"a"}}"#, both, r#"{"detail":"Not Found"}"#, "[]", "Bad Gateway", ""] {
+            assert_eq!(nested(body.as_bytes()), None, "{body}");
+        }
+    }
+}

@@ -29,3 +29,43 @@ impl UsageFilter {
         self.0.split().freeze()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const USAGE: &str = r#"data: {"choices":[],"usage":{"prompt_tokens":37}}"#;
+    const OTHERS: [&str; 7] = [
+        r#"data: {"choices":[{"index":0,"delta":{"content":"é\n\n\"usage\":{}"}}],"usage":null}"#,
+        r#"data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":37}}"#,
+        r#"data: {"choices":[],"sglext":{"cached_tokens_details":{"device":3}}}"#,
+        r#"data: {"error":{"message":"The queue is full."}}"#,
+        "data: {not JSON",
+        "data: [DONE]",
+        ": a comment",
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn only_the_usage_chunk_goes_and_no_whole_event_waits_however_the_stream_is_cut(
+            events in prop::collection::vec(prop::option::weighted(0.7, prop::sample::select(&OTHERS[..])), 0..8),
+            ending in prop::sample::select(&["\n\n", "\r\n\r\n"][..]),
+            torn in prop::sample::select(&["", "data: {\"cho", "data: [DONE]\n"][..]),
+            sizes in prop::collection::vec(1..120_usize, 1..6),
+        ) {
+            let stream: String = events.iter().flat_map(|event| [event.unwrap_or(USAGE), ending]).chain([torn]).collect();
+            let wanted: String = events.iter().flatten().flat_map(|event| [*event, ending]).collect();
+            let (mut filter, mut left, mut out) = (UsageFilter::default(), stream.as_bytes(), Vec::new());
+            for size in sizes.into_iter().cycle() {
+                let Some(chunk) = left.split_off(..size.min(left.len())).filter(|chunk| !chunk.is_empty()) else { break };
+                out.extend(filter.feed(chunk));
+            }
+            prop_assert_eq!(String::from_utf8_lossy(&out), wanted);
+            prop_assert_eq!(filter.rest(), torn);
+        }
+    }
+}

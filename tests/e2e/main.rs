@@ -6,3 +6,4 @@
 mod harness;
 mod mocked;
 mod real;
+mod sglang;

@@ -1,0 +1,59 @@
+//! What is sent ahead of clients' requests: primers, and the touches and pins that protect a kept prefix.
+
+use serde_json::json;
+
+use super::fake::Fake;
+use super::{WARMING, keep, proxy_of};
+use crate::harness::*;
+
+/// The length of each prefill-only request after the first `skipped` requests of any kind.
+fn primers(engine: &Fake, skipped: usize) -> Vec<usize> {
+    engine.seen(CHAT)[skipped..].iter().filter_map(|seen| Some(seen.body["input_ids"].as_array()?.len())).collect()
+}
+
+#[tokio::test]
+async fn branches_are_primed_at_each_fork_before_they_go() {
+    let engine = Fake::start(json!({}));
+    let proxy = proxy_of(&engine.url, &[]).await;
+    let trunk = proxy.chat(&Chat::new(1, 400).ask(10)).await.json["usage"]["prompt_tokens"].as_u64().unwrap() as usize;
+    let (skipped, long) = (engine.seen(CHAT).len(), "a".repeat(2000));
+    let asks = [format!("{long}1"), "b".into(), format!("{long}2")];
+    proxy.post("/keepwarm/v1/nodes/latest/branch", &json!({"ask": asks})).await.ok();
+
+    let [first, second] = primers(&engine, skipped)[..] else { panic!("primed {:?}", primers(&engine, skipped)) };
+    assert!(first > trunk && second == first + long.len(), "primed {first} and {second} after {trunk}");
+    let sent = engine.seen(CHAT).split_off(skipped);
+    let last_primer = sent.iter().rposition(|seen| seen.body["max_tokens"] == 0).unwrap();
+    assert!(sent[..last_primer].iter().all(|seen| !seen.body.to_string().contains(&long)), "a long branch went early");
+}
+
+#[tokio::test]
+async fn a_plain_append_is_sent_at_once() {
+    let engine = Fake::start(json!({}));
+    let (proxy, mut chat) = (proxy_of(&engine.url, &[]).await, Chat::new(1, 400));
+    let answer = proxy.chat(&chat.ask(10)).await;
+    chat.hear(&answer);
+    let skipped = engine.seen(CHAT).len();
+    proxy.chat(&chat.ask(10)).await;
+    assert_eq!(engine.seen(CHAT).len(), skipped + 1);
+    assert!(engine.seen("/v1/tokenize").is_empty());
+}
+
+#[tokio::test]
+async fn release_closes_the_one_session_that_pins_a_prefix() {
+    let engine = Fake::start(json!({"enable_session_radix_cache": true}));
+    let (proxy, head) = (proxy_of(&engine.url, &WARMING).await, Chat::new(1, 50));
+    let id = keep(&proxy, &head).await["id"].take();
+    proxy.cli(&["warm", &proxy.home.write("again.json", head.body().to_string())]).await;
+    keep(&proxy, &head).await;
+    proxy.cli(&["warm", "--release", id.as_str().unwrap()]).await;
+
+    let [closed] = &engine.seen("/close_session")[..] else { panic!("{:?}", engine.seen("/close_session")) };
+    assert!(closed.body["session_id"].is_string());
+    engine.seen(CHAT).iter().for_each(|seen| assert_eq!(seen.body["session_id"], closed.body["session_id"]));
+
+    // A closed session stays dead.
+    keep(&proxy, &head).await;
+    let session = engine.seen(CHAT).pop().unwrap().body["session_id"].take();
+    assert!(session.is_string() && session != closed.body["session_id"]);
+}

@@ -1,0 +1,69 @@
+//! Checks on a real SGLang server. Starting one takes a minute, so each test runs several checks on the same server.
+
+mod basics;
+mod branches;
+mod eviction;
+mod losses;
+mod server;
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use serde_json::Value;
+
+use self::server::Server;
+use crate::harness::*;
+
+#[tokio::test]
+#[ignore = "needs SGLang"]
+async fn with_a_large_pool() {
+    let (server, mut checks) = (Server::start(&[]).await, Checks::default());
+    checks.run(basics::a_streams_counts_are_read_and_shown_only_if_asked_for(&server)).await;
+    checks.run(basics::an_overflow_is_a_nested_error(&server)).await;
+    for (stream, is_busy) in [(false, false), (true, false), (false, true), (true, true)] {
+        checks.run(branches::concurrent_branches_read_their_prefix_once(&server, stream, is_busy)).await;
+    }
+    checks.run(branches::explicit_branches_read_a_lost_prefix_once(&server)).await;
+    checks.run(losses::a_flush_is_noticed_by_the_next_turn_and_mended(&server)).await;
+    checks.finish();
+}
+
+#[tokio::test]
+#[ignore = "needs SGLang"]
+async fn with_a_small_pool_and_then_with_sessions() {
+    let small = ["--max-total-tokens", "1024"];
+    let (mut server, mut checks) = (Server::start(&small).await, Checks::default());
+    checks.run(basics::the_limit_is_the_pools_and_not_the_models(&server)).await;
+    checks.run(eviction::filler_evicts_a_prefix_from_the_bare_server(&server)).await;
+    checks.run(eviction::a_kept_prefix_survives_filler_that_leaves_no_pause(&server)).await;
+    checks.run(eviction::a_kept_prefix_survives_filler_that_goes_round_the_proxy(&server)).await;
+    let with_sessions = [&small[..], &["--enable-session-radix-cache"]].concat();
+    checks.run(losses::a_restart_is_noticed_and_mended(&mut server, &with_sessions)).await;
+    checks.run(eviction::a_kept_prefix_is_pinned_until_it_is_released(&server)).await;
+    checks.finish();
+}
+
+/// Goes on after a check has failed, so that one run shows every failure.
+#[derive(Default)]
+struct Checks {
+    failed: Vec<&'static str>,
+}
+
+impl Checks {
+    async fn run(&mut self, check: impl Future<Output = ()>) {
+        let name = std::any::type_name_of_val(&check);
+        self.failed.extend(AssertUnwindSafe(check).catch_unwind().await.is_err().then_some(name));
+    }
+
+    fn finish(self) {
+        assert!(self.failed.is_empty(), "these checks failed: {:#?}", self.failed);
+    }
+}
+
+/// The prompt's length and how much of it was cached, by the engine's own count.
+fn usage(answer: &Answer) -> (usize, usize) {
+    let page = answer.pages().into_iter().rfind(|page| page["usage"].is_object());
+    let usage = &page.unwrap_or_else(|| panic!("no usage in {}", answer.text))["usage"];
+    let count = |value: &Value| value.as_u64().unwrap() as usize;
+    (count(&usage["prompt_tokens"]), count(&usage["prompt_tokens_details"]["cached_tokens"]))
+}

@@ -1,0 +1,68 @@
+//! What clients and operators are told: counts, limits and errors.
+
+use serde_json::json;
+
+use super::fake::{Fake, LIMIT};
+use super::{keep, proxy_of};
+use crate::harness::*;
+
+#[tokio::test]
+async fn without_the_cache_report_the_hit_rate_is_unknown_and_not_zero() {
+    let engine = Fake::start(json!({"enable_cache_report": false}));
+    let (proxy, mut chat) = (proxy_of(&engine.url, &[]).await, Chat::new(1, 400));
+    keep(&proxy, &chat).await;
+    for stream in [false, true] {
+        let answer = proxy.chat(&with(chat.ask(10), "stream", stream)).await;
+        chat.hear(&answer);
+    }
+    assert!(proxy.metric("keepwarm_unreported_prompt_tokens_total", &[]).await > 0.0);
+    assert_eq!(proxy.metric("keepwarm_prompt_tokens_total", &[]).await, 0.0);
+    assert_eq!(proxy.metric("keepwarm_cache_misses_total", &[]).await, 0.0);
+    let (stats, log) = (proxy.cli(&["stats"]).await, proxy.log());
+    assert!(stats.contains("unknown") && !stats.contains('%'), "{stats}");
+    assert_eq!((log.matches("--enable-cache-report").count(), log.matches("unknown of").count()), (1, 2), "{log}");
+}
+
+#[tokio::test]
+async fn a_streams_usage_is_counted_and_shown_only_to_a_client_that_asked() {
+    let engine = Fake::start(json!({}));
+    let proxy = proxy_of(&engine.url, &[]).await;
+    let (bare, mut counted) = (Client::new(engine.url.clone()), 0.0);
+    bare.chat(&hello(true)).await;
+    for options in [json!(null), json!({}), json!({"include_usage": false}), json!({"include_usage": true})] {
+        let body = with(hello(true), "stream_options", options);
+        assert_eq!(proxy.chat(&body).await.text, bare.chat(&body).await.text);
+        let before = std::mem::replace(&mut counted, proxy.metric("keepwarm_cached_tokens_total", &[]).await);
+        assert!(counted > before, "nothing was counted for {body}");
+    }
+}
+
+#[tokio::test]
+async fn what_a_primer_reads_is_not_counted_as_a_hit() {
+    let engine = Fake::start(json!({}));
+    let proxy = proxy_of(&engine.url, &[]).await;
+    let answer = proxy.chat(&Chat::new(1, 400).ask(10)).await;
+    assert!(answer.json["usage"]["prompt_tokens_details"]["cached_tokens"].as_u64() > Some(1000));
+    assert_eq!(proxy.metric("keepwarm_cached_tokens_total", &[]).await, 0.0);
+}
+
+#[tokio::test]
+async fn the_listed_limit_is_the_real_one() {
+    let engine = Fake::start(json!({}));
+    let proxy = proxy_of(&engine.url, &[]).await;
+    assert_eq!(proxy.get("/v1/models").await.ok().json["data"][0]["max_model_len"], LIMIT);
+}
+
+#[tokio::test]
+async fn flat_errors_are_nested_on_every_route() {
+    let engine = Fake::start(json!({}));
+    let proxy = proxy_of(&engine.url, &[]).await;
+    for stream in [false, true] {
+        let overflow = proxy.post(CHAT, &with(Chat::new(1, LIMIT).ask(1), "stream", stream)).await;
+        assert_mentions(overflow.error(400), &["maximum allowed length"]);
+        assert_eq!(overflow.json["error"]["code"], "context_length_exceeded");
+    }
+    let other = proxy.post("/v1/completions", &json!({"prompt": ""})).await;
+    assert_eq!(other.error(400), "The prompt is empty.");
+    assert_eq!(other.json["error"]["code"], 400);
+}
