@@ -66,6 +66,16 @@ pub fn assistant(text: &str) -> Value {
     json!({"role": "assistant", "content": text})
 }
 
+/// A reply that calls a tool once for each id.
+pub fn calling(ids: &[&str]) -> Value {
+    let call = |id| json!({"id": id, "type": "function", "function": {"name": "read", "arguments": "{}"}});
+    json!({"role": "assistant", "content": "", "tool_calls": ids.iter().map(call).collect::<Vec<_>>()})
+}
+
+pub fn result(id: &str, text: &str) -> Value {
+    json!({"role": "tool", "tool_call_id": id, "content": text})
+}
+
 /// The smallest request, for tests in which its text plays no part.
 pub fn hello(stream: bool) -> Value {
     json!({"model": "local", "messages": [user("Hello")], "stream": stream})

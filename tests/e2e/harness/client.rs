@@ -29,8 +29,7 @@ pub struct Answer {
 
 impl Client {
     pub fn new(url: String) -> Self {
-        #[allow(deprecated, reason = "reqwest needs a provider even for plain HTTP, and the crate has only this one")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         // With no pool, dropping a request is a hang-up and a restarted server meets no stale connection.
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap();
         Self { url, http }
@@ -120,6 +119,13 @@ impl Answer {
         self.pages().iter().filter_map(piece).collect()
     }
 
+    /// Of a reply that was not streamed: the prompt's tokens, less those that the engine says were cached.
+    pub fn uncached(&self) -> usize {
+        let usage = &self.json["usage"];
+        let count = |value: &Value| value.as_u64().unwrap() as usize;
+        count(&usage["prompt_tokens"]) - count(&usage["prompt_tokens_details"]["cached_tokens"])
+    }
+
     /// The probabilities of the likeliest first tokens.
     pub fn odds(&self) -> BTreeMap<String, f64> {
         let pages = self.pages();
@@ -127,6 +133,11 @@ impl Answer {
         let top = top.unwrap_or_else(|| panic!("no logprobs in {}", self.text));
         top.iter().map(|entry| (entry["token"].to_string(), entry["logprob"].as_f64().unwrap().exp())).collect()
     }
+}
+
+pub fn install_crypto() {
+    #[allow(deprecated, reason = "reqwest needs a provider even for plain HTTP, and the crate has only this one")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// What is left of a body, and whether it ended properly as opposed to being broken off.

@@ -31,6 +31,7 @@ pub struct Mock {
 struct Script {
     seen: Vec<Seen>,
     is_loading: bool,
+    model: String,
     test: Option<mpsc::UnboundedSender<Exchange>>,
 }
 
@@ -57,7 +58,15 @@ impl Mock {
     }
 
     pub fn start_on(port: Port) -> Self {
-        let (url, state) = (port.url(), Arc::<Mutex<Script>>::default());
+        Self::serve(port, "local")
+    }
+
+    pub fn with_model(model: &str) -> Self {
+        Self::serve(Port::reserve(), model)
+    }
+
+    fn serve(port: Port, model: &str) -> Self {
+        let (url, state) = (port.url(), Arc::new(Mutex::new(Script { model: model.into(), ..Script::default() })));
         let router = Router::new().fallback(handle).with_state(state.clone());
         Self { url, state, _server: JoinSet::from_iter([axum::serve(port.listen(), router).into_future()]) }
     }
@@ -88,6 +97,12 @@ impl Mock {
     }
 }
 
+impl Seen {
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
 async fn handle(State(state): State<Arc<Mutex<Script>>>, request: Request) -> impl IntoResponse {
     let (parts, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
@@ -98,7 +113,7 @@ async fn handle(State(state): State<Arc<Mutex<Script>>>, request: Request) -> im
         let exchange = Exchange(exchange);
         match (route.as_str(), &script.test) {
             _ if script.is_loading => exchange.answer(503, &json!({"error": {"message": "Loading model"}})),
-            ("/v1/models", _) => exchange.answer(200, &json!({"object": "list", "data": [{"id": "local"}]})),
+            ("/v1/models", _) => exchange.answer(200, &json!({"object": "list", "data": [{"id": script.model}]})),
             (CHAT, Some(test)) => drop(test.send(exchange)),
             (CHAT, None) => {
                 let number = script.seen.iter().filter(|seen| seen.route == CHAT).count();

@@ -8,9 +8,12 @@ mod port;
 mod process;
 mod proxy;
 mod rig;
+mod router;
+mod tap;
+mod tls;
 mod wait;
 
-pub use self::chat::{Chat, assistant, hello, user, with};
+pub use self::chat::{Chat, assistant, calling, hello, result, user, with};
 pub use self::client::{Answer, CHAT, Client, read_to_end};
 pub use self::llama::{Engine, Model, STEADY_FLAGS, llama_server};
 pub use self::mock::{Mock, completion, delta, event};
@@ -18,6 +21,9 @@ pub use self::port::Port;
 pub use self::process::{is_running, signal};
 pub use self::proxy::{Home, Proxy};
 pub use self::rig::{Rig, Turn};
+pub use self::router::Router;
+pub use self::tap::Tap;
+pub use self::tls::{REMOTE_HOST, TlsFront};
 pub use self::wait::{eventually, soon};
 
 #[track_caller]

@@ -42,6 +42,16 @@ impl Process {
         self.status().unwrap()
     }
 
+    /// Gives it some time to end by itself.
+    pub fn stop(&mut self) {
+        self.send(Signal::TERM);
+        for _ in 0..500 {
+            if self.status().is_none() {
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+        }
+    }
+
     pub fn kill(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();

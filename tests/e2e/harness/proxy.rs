@@ -16,7 +16,11 @@ use super::{Client, eventually, soon};
 const DEFAULT_SETTINGS: &[&str] = &["warming.enabled=false"];
 
 /// A user's folders, so that no test reads or writes the real ones.
-pub struct Home(TempDir);
+pub struct Home {
+    folder: TempDir,
+    /// More environment variables for every command.
+    pub variables: Vec<(&'static str, String)>,
+}
 
 /// A running `keepwarm serve`, and a [`Client`] of it.
 pub struct Proxy {
@@ -28,11 +32,11 @@ pub struct Proxy {
 
 impl Home {
     pub fn new() -> Self {
-        Self(TempDir::with_prefix("keepwarm-test-").unwrap())
+        Self { folder: TempDir::with_prefix("keepwarm-test-").unwrap(), variables: Vec::new() }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -78,6 +82,10 @@ impl Home {
         let mut command = Command::new(env!("CARGO_BIN_EXE_keepwarm"));
         command.env("XDG_CONFIG_HOME", self.path("config")).env("XDG_DATA_HOME", self.path("share"));
         command.env("LLAMA_SERVER", super::llama_server()).env("KEEPWARM_LOG", "debug").env_remove("KEEPWARM_URL");
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
+            command.env_remove(name).env_remove(name.to_lowercase());
+        }
+        command.envs(self.variables.iter().cloned());
         command
     }
 
@@ -149,6 +157,12 @@ impl Proxy {
         self.home.run(&[args, &["--url", &self.url]].concat()).await
     }
 
+    pub async fn try_cli_with_input(&self, args: &[&str], input: &str) -> Result<String, String> {
+        let mut command = self.home.command();
+        command.args(args).args(["--url", &self.url]).stdin(File::open(self.home.write("input", input)).unwrap());
+        run(command).await
+    }
+
     pub async fn cli(&self, args: &[&str]) -> String {
         self.try_cli(args).await.unwrap()
     }
@@ -161,6 +175,31 @@ impl Proxy {
     pub async fn wait_for_outcome(&self, outcome: &str, count: u32) {
         let ended = async || self.metric("keepwarm_requests_total", &[("outcome", outcome)]).await;
         eventually(&format!("{count} requests are {outcome}"), async || ended().await >= f64::from(count)).await;
+    }
+
+    /// Attempts to warm that have these labels: `cause`, `outcome`, `backend` or `model`.
+    pub async fn warmings(&self, labels: &[(&str, &str)]) -> usize {
+        self.metric("keepwarm_warmings_total", labels).await as usize
+    }
+
+    pub async fn wait_for_warmings(&self, labels: &[(&str, &str)], count: usize) {
+        eventually(&format!("{count} warmings have {labels:?}"), async || self.warmings(labels).await >= count).await;
+    }
+
+    /// Lets the timer go off this many more times.
+    pub async fn wait_for_timer(&self, count: usize) {
+        let timer = [("cause", "timer")];
+        self.wait_for_warmings(&timer, self.warmings(&timer).await + count).await;
+    }
+
+    /// Tokens that warming has read or restored.
+    pub async fn warmed(&self) -> usize {
+        self.metric("keepwarm_warmed_tokens_total", &[]).await as usize
+    }
+
+    /// Waits until warming has read or restored this many tokens in all.
+    pub async fn wait_for_warmed(&self, tokens: usize) {
+        eventually(&format!("{tokens} tokens have been warmed"), async || self.warmed().await >= tokens).await;
     }
 
     /// `operation` is `save`, `restore`, `failed` or `rejected`.

@@ -1,11 +1,16 @@
 //! keepwarm in front of a mock, which it takes for a generic backend.
 
 mod bad_input;
+mod branch;
+mod fleet;
 mod guard;
 mod history;
 mod keys;
 mod outage;
 mod relay;
+mod remote;
 mod routes;
 mod startup;
 mod telemetry;
+mod transfer;
+mod warming;

@@ -1,15 +1,25 @@
 //! keepwarm in front of a real llama-server. Costs are the engine's own count of the tokens that it computed.
 
+mod branch;
+mod fleet;
 mod hang_ups;
 mod hybrid_traps;
 mod managed;
+mod read_ahead;
 mod requests;
 mod restarts;
+mod router;
 mod slot_traps;
 mod snapshots;
+mod warm_command;
+mod warming;
 
 /// Makes keepwarm save a conversation as soon as the engine is idle.
 const SAVE_AT_ONCE: &[&str] = &["--set", "cache.save_after=1ms"];
+const WARMING: &[&str] = &["--set", "warming.enabled=true"];
+const WARMING_OFTEN: &[&str] = &["--set", "warming.enabled=true", "--set", "warming.interval=200ms"];
+/// The labels of a warming that has read the next turn's prefix.
+const READ_AHEAD: &[(&str, &str)] = &[("cause", "ahead"), ("outcome", "warm")];
 /// With these flags, a conversation that another displaces can come back only from a file.
 const ONE_PLACE: &[&str] = &["-np", "1", "--cache-ram", "0"];
 

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::{ONE_PLACE, SAVE_AT_ONCE, truncate};
 use crate::harness::*;
 
-/// Saves two conversations of one length, lets `spoil` at their files, and goes on with both on a new engine.
-async fn check_spoilt(spoil: impl Fn(&Path, &Path)) {
+/// Saves two conversations of one length, lets `spoil` at their files, and goes on with both on a new engine. The
+/// engine must have been asked to restore `restores` of them: the others are to be caught by their size or their age.
+async fn check_spoilt(restores: usize, spoil: impl Fn(&Path, &Path)) {
     for model in Model::BOTH {
         let mut rig = Rig::start(model, &[], SAVE_AT_ONCE).await;
         let mut chats = [Chat::new(1, 20), Chat::new(2, 20)];
@@ -25,32 +26,47 @@ async fn check_spoilt(spoil: impl Fn(&Path, &Path)) {
         rig.assert_right(&turns.each_ref()).await;
         turns.iter().for_each(|turn| turn.assert_read_over(800));
         assert_eq!(rig.proxy.snapshot_count("rejected").await, 2);
+        assert_eq!(rig.proxy.snapshot_count("restore").await + rig.proxy.snapshot_count("failed").await, restores);
     }
+}
+
+/// Only Linux shows keepwarm where the engine's folder is.
+const IF_UNSEEN: usize = if cfg!(target_os = "linux") { 0 } else { 2 };
+
+/// Leaves the time of the last change as it was, as damage on the disk would.
+fn overwrite_unnoticed(file: &Path, bytes: Vec<u8>) {
+    let modified = fs::metadata(file).unwrap().modified().unwrap();
+    fs::write(file, bytes).unwrap();
+    fs::File::options().write(true).open(file).unwrap().set_modified(modified).unwrap();
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_missing_snapshot_is_a_miss() {
-    check_spoilt(|one, other| [one, other].into_iter().for_each(|file| fs::remove_file(file).unwrap())).await;
+    check_spoilt(IF_UNSEEN, |one, other| [one, other].into_iter().for_each(|file| fs::remove_file(file).unwrap())).await;
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn an_empty_snapshot_is_a_miss() {
-    check_spoilt(|one, other| [one, other].into_iter().for_each(|file| fs::write(file, []).unwrap())).await;
+    check_spoilt(IF_UNSEEN, |one, other| [one, other].into_iter().for_each(|file| fs::write(file, []).unwrap())).await;
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_truncated_snapshot_is_a_miss() {
-    check_spoilt(|one, other| [one, other].into_iter().for_each(truncate)).await;
+    check_spoilt(IF_UNSEEN, |one, other| [one, other].into_iter().for_each(truncate)).await;
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_snapshot_that_has_aborted_the_engine_is_not_tried_again() {
-    let args = [SAVE_AT_ONCE, &["--set", "server.engine_wait=200ms"]].concat();
-    let mut rig = Rig::start(Model::Dense, &[], &args).await;
+    // Told of a folder that is not the engine's, keepwarm cannot see the files, as with a remote engine.
+    let (engine, home) = (Engine::start(Model::Dense, &[]).await, Home::new());
+    home.configure(&format!("[[backends]]\nurl = {:?}\nslot_dir = {:?}", engine.url, home.path("elsewhere")));
+    let args = [SAVE_AT_ONCE, &["--backend", &engine.url, "--set", "server.engine_wait=200ms"]].concat();
+    let mut rig = Rig { proxy: Proxy::start_in(home, &args).await, engine };
+    rig.wait_for_probes(1).await;
     let mut chat = Chat::new(1, 20);
     rig.turn(&mut chat, 800).await;
     rig.wait_for_snapshots(1).await;
@@ -58,6 +74,7 @@ async fn a_snapshot_that_has_aborted_the_engine_is_not_tried_again() {
     rig.restart_engine().await;
     let body = chat.ask(30);
     rig.proxy.post(CHAT, &body).await;
+    assert_eq!(rig.proxy.snapshot_count("failed").await.min(1), 1, "the engine was never given the file");
     rig.restart_engine().await;
     let retry = rig.send(body).await;
     rig.assert_right(&[&retry]).await;
@@ -67,12 +84,12 @@ async fn a_snapshot_that_has_aborted_the_engine_is_not_tried_again() {
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_snapshot_with_damaged_contents_is_a_miss() {
     // Each gets the other's second half. The layout and the tokens stay intact, so the engine notices nothing.
-    check_spoilt(|one, other| {
+    check_spoilt(2, |one, other| {
         let (mut first, mut second) = (fs::read(one).unwrap(), fs::read(other).unwrap());
         let half = first.len() / 2;
         first[half..].swap_with_slice(&mut second[half..]);
-        fs::write(one, first).unwrap();
-        fs::write(other, second).unwrap();
+        overwrite_unnoticed(one, first);
+        overwrite_unnoticed(other, second);
     })
     .await;
 }
@@ -80,7 +97,18 @@ async fn a_snapshot_with_damaged_contents_is_a_miss() {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn swapped_snapshots_are_misses() {
-    check_spoilt(|one, other| {
+    check_spoilt(2, |one, other| {
+        let (first, second) = (fs::read(one).unwrap(), fs::read(other).unwrap());
+        overwrite_unnoticed(one, second);
+        overwrite_unnoticed(other, first);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_snapshot_that_was_written_over_is_not_restored() {
+    check_spoilt(IF_UNSEEN, |one, other| {
         let (first, second) = (fs::read(one).unwrap(), fs::read(other).unwrap());
         fs::write(one, second).unwrap();
         fs::write(other, first).unwrap();
@@ -88,8 +116,9 @@ async fn swapped_snapshots_are_misses() {
     .await;
 }
 
-/// Saves a conversation, lets `change` at the engine's command line, and goes on with a new engine.
-async fn check_foreign(model: Model, change: impl FnOnce(&mut Engine)) {
+/// Saves a conversation, lets `change` at the engine's command line, and goes on with a new engine. Gives the
+/// number of files that the engine took, and that were then rejected.
+async fn check_foreign(model: Model, change: impl FnOnce(&mut Engine)) -> usize {
     let mut rig = Rig::start(model, &[], SAVE_AT_ONCE).await;
     let mut chat = Chat::new(1, 20);
     rig.turn(&mut chat, 800).await;
@@ -99,6 +128,7 @@ async fn check_foreign(model: Model, change: impl FnOnce(&mut Engine)) {
     let turn = rig.turn(&mut chat, 30).await;
     rig.assert_right(&[&turn]).await;
     turn.assert_read_over(800);
+    rig.proxy.snapshot_count("restore").await.min(rig.proxy.snapshot_count("rejected").await)
 }
 
 #[tokio::test]
@@ -112,8 +142,8 @@ async fn another_models_snapshot_is_a_miss() {
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_snapshot_from_other_engine_settings_is_a_miss() {
     // The engine refuses a file of another cache type, but takes one whose positions were encoded otherwise.
-    for flags in [["--cache-type-k", "f32"], ["--rope-freq-base", "50"]] {
-        check_foreign(Model::Dense, |engine| engine.flags.extend(flags.map(String::from))).await;
+    for (flags, taken) in [(["--cache-type-k", "f32"], 0), (["--rope-freq-base", "50"], 1)] {
+        assert_eq!(check_foreign(Model::Dense, |engine| engine.flags.extend(flags.map(String::from))).await, taken);
     }
 }
 

@@ -1,0 +1,82 @@
+//! A relay in front of a server, which shows a test what reaches that server and can hold requests back. It takes
+//! requests for any host, so it also serves as an HTTP proxy.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::Response;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::{Client, Port};
+
+type Filter = Box<dyn Fn(&Passed) -> bool + Send + Sync>;
+
+pub struct Tap {
+    pub url: String,
+    state: Arc<Relay>,
+    _server: JoinSet<io::Result<()>>,
+}
+
+struct Relay {
+    target: Client,
+    passed: Mutex<Vec<Passed>>,
+    held: watch::Sender<Option<Filter>>,
+}
+
+#[derive(Clone)]
+pub struct Passed {
+    /// As it was asked for: a whole URL if the tap is used as a proxy.
+    pub route: String,
+    pub json: Value,
+}
+
+impl Tap {
+    pub fn before(target: &str) -> Self {
+        let (port, target) = (Port::reserve(), Client::new(target.into()));
+        let (url, state) = (port.url(), Arc::new(Relay { target, passed: Mutex::default(), held: Default::default() }));
+        let router = Router::new().fallback(relay).with_state(state.clone());
+        Self { url, state, _server: JoinSet::from_iter([axum::serve(port.listen(), router).into_future()]) }
+    }
+
+    /// Every request so far, held ones included.
+    pub fn passed(&self) -> Vec<Passed> {
+        self.state.passed.lock().clone()
+    }
+
+    pub fn hold(&self, filter: impl Fn(&Passed) -> bool + Send + Sync + 'static) {
+        self.state.held.send_replace(Some(Box::new(filter)));
+    }
+
+    pub fn release(&self) {
+        self.state.held.send_replace(None);
+    }
+}
+
+impl Passed {
+    /// The length of a prompt that was given as tokens, or 0.
+    pub fn tokens(&self) -> usize {
+        self.json["prompt"].as_array().map_or(0, Vec::len)
+    }
+}
+
+async fn relay(State(relay): State<Arc<Relay>>, request: Request) -> Result<Response, StatusCode> {
+    let (parts, body) = request.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::BAD_REQUEST)?;
+    let passed = Passed { route: parts.uri.to_string(), json: serde_json::from_slice(&body).unwrap_or_default() };
+    relay.passed.lock().push(passed.clone());
+    _ = relay.held.subscribe().wait_for(|held| held.as_ref().is_none_or(|is_held| !is_held(&passed))).await;
+
+    let request = relay.target.request(parts.method, parts.uri.path_and_query().unwrap().as_str());
+    let answer = request.header(CONTENT_TYPE, "application/json").body(body).send().await;
+    let answer = answer.map_err(|_| StatusCode::BAD_GATEWAY)?;
+    let response = Response::builder().status(answer.status()).header(CONTENT_TYPE, &answer.headers()[CONTENT_TYPE]);
+    Ok(response.body(Body::from_stream(answer.bytes_stream())).unwrap())
+}
