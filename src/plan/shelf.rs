@@ -214,8 +214,12 @@ impl Snapshot {
 }
 
 impl Stamp {
+    /// A file that could not be seen when it was written, and cannot be now, is left to the engine.
     pub fn matches(self, seen: Self) -> bool {
-        self.bytes == seen.bytes && (self.modified.is_none() || self.modified == seen.modified)
+        match self.modified {
+            Some(_) => (self.bytes, self.modified) == (seen.bytes, seen.modified),
+            None => seen.modified.is_none() || self.bytes == seen.bytes,
+        }
     }
 }
 
