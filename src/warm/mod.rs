@@ -16,6 +16,8 @@ use crate::wire::ChatRequest;
 const QUIET: Seconds = 0.4;
 /// More than this many would not fit any home engine, and each holds its request in memory.
 pub const MOST_CONVERSATIONS: usize = 12;
+/// A line whose reading brings the engine down must not be read again at every restart that it causes.
+const MOST_FAILURES: u8 = 2;
 
 pub struct Schedule {
     timing: Timing,
@@ -53,6 +55,8 @@ struct Entry {
     cause: Cause,
     /// The tokens that warming has put in place, and that no client has used yet.
     credit: Range<usize>,
+    /// Attempts in a row that have failed.
+    failures: u8,
 }
 
 impl Schedule {
@@ -71,7 +75,7 @@ impl Schedule {
             Cause::Ahead | Cause::Timer => now + self.timing.interval,
             Cause::Loss | Cause::Asked => now,
         };
-        self.entries.push(Entry { line, due, cause, credit: 0..0 });
+        self.entries.push(Entry { line, due, cause, credit: 0..0, failures: 0 });
         self.entries.sort_by(|a, b| a.line.is_kept.cmp(&b.line.is_kept).then(b.line.used.total_cmp(&a.line.used)));
         let conversations = self.entries.iter().filter(|entry| !entry.line.is_kept).count();
         self.entries.drain(MOST_CONVERSATIONS.min(conversations)..conversations);
@@ -86,7 +90,8 @@ impl Schedule {
 
     /// Makes every line due, or only the one named.
     pub fn alarm(&mut self, only: Option<Digest>, now: Seconds) {
-        for entry in self.entries.iter_mut().filter(|entry| only.is_none_or(|id| id == entry.line.id)) {
+        let sound = self.entries.iter_mut().filter(|entry| entry.failures < MOST_FAILURES);
+        for entry in sound.filter(|entry| only.is_none_or(|id| id == entry.line.id)) {
             (entry.due, entry.cause) = (entry.due.min(now), Cause::Loss);
         }
     }
@@ -132,6 +137,11 @@ impl Schedule {
             Warmth::Interrupted => entry.due = now + 2.0 * QUIET,
             _ => (entry.due, entry.cause) = (now + self.timing.interval, Cause::Timer),
         }
+        entry.failures = match warmth {
+            Warmth::Failed => entry.failures.saturating_add(1),
+            Warmth::Warm => 0,
+            _ => entry.failures,
+        };
         if entry.credit.is_empty() {
             entry.credit = placed;
         } else if !placed.is_empty() {

@@ -41,6 +41,20 @@ fn a_conversation_is_read_ahead_then_refreshed_until_its_duration_ends() {
 }
 
 #[test]
+fn a_line_that_keeps_crashing_the_engine_is_left_to_the_timer() {
+    let mut schedule = Schedule::new(TIMING);
+    schedule.put(kept("head"), Cause::Timer, 0.0);
+    let attempts = [1.0, 2.0, 3.0].map(|restart| {
+        schedule.start_afresh(restart);
+        run(&mut schedule, restart, Warmth::Failed).len()
+    });
+    assert_eq!((attempts, schedule.next_due()), ([1, 1, 0], Some(302.0)));
+    run(&mut schedule, 302.0, Warmth::Warm);
+    schedule.start_afresh(310.0);
+    assert_eq!(schedule.next_due(), Some(310.0));
+}
+
+#[test]
 fn a_tool_call_is_not_read_ahead() {
     let mut schedule = Schedule::new(TIMING);
     let call = json!({"role": "assistant", "tool_calls": [{"id": "c"}]});
