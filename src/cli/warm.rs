@@ -78,7 +78,8 @@ fn describe(report: &WarmReport) -> String {
             ),
             "no_room" => "it would push out the latest conversation or another kept prefix".into(),
             "unfit" => {
-                "it cannot be warmed here: it is too long, the template refuses it, or the backend has no cache control"
+                "it cannot be warmed here: it is too long, the template refuses it, the backend has no cache control, \
+                 or a router needs --model"
                     .into()
             }
             "asleep" => {

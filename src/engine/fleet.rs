@@ -1,5 +1,6 @@
 //! All the backends: which one gets a request or a line to warm, and how long a request waits when none is up.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use super::backend::Failure;
 use super::{Backend, Ticket, Warmed};
 use crate::clock;
 use crate::digest::Digest;
+use crate::plan::Bid;
 use crate::warm::{Cause, Line};
 use crate::wire::{ChatRequest, Role};
 
@@ -64,6 +66,9 @@ impl Fleet {
         let mut first_failure = None;
         loop {
             let mut faults = Vec::new();
+            if self.backends.len() > 1 {
+                self.look_for(call.work.model(), &call.headers).await;
+            }
             for backend in self.ranked(call) {
                 match backend.send(call).await {
                     Ok(sent) => return Ok(sent),
@@ -82,7 +87,7 @@ impl Fleet {
 
     /// Sends the call to every backend that is up, once, and gives the responses in the backends' order.
     pub async fn ask_all(&self, call: &Call) -> Vec<Sent> {
-        let up = self.backends.iter().filter(|backend| backend.fault().is_none_or(|fault| !fault.is_outage()));
+        let up = self.backends.iter().filter(|backend| !backend.is_down());
         join_all(up.map(|backend| backend.send(call))).await.into_iter().flatten().collect()
     }
 
@@ -115,6 +120,7 @@ impl Fleet {
     /// Warms a line and waits for that: a kept one on every backend that has its model, another on the best.
     pub async fn warm(&self, line: &Line, home: Option<String>, stop: &CancellationToken) -> Vec<Warmed> {
         let work = Work::Chat(line.request.clone());
+        self.look_for(work.model(), &HeaderMap::new()).await;
         let ranked = self.ranked(&Call {
             method: Method::POST,
             route: String::new(),
@@ -131,7 +137,8 @@ impl Fleet {
         join_all(self.backends.iter().map(|backend| backend.release(id))).await;
     }
 
-    pub(super) fn is_for(&self, backend: &Arc<Backend>, request: &ChatRequest) -> bool {
+    pub(super) async fn is_for(&self, backend: &Arc<Backend>, request: &ChatRequest) -> bool {
+        self.look_for(request.get("model"), &HeaderMap::new()).await;
         self.able(request.get("model")).iter().any(|able| Arc::ptr_eq(able, backend))
     }
 
@@ -140,25 +147,30 @@ impl Fleet {
         if let [only] = &self.backends[..] {
             return vec![only];
         }
-        let delay = |backend: &Backend| {
-            let home = call.home.as_ref().filter(|home| **home == backend.name);
+        let is_home = |backend: &Backend| call.home.as_ref() == Some(&backend.name);
+        let bid = |backend: &&Arc<Backend>| {
+            let load = backend.load();
             match &call.work {
-                _ if home.is_some() && call.is_own => f64::NEG_INFINITY,
+                _ if call.is_own && is_home(backend) => Bid { queue: f64::NEG_INFINITY, ..Bid::default() },
                 Work::Chat(request) => {
-                    let (held, load) = (home.map_or(0, |_| answered_size(request)), backend.load());
-                    backend.ledger.lock().delay(request, held, load)
+                    backend.ledger.lock().bid(request, is_home(backend).then(|| answered_size(request)), load)
                 }
-                _ => backend.load(),
+                _ => Bid { queue: load, ..Bid::default() },
             }
         };
-        let is_down = |backend: &Backend| backend.fault().is_some_and(|fault| fault.is_outage());
-        let mut scored: Vec<_> = self
-            .able(call.work.model())
-            .into_iter()
-            .map(|backend| (is_down(backend), delay(backend), backend))
-            .collect();
-        scored.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        scored.into_iter().map(|(.., backend)| backend).collect()
+        let (down, up): (Vec<_>, Vec<_>) =
+            self.able(call.work.model()).into_iter().partition(|backend| backend.is_down());
+        let mut scored: Vec<_> = Bid::scores(&up.iter().map(bid).collect::<Vec<_>>()).into_iter().zip(up).collect();
+        scored.sort_by(|(a, _), (b, _)| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+        scored.into_iter().map(|(_, backend)| backend).chain(down).collect()
+    }
+
+    /// Finds out which models the backends have, as far as that could change where a request for `model` goes.
+    async fn look_for(&self, model: Option<String>, headers: &HeaderMap) {
+        let is_listed = |model: String| self.backends.iter().any(|backend| backend.model_named(&model).is_some());
+        if self.backends.len() > 1 && !model.is_some_and(is_listed) {
+            join_all(self.backends.iter().map(|backend| backend.learn_models(headers))).await;
+        }
     }
 
     /// Engines answer to any name, so a name that none lists means the first model listed: a conversation must never

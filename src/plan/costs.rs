@@ -67,6 +67,11 @@ impl Rate {
         Self { guess: (units, seconds), measured: (0.0, 0.0) }
     }
 
+    /// `None` while there is only the guess.
+    pub fn measured(&self) -> Option<Seconds> {
+        (self.measured.0 > 0.0).then(|| self.of(1.0))
+    }
+
     pub fn of(&self, units: f64) -> Seconds {
         units * (self.guess.1 + self.measured.1) / (self.guess.0 + self.measured.0)
     }

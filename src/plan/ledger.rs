@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::Rate;
+use super::{Bid, Rate};
 use crate::clock::Seconds;
 use crate::wire::ChatRequest;
 
@@ -102,11 +102,19 @@ impl Ledger {
         bases.filter(is_held).map(|entry| entry.request.size()).max().unwrap_or_default()
     }
 
-    /// When this backend would have read the request, given that it holds at least `held` bytes of it and has
-    /// `queue` requests for each one that it can serve at once.
-    pub fn delay(&self, request: &ChatRequest, held: usize, queue: f64) -> Seconds {
-        let held = self.entries.iter().map(|entry| request.shared_size(&entry.request)).fold(held, usize::max);
-        self.reading.of(self.guess_tokens(request.size().saturating_sub(held)) as f64) + self.serving.of(queue)
+    /// `home` is the bytes that this backend is known to have read as the conversation's last one. `queue` is how
+    /// many requests it has for each one that it can serve at once.
+    pub fn bid(&self, request: &ChatRequest, home: Option<usize>, queue: f64) -> Bid {
+        let shares = self.entries.iter().map(|entry| request.shared_size(&entry.request));
+        let held = shares.fold(home.unwrap_or(0), usize::max);
+        Bid {
+            // Not by this backend's own ratio: bids must be in one unit.
+            unread: (request.size().saturating_sub(held) as f64 / MOST_BYTES_PER_TOKEN) as usize,
+            pace: self.reading.measured(),
+            queue: self.serving.of(queue),
+            is_home: home.is_some(),
+            crowd: self.entries.iter().map(|entry| entry.tokens).sum(),
+        }
     }
 
     pub fn now(&self) -> u64 {
@@ -205,7 +213,7 @@ mod tests {
     fn a_held_prefix_shortens_the_delay_and_a_queue_lengthens_it() {
         let (mut holder, stranger, next) = (Ledger::default(), Ledger::default(), request(&["a", "b"]));
         serve(&mut holder, &["a"], 300, 0);
-        assert!(holder.delay(&next, 0, 0.0) < stranger.delay(&next, 0, 0.0));
-        assert!(holder.delay(&next, 0, 4.0) > stranger.delay(&next, 0, 0.0));
+        assert!(holder.bid(&next, None, 0.0).unread < stranger.bid(&next, None, 0.0).unread);
+        assert!(holder.bid(&next, None, 4.0).queue > stranger.bid(&next, None, 0.0).queue);
     }
 }

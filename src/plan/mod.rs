@@ -4,6 +4,7 @@
 //! it is told to send the request. Only one job may be between its first op and a `Wait`, `Send` or `Done` at a time.
 
 mod approach;
+mod bid;
 mod costs;
 mod decide;
 mod doubt;
@@ -26,6 +27,7 @@ mod warm;
 
 use std::sync::Arc;
 
+pub use self::bid::Bid;
 pub use self::costs::Rate;
 pub use self::flock::{Flock, Turnout};
 pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Prefill, Progress, Reading, Transfer};

@@ -1,7 +1,8 @@
 //! What kind of server a backend is, which models it has, and whether it is up.
 
+use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Backend;
 use crate::config::Kind;
@@ -25,7 +26,7 @@ pub struct State {
     /// With the last key that worked, for work that no client is waiting on.
     link: Link,
     pub dialect: Option<Dialect>,
-    /// The entries of its `/v1/models`. They are kept through an outage.
+    /// The entries of its `/v1/models`. They are kept through an outage, and through our own restart.
     models: Vec<Value>,
     health: Option<Result<(), EngineError>>,
 }
@@ -102,6 +103,38 @@ impl Backend {
         self.state.lock().health.clone()?.err()
     }
 
+    pub fn is_down(&self) -> bool {
+        self.fault().is_some_and(|fault| fault.is_outage())
+    }
+
+    /// Asks a backend that has not been met yet, unless it is known not to answer: that could take seconds. Failing
+    /// that, it is taken to have the models that it had in an earlier run.
+    pub(in crate::engine) async fn learn_models(&self, headers: &HeaderMap) {
+        if self.fault().is_none_or(|fault| matches!(fault, EngineError::Loading | EngineError::Denied))
+            && let Err(error) = self.dialect(&self.link().on_behalf_of(headers)).await
+            && error != EngineError::Denied
+        {
+            self.note_health(Err(error));
+        }
+        if self.models().is_empty() {
+            let earlier = self.earlier_models.get_or_init(|| self.notes.get::<Vec<Value>>("models")).await;
+            let mut state = self.state.lock();
+            if state.dialect.is_none() && state.models.is_empty() {
+                state.models = earlier.concat();
+            }
+        }
+    }
+
+    fn note_models(&self, models: Vec<Value>) {
+        let names = |models: &[Value]| -> Vec<Value> {
+            models.iter().map(|model| json!({"id": model["id"], "aliases": model["aliases"]})).collect()
+        };
+        let (new, old) = (names(&models), std::mem::replace(&mut self.state.lock().models, models));
+        if new != names(&old) {
+            self.notes.put("models", new);
+        }
+    }
+
     pub(super) fn link(&self) -> Link {
         self.state.lock().link.clone()
     }
@@ -136,7 +169,7 @@ impl Backend {
                 checked.or_else(|error| if dialect == Dialect::Llama { Err(error) } else { Ok(()) })?;
             }
             if epoch != self.epoch() || matches!(dialect, Dialect::Router { .. } | Dialect::Generic) {
-                self.state.lock().models = list_models(&link).await?;
+                self.note_models(list_models(&link).await?);
             }
             Ok(())
         };
@@ -166,20 +199,20 @@ impl Backend {
             _ if may_be(Kind::Sglang) && self.sglang.meet(link).await? => Dialect::Sglang,
             _ => Dialect::Generic,
         };
-        let mut state = self.state.lock();
-        if state.dialect.replace(dialect).is_none() {
+        let count = models.len();
+        self.note_models(models);
+        if self.state.lock().dialect.replace(dialect).is_none() {
             match dialect {
                 Dialect::Generic => tracing::info!(
                     "backend {}: an OpenAI-compatible server, whose cache keepwarm cannot steer",
                     self.name
                 ),
                 Dialect::Router { .. } => {
-                    tracing::info!("backend {}: a llama.cpp router with {} models", self.name, models.len())
+                    tracing::info!("backend {}: a llama.cpp router with {count} models", self.name)
                 }
                 _ => {}
             }
         }
-        state.models = models;
         Ok(dialect)
     }
 

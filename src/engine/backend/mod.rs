@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use reqwest::StatusCode;
 use reqwest::header::CONNECTION;
 use serde::Deserialize;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
 
 pub use self::detect::Status;
@@ -38,6 +38,7 @@ pub struct Backend {
     /// Only guessed at, so it counts only once it lists a model.
     is_guess: bool,
     state: Mutex<State>,
+    earlier_models: OnceCell<Vec<Vec<serde_json::Value>>>,
     /// One for each model of a router, or one under the empty name.
     llamas: Mutex<HashMap<String, Arc<Llama>>>,
     sglang: Arc<Sglang>,
@@ -83,6 +84,7 @@ impl Backend {
             notes,
             is_guess,
             state: Mutex::new(State::new(Link::new(settings)?)),
+            earlier_models: OnceCell::new(),
             llamas: Mutex::default(),
             sglang: Arc::new(Sglang::new(name, settings, ledger.clone())),
             ledger,
@@ -174,23 +176,27 @@ impl Backend {
             }
             (dialect, work) => match self.llama_for(dialect, work.model()).await {
                 Some(llama) => {
-                    self.save_before_loading(dialect, &llama, link).await;
-                    Hold::Llama(llama.admit(link, ask(work)).await?)
+                    let at_risk = self.unloaded_by(dialect, &llama);
+                    for other in &at_risk {
+                        _ = other.keep(link, true, &CancellationToken::new()).await;
+                    }
+                    let errand = llama.admit(link, ask(work)).await?;
+                    // The next request must know which has gone, or it would load that one with nothing saved.
+                    for other in &at_risk {
+                        _ = other.check(link).await;
+                    }
+                    Hold::Llama(errand)
                 }
                 None => Hold::None,
             },
         })
     }
 
-    /// A full router unloads a model to load another, and that model's cache goes with it.
-    async fn save_before_loading(&self, dialect: Dialect, wanted: &Llama, link: &Link) {
-        let Dialect::Router { most_loaded: most @ 1.. } = dialect else { return };
+    /// A full router unloads one of these models to load `wanted`, and that model's cache goes with it.
+    fn unloaded_by(&self, dialect: Dialect, wanted: &Llama) -> Vec<Arc<Llama>> {
+        let Dialect::Router { most_loaded: most @ 1.. } = dialect else { return Vec::new() };
         let loaded: Vec<_> = self.llamas().into_iter().filter(|llama| llama.is_awake()).collect();
-        if !wanted.is_awake() && loaded.len() >= most {
-            for llama in loaded {
-                _ = llama.keep(link, true, &CancellationToken::new()).await;
-            }
-        }
+        if !wanted.is_awake() && loaded.len() >= most { loaded } else { Vec::new() }
     }
 
     /// `None` for a model that a router does not have.

@@ -11,6 +11,7 @@ use super::detect::Dialect;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::link::EngineError;
+use crate::engine::llama::Llama;
 use crate::engine::{Effort, Fleet, ping};
 use crate::plan::Warmth;
 use crate::telemetry::{self, Source};
@@ -50,7 +51,7 @@ impl Backend {
             }
             let task = is_due(self.next_warming()).then(|| self.schedule.lock().take(clock::now())).flatten();
             match task {
-                Some(task) if fleet.is_for(&self, &task.line.request) => _ = self.warm(&task, &stop).await,
+                Some(task) if fleet.is_for(&self, &task.line.request).await => _ = self.warm(&task, &stop).await,
                 Some(task) => self.schedule.lock().finish(&task, Warmth::Unfit, 0..0, clock::now()),
                 None if is_due(self.next_keep()) => self.keep(false, &stop).await,
                 None => {
@@ -102,6 +103,8 @@ impl Backend {
         let mut schedule = self.schedule.lock();
         schedule.alarm(Some(id), clock::now());
         schedule.hold_off(clock::now());
+        drop(schedule);
+        self.nudge();
     }
 
     pub(in crate::engine) async fn release(&self, id: Digest) {
@@ -164,9 +167,18 @@ impl Backend {
             Dialect::Generic => Effort::of(if question.is_some() { Warmth::Warm } else { Warmth::Unfit }),
             dialect => {
                 let Some(llama) = self.llama_for(dialect, model).await else { return Ok(Effort::of(Warmth::Unfit)) };
-                let is_here =
-                    |line: &&Line| dialect == Dialect::Llama || self.label(line.request.get("model")) == llama.model();
-                let spare = task.spare.iter().filter(is_here).map(|line| line.prompt.clone()).collect();
+                let is_on = |line: &Line, llama: &Llama| {
+                    dialect == Dialect::Llama || self.label(line.request.get("model")) == llama.model()
+                };
+                let at_risk = if self.warming.wake { self.unloaded_by(dialect, &llama) } else { Vec::new() };
+                if at_risk.iter().any(|other| task.spare.iter().any(|line| is_on(line, other))) {
+                    return Ok(Effort::of(Warmth::NoRoom));
+                }
+                for other in at_risk {
+                    other.keep(&link, true, stop).await?;
+                }
+                let spare =
+                    task.spare.iter().filter(|line| is_on(line, &llama)).map(|line| line.prompt.clone()).collect();
                 return llama.warm(&link, &task.line, spare, question, self.warming.wake, stop).await;
             }
         };

@@ -29,7 +29,8 @@ pub struct Answer {
 
 impl Client {
     pub fn new(url: String) -> Self {
-        install_crypto();
+        #[allow(deprecated, reason = "reqwest needs a provider even for plain HTTP, and the crate has only this one")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         // With no pool, dropping a request is a hang-up and a restarted server meets no stale connection.
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap();
         Self { url, http }
@@ -133,11 +134,6 @@ impl Answer {
         let top = top.unwrap_or_else(|| panic!("no logprobs in {}", self.text));
         top.iter().map(|entry| (entry["token"].to_string(), entry["logprob"].as_f64().unwrap().exp())).collect()
     }
-}
-
-pub fn install_crypto() {
-    #[allow(deprecated, reason = "reqwest needs a provider even for plain HTTP, and the crate has only this one")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// What is left of a body, and whether it ended properly as opposed to being broken off.

@@ -32,9 +32,14 @@ impl TlsFront {
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         let (key, names) = (KeyPair::generate().unwrap(), ["127.0.0.1", REMOTE_HOST].map(String::from));
         let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap();
-        super::client::install_crypto();
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.into()], key);
+        #[allow(deprecated, reason = "the crate has only this provider")]
+        let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let config = config
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.into()], key);
         let (acceptor, target) = (TlsAcceptor::from(Arc::new(config.unwrap())), target.to_owned());
 
         let port = Port::reserve();

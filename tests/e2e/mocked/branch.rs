@@ -97,7 +97,10 @@ async fn any_node_can_be_branched_from_and_no_call_is_left_without_its_result() 
         let mut sent = scene.last_sent()["messages"].as_array().unwrap().clone();
         assert_eq!(sent.pop_if(|last| *last == user("Why?")).is_some(), asks);
         assert_eq!(sent[..kept], scene.messages[..kept], "from node {node}");
-        assert_eq!(sent[kept..].iter().map(|result| result["tool_call_id"].as_str().unwrap()).collect::<Vec<_>>(), open);
+        assert_eq!(
+            sent[kept..].iter().map(|result| result["tool_call_id"].as_str().unwrap()).collect::<Vec<_>>(),
+            open
+        );
     }
     assert_eq!(scene.proxy.cli_json(&["tree"]).await["leaf"], scene.nodes[4]);
 }
@@ -138,7 +141,8 @@ async fn a_branch_that_fails_does_not_take_the_others_with_it() {
             false => inbox.next().await.answer(200, &completion(&[assistant("Whole")])),
         }
         let answer = client.await.unwrap().ok();
-        let choices: Vec<Value> = answer.pages().iter().flat_map(|page| page["choices"].as_array().unwrap().clone()).collect();
+        let choices: Vec<Value> =
+            answer.pages().iter().flat_map(|page| page["choices"].as_array().unwrap().clone()).collect();
         let having = |field| choices.iter().filter_map(|choice| choice.get(field)).collect::<Vec<_>>();
         assert_eq!((having("error").len(), having("node").len()), (2, 1), "{}", answer.text);
         assert_mentions(&answer.text, &["too long"]);

@@ -26,14 +26,17 @@ fn as_turn(chat: &mut Chat, ask: &str, choice: &Value) -> Turn {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn branches_on_a_cold_prefix_read_it_once() {
-    for (model, has_files) in [(Model::Dense, true), (Model::Dense, false), (Model::Hybrid, true), (Model::Hybrid, false)] {
+    for (model, has_files) in
+        [(Model::Dense, true), (Model::Dense, false), (Model::Hybrid, true), (Model::Hybrid, false)]
+    {
         let engine =
             if has_files { Engine::start(model, &[]).await } else { Engine::start_without_files(model, &[]).await };
         let (rig, mut chat) = (Rig::around(engine, &[]).await, Chat::new(1, 20));
         chat.ask(1500);
         chat.messages.push(assistant("A reply that came from another client."));
         let node = rig.proxy.post("/keepwarm/v1/import", &chat.body()).await.ok().json["node"].take();
-        let (route, before) = (format!("/keepwarm/v1/nodes/{}/branch", node.as_str().unwrap()), rig.engine.computed().await);
+        let (route, before) =
+            (format!("/keepwarm/v1/nodes/{}/branch", node.as_str().unwrap()), rig.engine.computed().await);
         let answer = rig.proxy.post(&route, &json!({"ask": ASKS})).await.ok();
         let read = rig.engine.computed().await - before;
         assert!((1500..1800).contains(&read), "four branches on 1,500 tokens read {read}");

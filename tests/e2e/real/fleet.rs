@@ -1,6 +1,6 @@
 //! Two llama-servers with the same model behind one keepwarm.
 
-use super::WARMING;
+use super::{ONE_PLACE, WARMING};
 use crate::harness::*;
 
 async fn pair(flags: &[&str], args: &[&str]) -> (Proxy, [Engine; 2]) {
@@ -27,21 +27,17 @@ async fn wait_for_requests(proxy: &Proxy, counts: [usize; 2]) {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn conversations_stay_where_their_cache_is() {
-    let (mut proxy, engines) = pair(&["-np", "1"], &[]).await;
+    let (mut proxy, engines) = pair(ONE_PLACE, &[]).await;
     let turn = async |proxy: &Proxy, chat: &mut Chat, words| {
         let answer = proxy.chat(&chat.ask(words)).await;
         chat.hear(&answer);
         answer.uncached()
     };
     let mut chats = [Chat::new(1, 20), Chat::new(2, 20)];
-    turn(&proxy, &mut chats[0], 1000).await;
-    // While the first engine is busy, a new conversation goes to the second.
-    let busy = proxy.open(&endless(3)).await;
-    wait_for_requests(&proxy, [1, 0]).await;
-    turn(&proxy, &mut chats[1], 1000).await;
-    drop(busy);
-    wait_for_requests(&proxy, [0, 0]).await;
-    assert!(engines[1].computed().await > 1000);
+    for chat in &mut chats {
+        turn(&proxy, chat, 1000).await;
+    }
+    assert!(engines[1].computed().await > 1000, "the second conversation has pushed out the first");
 
     for restarts in [false, true] {
         if restarts {

@@ -43,7 +43,8 @@ fn overwrite_unnoticed(file: &Path, bytes: Vec<u8>) {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_missing_snapshot_is_a_miss() {
-    check_spoilt(IF_UNSEEN, |one, other| [one, other].into_iter().for_each(|file| fs::remove_file(file).unwrap())).await;
+    check_spoilt(IF_UNSEEN, |one, other| [one, other].into_iter().for_each(|file| fs::remove_file(file).unwrap()))
+        .await;
 }
 
 #[tokio::test]

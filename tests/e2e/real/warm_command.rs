@@ -30,7 +30,8 @@ async fn a_request_a_system_prompt_or_standard_input_is_warmed() {
         rig.proxy.try_cli_with_input(&["warm", "-"], &json!(piped.messages).to_string()).await.unwrap();
         rig.turn(&mut piped, 50).await.assert_read_only(50);
 
-        let file = rig.proxy.home.write("agent.json", with(headed.fork(0).ask(600), "tools", tools.clone()).to_string());
+        let file =
+            rig.proxy.home.write("agent.json", with(headed.fork(0).ask(600), "tools", tools.clone()).to_string());
         let tokens = rig.proxy.cli_json(&["warm", "--head", &file]).await["backends"][0]["tokens"].as_u64().unwrap();
         assert!((700..900).contains(&tokens), "the head is said to have {tokens} tokens");
         rig.send(with(headed.ask(50), "tools", tools)).await.assert_read_only(50);
@@ -90,7 +91,8 @@ async fn a_kept_head_is_warm_after_restarts_until_it_is_released() {
 async fn files_listed_in_the_config_are_warm_before_the_first_question() {
     let (mut engine, home) = (Engine::start_without_files(Model::Hybrid, &[]).await, Home::new());
     let mut agents = [Chat::new(1, 600), Chat::new(2, 600)];
-    let files = [home.write("one.txt", system_prompt(&agents[0])), home.write("two.json", agents[1].body().to_string())];
+    let files =
+        [home.write("one.txt", system_prompt(&agents[0])), home.write("two.json", agents[1].body().to_string())];
     home.configure(&format!("[warming]\nkeep = {files:?}"));
     engine.kill();
     let mut rig = Rig { proxy: Proxy::start_in(home, &[WARMING, &["--backend", &engine.url]].concat()).await, engine };
