@@ -34,7 +34,8 @@ pub struct Call {
     pub work: Work,
     /// The backend that last served its conversation.
     pub home: Option<String>,
-    /// keepwarm made it. It goes home however long the queue is there, with the last key that worked.
+    /// keepwarm made it. It goes home however long the queue is there, with the last key that worked if it
+    /// has none.
     pub is_own: bool,
 }
 

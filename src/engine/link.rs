@@ -112,6 +112,10 @@ impl Link {
     }
 }
 
+pub fn carries_key(headers: &HeaderMap) -> bool {
+    KEY_HEADERS.iter().any(|name| headers.contains_key(name))
+}
+
 pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, EngineError> {
     serde_json::from_slice(&send(request).await?.bytes().await?).map_err(|_| EngineError::Garbled)
 }

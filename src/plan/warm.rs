@@ -49,6 +49,10 @@ impl Planner {
         self.catch_up(job, now)?;
         warm.spare.iter().chain([&warm.prompt]).try_for_each(|prompt| measure(prompt, Mark::Tokens).map(drop))?;
         job.warmth = self.read_on(job, warm, now)?;
+        // Not before the end: a read that is broken off runs on for some way, which the next attempt must not cut short.
+        if job.warmth == Warmth::Warm && job.reached > 0 {
+            self.doubt.settle(&warm.prompt);
+        }
         Ok(Op::Done)
     }
 
@@ -87,7 +91,6 @@ impl Planner {
         let way = self.best_approach(piece, true).filter(|way| way.landing.cached >= cached).unwrap_or(way);
         self.prepare(job, piece, &way, now)?;
         let route = self.set_up(way.approach)?;
-        self.doubt.settle(prompt);
         self.supersede_by(prompt);
         if piece.len > job.reached {
             job.reached = piece.len;

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::detect::Status;
 use self::detect::{Dialect, State};
 pub use self::tend::Warmed;
-use super::link::{EngineError, Link};
+use super::link::{EngineError, Link, carries_key};
 use super::llama::Llama;
 use super::sglang::Sglang;
 use super::ticket::Hold;
@@ -128,7 +128,11 @@ impl Backend {
     }
 
     pub(super) async fn send(self: &Arc<Self>, call: &Call) -> Result<Sent, Failure> {
-        let link = if call.is_own { self.link() } else { self.link().on_behalf_of(&call.headers) };
+        let link = if call.is_own && !carries_key(&call.headers) {
+            self.link()
+        } else {
+            self.link().on_behalf_of(&call.headers)
+        };
         let mut ticket = Ticket::new(self.clone(), &call.work);
         match self.admit(&link, call).await {
             Ok(hold) => ticket.hold = hold,

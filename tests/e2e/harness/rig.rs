@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Answer, Chat, Client, Engine, Model, Proxy, eventually};
+use super::{Answer, Chat, Client, Engine, Model, Proxy, Tap, eventually};
 
 /// Tokens that a warm turn may read beyond its new message: the template's markers, the last reply, and checks.
 const SLACK: usize = 120;
@@ -32,6 +32,15 @@ impl Rig {
         let rig = Self { proxy: Proxy::start(&engine.url, args).await, engine };
         rig.wait_for_probes(1).await;
         rig
+    }
+
+    /// With no slot files, and with a tap between keepwarm and the engine.
+    pub async fn tapped(model: Model, flags: &[&str], args: &[&str]) -> (Self, Tap) {
+        let engine = Engine::start_without_files(model, flags).await;
+        let tap = Tap::before(&engine.url);
+        let rig = Self { proxy: Proxy::start(&tap.url, args).await, engine };
+        rig.wait_for_probes(1).await;
+        (rig, tap)
     }
 
     /// Returns once keepwarm has probed the new process, so that the probe is not counted against a turn.

@@ -51,6 +51,10 @@ impl Tap {
         self.state.passed.lock().clone()
     }
 
+    pub fn clear(&self) {
+        self.state.passed.lock().clear();
+    }
+
     pub fn hold(&self, filter: impl Fn(&Passed) -> bool + Send + Sync + 'static) {
         self.state.held.send_replace(Some(Box::new(filter)));
     }

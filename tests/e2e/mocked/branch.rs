@@ -194,3 +194,12 @@ async fn bad_branch_requests_never_reach_the_engine() {
     assert_mentions(&scene.proxy.try_cli(&["branch", "nonsense"]).await.unwrap_err(), &["is not an id"]);
     assert_eq!(scene.mock.chats().len(), 1);
 }
+
+#[tokio::test]
+async fn a_branch_goes_with_the_callers_key_or_else_the_last_that_worked() {
+    let scene = Scene::start().await;
+    Answer::to(scene.proxy.posting(&scene.route(4), "{}").bearer_auth("secret")).await.ok();
+    scene.proxy.cli(&["branch", "--no-stream"]).await;
+    let keys: Vec<_> = scene.mock.chats()[1..].iter().map(|seen| seen.headers["authorization"].clone()).collect();
+    assert_eq!(keys, ["Bearer secret"; 2]);
+}

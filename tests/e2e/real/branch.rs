@@ -75,3 +75,24 @@ async fn with_no_slot_files_the_original_line_is_warmed_again_after_a_branch() {
         rig.assert_right(&[&turn]).await;
     }
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn the_engine_takes_a_branch_and_an_export_from_inside_a_tool_exchange() {
+    let (rig, mut chat) = (Rig::start(Model::Hybrid, &[], &[]).await, Chat::new(1, 20));
+    chat.ask(800);
+    chat.messages.extend([calling(&["a", "b"]), result("a", "first"), result("b", "second")]);
+    let tools = json!([{"type": "function", "function": {"name": "read"}}]);
+    rig.send(json!({"messages": chat.messages, "tools": tools, "max_tokens": 4, "temperature": 0, "stream": true}))
+        .await;
+    let (tree, before) = (rig.proxy.cli_json(&["tree"]).await, rig.engine.computed().await);
+    for node in &tree["nodes"].as_array().unwrap()[1..] {
+        let id = node["id"].as_str().unwrap();
+        rig.proxy.cli(&["branch", id, "--ask", ASKS[0]]).await;
+        let mut request: Value = serde_json::from_str(&rig.proxy.cli(&["export", id, "--request"]).await).unwrap();
+        request["messages"].as_array_mut().unwrap().push(user(ASKS[1]));
+        rig.proxy.chat(&with(request, "max_tokens", 2)).await;
+    }
+    let read = rig.engine.computed().await - before;
+    assert!(read < 1800, "eight forks read {read} tokens");
+}

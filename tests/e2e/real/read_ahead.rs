@@ -17,7 +17,7 @@ async fn a_tool_loop_is_read_again_without_its_reasoning_before_the_person_answe
             let step = [with(calling(&[id]), "reasoning_content", chat.text(100)), result(id, &chat.text(400))];
             chat.messages.extend(step);
         }
-        let last = rig.send(chat.body()).await;
+        let last = rig.send(with(chat.body(), "stream", true)).await;
         chat.hear(&last.answer);
         rig.proxy.wait_for_warmings(READ_AHEAD, 1).await;
         let turn = rig.turn(&mut chat, 50).await;
@@ -48,5 +48,21 @@ async fn a_reply_is_read_ahead_as_its_client_will_echo_it() {
         rig.proxy.wait_for_warmings(READ_AHEAD, 1).await;
         let read = rig.proxy.chat(&with(ask(&mut chat), "max_tokens", 2)).await.uncached();
         assert!(read < 40, "the engine read {read} tokens for a message of 20");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_history_that_ends_in_a_tool_call_is_warmed_up_to_the_result() {
+    for model in Model::BOTH {
+        let (rig, mut chat) = (Rig::around(Engine::start_without_files(model, &[]).await, &[]).await, Chat::new(1, 20));
+        chat.ask(400);
+        let call = with(calling(&["one"]), "reasoning_content", chat.text(400));
+        chat.messages.push(call);
+        rig.proxy.cli(&["warm", &rig.proxy.home.write("history.json", chat.body().to_string())]).await;
+        chat.messages.push(result("one", "It is done."));
+        let turn = rig.send(chat.body()).await;
+        turn.assert_read_only(0);
+        rig.assert_right(&[&turn]).await;
     }
 }

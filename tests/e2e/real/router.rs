@@ -30,6 +30,11 @@ async fn each_model_has_its_own_state() {
         assert!(proxy.metric("keepwarm_cached_tokens_total", &[("model", model)]).await > 800.0);
     }
     assert_eq!(proxy.snapshot_count("rejected").await, 0);
+    let mut agent = Chat::new(3, 600);
+    let file = proxy.home.write("head.json", serde_json::json!(agent.messages).to_string());
+    assert!(proxy.try_cli(&["warm", &file]).await.is_err());
+    proxy.cli(&["warm", &file, "--model", "hybrid"]).await;
+    assert!(turn(&proxy, "hybrid", &mut agent, 50).await < 170);
     assert_mentions(proxy.post(CHAT, &with(hello(false), "model", "absent")).await.error(400), &["absent"]);
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{ONE_PLACE, WARMING};
+use super::{ONE_PLACE, WARMING, WARMING_OFTEN};
 use crate::harness::*;
 
 fn system_prompt(chat: &Chat) -> &str {
@@ -110,4 +110,27 @@ async fn what_is_longer_than_the_context_is_not_warmed() {
     let file = rig.proxy.home.write("long.txt", system_prompt(&Chat::new(1, 2000)));
     assert_mentions(&rig.proxy.try_cli(&["warm", &file]).await.unwrap_err(), &["not warm"]);
     assert_eq!(rig.proxy.warmings(&[("outcome", "unfit")]).await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_kept_head_stays_warm_beside_conversations_that_have_outgrown_it() {
+    for model in Model::BOTH {
+        let rig = Rig::around(Engine::start_without_files(model, &[]).await, WARMING_OFTEN).await;
+        let (mut agent, mut other) = (Chat::new(1, 500), Chat::new(2, 20));
+        rig.proxy.cli(&["warm", "--keep", &rig.proxy.home.write("prompt.txt", system_prompt(&agent))]).await;
+        // The engine drops a RAM entry that a longer one starts with, and loads none for under a quarter of it.
+        let mut long = agent.fork(0);
+        rig.turn(&mut long, 2000).await.assert_read_only(2000);
+        rig.turn(&mut other, 400).await;
+        rig.proxy.wait_for_timer(6).await;
+        let before = rig.engine.computed().await;
+        rig.proxy.wait_for_timer(6).await;
+        assert_eq!(rig.engine.computed().await, before, "warming has not come to rest");
+        let turn = rig.turn(&mut agent, 50).await;
+        turn.assert_read_only(50);
+        for chat in [&mut long, &mut other] {
+            rig.turn(chat, 50).await.assert_read_only(50);
+        }
+    }
 }

@@ -5,23 +5,12 @@ use std::time::Instant;
 use super::{ONE_PLACE, READ_AHEAD, SAVE_AT_ONCE, WARMING, WARMING_OFTEN};
 use crate::harness::*;
 
-/// The most that warming reads in one go.
-const PIECE: usize = 2048;
-
 /// A conversation of one turn and somewhat over `words` tokens, with its reply read ahead.
 async fn conversation(rig: &Rig, seed: u64, words: usize) -> Chat {
     let (mut chat, before) = (Chat::new(seed, 20), rig.proxy.warmings(READ_AHEAD).await);
     rig.turn(&mut chat, words).await;
     rig.proxy.wait_for_warmings(READ_AHEAD, before + 1).await;
     chat
-}
-
-async fn tapped(model: Model, args: &[&str]) -> (Rig, Tap) {
-    let engine = Engine::start_without_files(model, &[]).await;
-    let tap = Tap::before(&engine.url);
-    let rig = Rig { proxy: Proxy::start(&tap.url, args).await, engine };
-    rig.wait_for_probes(1).await;
-    (rig, tap)
 }
 
 #[tokio::test]
@@ -132,39 +121,9 @@ async fn lines_that_do_not_all_fit_do_not_push_each_other_out() {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn a_client_waits_for_one_piece_of_a_long_warming_and_no_progress_is_lost() {
-    const WORDS: usize = 3 * PIECE;
-
-    for model in Model::BOTH {
-        let (rig, tap) = tapped(model, &[]).await;
-        let (mut chat, before) = (Chat::new(1, 20), rig.engine.computed().await);
-        let file = rig.proxy.home.write("long.json", chat.ask(WORDS).to_string());
-        tap.hold(|request| request.tokens() > PIECE + 100);
-        let interrupt = async {
-            eventually("the second piece is due", async || tap.passed().iter().any(|r| r.tokens() > PIECE + 100)).await;
-            let client = rig.proxy.begin(&Chat::new(2, 20).ask(50));
-            let has_arrived = async || rig.proxy.get("/keepwarm/v1/backends").await.json[0]["requests"] == 1;
-            eventually("the client has arrived", has_arrived).await;
-            tap.release();
-            client.await.unwrap().ok();
-        };
-        let args = ["warm", &file];
-        tokio::join!(rig.proxy.cli(&args), interrupt);
-
-        let passed = tap.passed();
-        let longest = passed.iter().take_while(|request| request.route != CHAT).map(|request| request.tokens()).max();
-        assert!(longest < Some(2 * PIECE + 100), "the client waited until {longest:?} tokens were read");
-        let turn = rig.send(chat.body()).await;
-        turn.assert_read_only(0);
-        let read = rig.engine.computed().await - before;
-        assert!(read < WORDS + 300, "{read} tokens were read in all");
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs llama-server; run scripts/test"]
 async fn an_idle_engine_is_asked_little_and_reads_nothing() {
-    let (rig, tap) = tapped(Model::Hybrid, &[WARMING, SAVE_AT_ONCE, &["--set", "warming.interval=1s"]].concat()).await;
+    let (rig, tap) =
+        Rig::tapped(Model::Hybrid, &[], &[WARMING, SAVE_AT_ONCE, &["--set", "warming.interval=1s"]].concat()).await;
     conversation(&rig, 1, 600).await;
     let (since, before) = (Instant::now(), tap.passed().len());
     rig.proxy.wait_for_timer(3).await;
@@ -177,7 +136,8 @@ async fn an_idle_engine_is_asked_little_and_reads_nothing() {
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_warming_prompt_is_put_at_every_interval_and_leaves_the_line_warm() {
     for model in Model::BOTH {
-        let (mut rig, tap) = tapped(model, &[WARMING_OFTEN, &["--set", "warming.prompt=Say OK"]].concat()).await;
+        let (mut rig, tap) =
+            Rig::tapped(model, &[], &[WARMING_OFTEN, &["--set", "warming.prompt=Say OK"]].concat()).await;
         let mut chat = Chat::new(1, 20);
         rig.turn(&mut chat, 1000).await;
         let before = rig.engine.computed().await;
@@ -192,34 +152,4 @@ async fn a_warming_prompt_is_put_at_every_interval_and_leaves_the_line_warm() {
         rig.proxy.kill();
         rig.assert_right(&[&turn]).await;
     }
-}
-
-async fn sleeping_engine(args: &[&str]) -> (Rig, Chat) {
-    let engine = Engine::start_without_files(Model::Dense, &["--sleep-idle-seconds", "1"]).await;
-    let (rig, mut chat) = (Rig::around(engine, &[WARMING, args].concat()).await, Chat::new(1, 20));
-    let answer = rig.proxy.chat(&chat.ask(600)).await;
-    chat.hear(&answer);
-    (rig, chat)
-}
-
-#[tokio::test]
-#[ignore = "needs llama-server; run scripts/test"]
-async fn warming_lets_a_sleeping_engine_lie() {
-    let (rig, mut chat) = sleeping_engine(&["--set", "warming.interval=2s"]).await;
-    let asleep = [("outcome", "asleep")];
-    rig.proxy.wait_for_warmings(&asleep, 1).await;
-    let wakings = rig.engine.log().matches("exiting sleeping state").count();
-    assert_mentions(&rig.proxy.try_cli(&["warm"]).await.unwrap_err(), &["not warm"]);
-    rig.proxy.wait_for_warmings(&asleep, 3).await;
-    assert_eq!(rig.engine.get("/props").await.json["is_sleeping"], true);
-    assert_eq!(rig.engine.log().matches("exiting sleeping state").count(), wakings);
-    rig.proxy.chat(&chat.ask(10)).await;
-    assert!(rig.engine.log().matches("exiting sleeping state").count() > wakings);
-}
-
-#[tokio::test]
-#[ignore = "needs llama-server; run scripts/test"]
-async fn warming_wakes_the_engine_if_it_may() {
-    let (rig, _) = sleeping_engine(&["--set", "warming.wake=true"]).await;
-    rig.proxy.wait_for_warmed(600).await;
 }
