@@ -169,7 +169,8 @@ impl Fleet {
     /// Finds out which models the backends have, as far as that could change where a request for `model` goes.
     async fn look_for(&self, model: Option<String>, headers: &HeaderMap) {
         let is_listed = |model: String| self.backends.iter().any(|backend| backend.model_named(&model).is_some());
-        if self.backends.len() > 1 && !model.is_some_and(is_listed) {
+        let is_unclear = !model.is_some_and(is_listed) || self.backends.iter().any(|backend| backend.is_untried());
+        if self.backends.len() > 1 && is_unclear {
             join_all(self.backends.iter().map(|backend| backend.learn_models(headers))).await;
         }
     }

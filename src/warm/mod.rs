@@ -23,6 +23,8 @@ pub struct Schedule {
     timing: Timing,
     /// Most valuable first: the latest conversation, the kept prefixes, then the other conversations by age.
     entries: Vec<Entry>,
+    /// Nothing is warmed before this, whatever alarm comes meanwhile.
+    quiet_until: Seconds,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +63,7 @@ struct Entry {
 
 impl Schedule {
     pub fn new(timing: Timing) -> Self {
-        Self { timing, entries: Vec::new() }
+        Self { timing, entries: Vec::new(), quiet_until: 0.0 }
     }
 
     /// Takes in a line, in place of any with its id. Only this starts a line's duration: warming never does.
@@ -106,19 +108,19 @@ impl Schedule {
 
     /// A client has just been served, and may be about to ask again.
     pub fn hold_off(&mut self, now: Seconds) {
-        self.entries.iter_mut().for_each(|entry| entry.due = entry.due.max(now + QUIET));
+        self.quiet_until = now + QUIET;
     }
 
     pub fn next_due(&self) -> Option<Seconds> {
         let live = self.entries.iter().filter(|entry| self.timing.enabled && self.is_live(&entry.line, entry.due));
-        live.map(|entry| entry.due).reduce(f64::min)
+        live.map(|entry| entry.due.max(self.quiet_until)).reduce(f64::min)
     }
 
     /// The most valuable line that is due. It stays due until [`Self::finish`].
     pub fn take(&mut self, now: Seconds) -> Option<Task> {
         let entries = std::mem::take(&mut self.entries);
         self.entries = entries.into_iter().filter(|entry| self.is_live(&entry.line, now)).collect();
-        let due = self.entries.iter().find(|entry| self.timing.enabled && entry.due <= now)?;
+        let due = self.entries.iter().find(|entry| self.timing.enabled && entry.due.max(self.quiet_until) <= now)?;
         self.task(due.line.id, due.cause)
     }
 

@@ -55,6 +55,16 @@ fn a_line_that_keeps_crashing_the_engine_is_left_to_the_timer() {
 }
 
 #[test]
+fn a_loss_does_not_cut_short_the_quiet_time_after_a_client() {
+    let mut schedule = Schedule::new(TIMING);
+    schedule.put(kept("head"), Cause::Timer, 0.0);
+    schedule.hold_off(10.0);
+    schedule.start_afresh(10.1);
+    assert!(schedule.take(10.1).is_none());
+    assert_eq!(schedule.next_due(), Some(10.4));
+}
+
+#[test]
 fn a_tool_call_is_not_read_ahead() {
     let mut schedule = Schedule::new(TIMING);
     let call = json!({"role": "assistant", "tool_calls": [{"id": "c"}]});

@@ -103,6 +103,11 @@ impl Backend {
         self.state.lock().health.clone()?.err()
     }
 
+    pub fn is_untried(&self) -> bool {
+        let state = self.state.lock();
+        state.dialect.is_none() && state.health.is_none()
+    }
+
     pub fn is_down(&self) -> bool {
         self.fault().is_some_and(|fault| fault.is_outage())
     }

@@ -116,8 +116,8 @@ impl Backend {
     }
 
     pub(super) fn client_leaves(&self) {
-        self.clients.lock().0 -= 1;
         self.schedule.lock().hold_off(clock::now());
+        self.clients.lock().0 -= 1;
         self.nudge();
     }
 
