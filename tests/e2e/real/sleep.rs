@@ -5,7 +5,9 @@ use crate::harness::*;
 
 async fn sleeping_engine(args: &[&str]) -> (Rig, Chat) {
     let engine = Engine::start_without_files(Model::Dense, &["--sleep-idle-seconds", "1"]).await;
-    let (rig, mut chat) = (Rig::around(engine, &[WARMING, args].concat()).await, Chat::new(1, 20));
+    // It may be asleep already, and then it is not probed until the first request.
+    let rig = Rig { proxy: Proxy::start(&engine.url, &[WARMING, args].concat()).await, engine };
+    let mut chat = Chat::new(1, 20);
     let answer = rig.proxy.chat(&chat.ask(600)).await;
     chat.hear(&answer);
     (rig, chat)
