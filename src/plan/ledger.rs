@@ -65,7 +65,7 @@ impl Ledger {
             (entry.tokens, entry.is_answered) = (prompt.unwrap_or(entry.tokens) + generated, true);
         }
         if let Some(prompt) = prompt.filter(|_| request.messages().iter().all(|message| !message.has_media)) {
-            self.bytes_per_token = (request.size() as f64 / prompt.max(1) as f64).clamp(0.5, MOST_BYTES_PER_TOKEN);
+            self.bytes_per_token = (request.size() as f64 / prompt.max(1) as f64).max(0.5);
         }
     }
 
@@ -86,6 +86,11 @@ impl Ledger {
     }
 
     pub fn guess_tokens(&self, bytes: usize) -> usize {
+        (bytes as f64 / self.bytes_per_token.min(MOST_BYTES_PER_TOKEN)) as usize
+    }
+
+    /// At the last request's density, for when a high guess would do as much harm as a low one.
+    pub fn likely_tokens(&self, bytes: usize) -> usize {
         (bytes as f64 / self.bytes_per_token) as usize
     }
 
@@ -206,7 +211,7 @@ mod tests {
         serve(&mut ledger, &["a"], size, 0);
         assert_eq!(ledger.guess_tokens(3000), 3000);
         serve(&mut ledger, &["b"], size / 10, 0);
-        assert_eq!(ledger.guess_tokens(3000), 1000);
+        assert_eq!((ledger.guess_tokens(3000), ledger.likely_tokens(3000)), (1000, 3000 * (size / 10) / size));
     }
 
     #[test]

@@ -77,6 +77,12 @@ impl Sglang {
             let is_at_risk = {
                 let (mut touched, ledger) = (self.touched.lock(), self.ledger.lock());
                 let Some((at, length)) = touched.get_mut(&line.id) else { continue };
+                // The two would push each other out in turn. The line waits until warming finds room for it again.
+                let unshared = request.size().saturating_sub(request.shared_text_size(&line.request));
+                if *length + ledger.likely_tokens(unshared) > pool {
+                    touched.remove(&line.id);
+                    continue;
+                }
                 // The ledger has this request already.
                 let (own, pressure) = (ledger.guess_tokens(request.size()), ledger.pressure_since(*at));
                 let is_at_risk = pressure > own && (pressure + *length) as f64 > USABLE * pool as f64;

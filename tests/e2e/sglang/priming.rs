@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::fake::Fake;
+use super::fake::{Fake, LIMIT};
 use super::{WARMING, keep, proxy_of};
 use crate::harness::*;
 
@@ -56,4 +56,43 @@ async fn release_closes_the_one_session_that_pins_a_prefix() {
     keep(&proxy, &head).await;
     let session = engine.seen(CHAT).pop().unwrap().body["session_id"].take();
     assert!(session.is_string() && session != closed.body["session_id"]);
+}
+
+#[tokio::test]
+async fn a_kept_prefix_is_touched_just_before_filler_would_push_it_out() {
+    let engine = Fake::start(json!({}));
+    let proxy = proxy_with_a_kept_head(&engine).await;
+    let (skipped, mut touches) = (engine.seen(CHAT).len(), Vec::new());
+    for seed in 10..16 {
+        let filler = json!({"messages": [user(&seed.to_string().repeat(LIMIT / 10))], "stream": true});
+        proxy.chat(&filler).await;
+        touches.push(touches_of_the_head(&engine, skipped));
+    }
+    assert_eq!(touches, [0, 0, 0, 1, 1, 1]);
+}
+
+#[tokio::test]
+async fn a_kept_prefix_gives_way_to_a_conversation_that_needs_its_room() {
+    let engine = Fake::start(json!({}));
+    let proxy = proxy_with_a_kept_head(&engine).await;
+    let (skipped, mut chat) = (engine.seen(CHAT).len(), Chat::new(2, 5));
+    chat.messages.push(user(&"a".repeat(LIMIT - 1000)));
+    for _ in 0..3 {
+        let answer = proxy.chat(&chat.ask(5)).await;
+        chat.hear(&answer);
+    }
+    proxy.chat(&hello(false)).await;
+    assert_eq!(touches_of_the_head(&engine, skipped), 0, "the two push each other out in turn");
+}
+
+/// The head takes an eighth of the pool.
+async fn proxy_with_a_kept_head(engine: &Fake) -> Proxy {
+    let proxy = proxy_of(&engine.url, &WARMING).await;
+    proxy.cli(&["warm", "--keep", &proxy.home.write("system.txt", "k".repeat(LIMIT / 8))]).await;
+    proxy
+}
+
+fn touches_of_the_head(engine: &Fake, skipped: usize) -> usize {
+    let length = primers(engine, 0)[0];
+    primers(engine, skipped).into_iter().filter(|primer| *primer == length).count()
 }
