@@ -2,14 +2,12 @@
 
 use std::fs::{self, File};
 use std::ops::Deref;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use reqwest::Method;
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
@@ -66,9 +64,9 @@ impl Server {
         self.post("/flush_cache?timeout=50", &json!({})).await.ok();
     }
 
-    /// The scheduler is a process of its own, so the whole group goes.
+    /// Its scheduler and detokenizer end with it.
     fn kill(&mut self) {
-        _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        _ = self.child.kill();
         _ = self.child.wait();
         _ = fs::remove_dir_all(installation().join(format!("run-{}", self.port.address().port())));
     }
@@ -110,5 +108,5 @@ fn spawn(port: &Port, folder: &TempDir, flags: &[&str]) -> Child {
     let log = File::create(folder.path().join("sglang.log")).unwrap();
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sglang"));
     command.arg("serve").arg(installation()).arg(port.address().port().to_string()).args(flags);
-    command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).process_group(0).spawn().unwrap()
+    command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
 }
