@@ -72,10 +72,11 @@ impl Backend {
     pub(in crate::engine) async fn warm_now(&self, line: Line, stop: &CancellationToken) -> Warmed {
         const PAUSE: Seconds = 0.25;
 
-        self.check().await;
         let (id, alone) = (line.id, Task { line: line.clone(), spare: Vec::new(), cause: Cause::Asked });
+        // Before any waiting, or the background would warm a newly kept line too, and this report would miss that.
         self.schedule.lock().put(line, Cause::Timer, clock::now());
         self.nudge();
+        self.check().await;
         let mut whole = Warmed {
             backend: self.name.clone(),
             outcome: String::new(),
