@@ -56,7 +56,8 @@ impl Server {
 
     /// A chat request's prompt.
     pub async fn tokens(&self, body: &Value) -> Vec<u64> {
-        serde_json::from_value(self.post("/v1/tokenize", body).await.ok().json["tokens"].take()).unwrap()
+        let body = with(body.clone(), "stream", false);
+        serde_json::from_value(self.post("/v1/tokenize", &body).await.ok().json["tokens"].take()).unwrap()
     }
 
     /// Empties the cache, once the running requests have ended.
