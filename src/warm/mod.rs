@@ -57,7 +57,7 @@ struct Entry {
     cause: Cause,
     /// The tokens that warming has put in place, and that no client has used yet.
     credit: Range<usize>,
-    /// Attempts in a row that have failed.
+    /// Attempts in a row that followed a loss, and failed.
     failures: u8,
 }
 
@@ -140,7 +140,7 @@ impl Schedule {
             _ => (entry.due, entry.cause) = (now + self.timing.interval, Cause::Timer),
         }
         entry.failures = match warmth {
-            Warmth::Failed => entry.failures.saturating_add(1),
+            Warmth::Failed if task.cause == Cause::Loss => entry.failures.saturating_add(1),
             Warmth::Warm => 0,
             _ => entry.failures,
         };
