@@ -4,6 +4,7 @@
 
 mod cli;
 mod clock;
+mod compact;
 mod config;
 mod digest;
 mod engine;
@@ -14,6 +15,7 @@ mod server;
 mod store;
 mod telemetry;
 mod tree;
+mod view;
 mod warm;
 mod wire;
 

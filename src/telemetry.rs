@@ -28,6 +28,9 @@ const WARMINGS: &str = "keepwarm_warmings_total";
 const WARMING_TIME: &str = "keepwarm_warming_duration_seconds";
 const WARMED: &str = "keepwarm_warmed_tokens_total";
 const WARMED_USED: &str = "keepwarm_warmed_tokens_used_total";
+const FOLDS: &str = "keepwarm_folds_total";
+const FOLDED_TOKENS: &str = "keepwarm_folded_tokens_total";
+const FOLD_FAILURES: &str = "keepwarm_fold_failures_total";
 const BACKEND_UP: &str = "keepwarm_backend_up";
 const RESTARTS: &str = "keepwarm_engine_restarts_total";
 const STORE_ERRORS: &str = "keepwarm_store_errors_total";
@@ -73,12 +76,16 @@ impl Metrics {
         describe_histogram!(WARMING_TIME, "How long each attempt took.");
         describe_counter!(WARMED, "Tokens that warming made resident, by reading or restoring them.");
         describe_counter!(WARMED_USED, "Those of them that a client's request then found cached.");
+        describe_counter!(FOLDS, "Compactions, handoffs, tangents and rewinds made.");
+        describe_counter!(FOLDED_TOKENS, "Tokens by which they shortened prompts.");
+        describe_counter!(FOLD_FAILURES, "Attempts at one that gave no usable summary or saved nothing.");
         describe_gauge!(BACKEND_UP, "Whether the backend answered when last asked.");
         describe_counter!(RESTARTS, "Times that an engine lost its cache by restarting or sleeping.");
         describe_counter!(STORE_ERRORS, "Writes to the database that failed or were dropped.");
         // A series that appears only with its first event hides that event from rate().
         MissReason::ALL.iter().for_each(|reason| counter!(MISSES, "reason" => reason.name()).increment(0));
         counter!(STORE_ERRORS).increment(0);
+        counter!(FOLD_FAILURES).increment(0);
         Ok(Self { handle, turns: AtomicU64::new(0) })
     }
 
@@ -90,12 +97,15 @@ impl Metrics {
     pub fn turn(&self, turn: &Turn) {
         let source = Source { backend: &turn.backend, model: &turn.model };
         let counts = turn.counts;
-        counter!(REQUESTS, &source.and("outcome", turn.outcome.name())).increment(1);
         match (counts.prompt, counts.cached) {
             (Some(prompt), Some(cached)) => tokens(source, turn.purpose, prompt, cached),
             (Some(prompt), None) => counter!(UNREPORTED_TOKENS, &source.labels()).increment(prompt as u64),
             (None, _) => {}
         }
+        if turn.purpose != Purpose::Client {
+            return tracing::info!("{}, for a summary or recall", log_line(turn));
+        }
+        counter!(REQUESTS, &source.and("outcome", turn.outcome.name())).increment(1);
         counter!(GENERATED_TOKENS, &source.labels()).increment(counts.generated.unwrap_or(0) as u64);
         turn.first_token.inspect(|seconds| histogram!(FIRST_TOKEN, &source.labels()).record(*seconds));
         histogram!(DURATION, &source.labels()).record(turn.duration);
@@ -137,6 +147,15 @@ pub fn warming(source: Source<'_>, cause: &'static str, outcome: &'static str, p
 
 pub fn warmed_used(source: Source<'_>, tokens: usize) {
     counter!(WARMED_USED, &source.labels()).increment(tokens as u64);
+}
+
+pub fn fold(kind: &'static str, saved: usize) {
+    counter!(FOLDS, "kind" => kind).increment(1);
+    counter!(FOLDED_TOKENS, "kind" => kind).increment(saved as u64);
+}
+
+pub fn fold_failed() {
+    counter!(FOLD_FAILURES).increment(1);
 }
 
 pub fn surprises(source: Source<'_>, count: u64) {

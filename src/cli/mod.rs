@@ -3,8 +3,10 @@
 mod branch;
 mod export;
 mod file;
+mod fold;
 mod import;
 mod ls;
+mod recall;
 mod remote;
 mod serve;
 mod show;
@@ -31,6 +33,9 @@ enum Command {
     Branch(branch::Branch),
     Export(export::Export),
     Import(import::Import),
+    #[command(flatten)]
+    Fold(fold::Fold),
+    Recall(recall::Recall),
 }
 
 /// Runs the `keepwarm` command with the process's arguments.
@@ -48,6 +53,8 @@ pub fn run() -> ExitCode {
                 Command::Branch(branch) => branch.run().await,
                 Command::Export(export) => export.run().await,
                 Command::Import(import) => import.run().await,
+                Command::Fold(fold) => fold.run().await,
+                Command::Recall(recall) => recall.run().await,
             }
         })
     });

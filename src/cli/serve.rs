@@ -79,7 +79,7 @@ impl Serve {
         let (mut tending, mut engine) = (JoinSet::new(), JoinSet::new());
         engine.extend(child.map(|child| child.supervise(stop_engine.clone())));
         let fleet = Arc::new(Fleet { backends, wait: config.server.engine_wait.0 });
-        let app = Arc::new(App::new(config.server, fleet.clone(), store, metrics));
+        let app = Arc::new(App::new(&config, fleet.clone(), store, metrics));
         app.resume_warming(kept, config.warming.duration.as_seconds()).await;
         tending.extend(fleet.backends.iter().map(|backend| backend.clone().tend(fleet.clone(), stop_serving.clone())));
 

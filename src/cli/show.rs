@@ -45,9 +45,12 @@ fn render(shown: &Transcript, with_head: bool) -> String {
             turn.replies.contains(&entry.id) || (turn.replies.is_empty() && turn.node == entry.id)
         };
         for turn in shown.turns.iter().filter(ends_here) {
-            let parts = [format!("{} in {:.2}s", turn.model, turn.seconds), text::turn(turn)]
-                .into_iter()
-                .chain(turn.changes.clone());
+            let parts = [
+                if turn.model == "none" { String::new() } else { format!("{} in {:.2}s", turn.model, turn.seconds) },
+                text::turn(turn),
+            ]
+            .into_iter()
+            .chain(turn.changes.clone());
             out += &format!("[{}]\n", parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", "));
             let unfinished = turn.unfinished.iter().filter_map(Value::as_array).flatten();
             out.extend(unfinished.map(|message| format!("(unfinished) {}\n", text_of(message))));

@@ -27,7 +27,9 @@ pub fn share(cached: u64, prompt: u64) -> String {
 pub fn turn(turn: &TurnRow) -> String {
     let counts =
         turn.cached_tokens.zip(turn.prompt_tokens).map(|(cached, prompt)| format!("{cached} of {prompt} cached"));
-    let outcome = (turn.outcome != "complete").then(|| turn.outcome.clone());
+    let outcome = (turn.outcome != "complete")
+        .then(|| turn.outcome.clone())
+        .or((turn.purpose == "compact").then(|| "summary request".into()));
     let miss = turn.miss.as_ref().map(|miss| format!("miss: {}", miss.replace('_', " ")));
     [outcome, counts, miss].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -1,10 +1,12 @@
 //! Typed settings. Whatever this module hands out is valid.
 
+mod compaction;
 mod load;
 #[cfg(test)]
 mod tests;
 mod value;
 
+use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -12,6 +14,7 @@ use std::path::PathBuf;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+pub use self::compaction::{Compaction, Model, Strategy, Threshold};
 pub use self::load::load;
 pub use self::value::{Address, BaseUrl, Location, Secret, Size, Span};
 
@@ -27,6 +30,7 @@ pub struct Config {
     pub warming: Warming,
     pub prefix: Prefix,
     pub compaction: Compaction,
+    pub models: HashMap<String, Model>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -91,7 +95,7 @@ pub struct Warming {
     pub keep: Vec<Location>,
 }
 
-/// keepwarm never changes a prompt. These two sections let a config file insist on that.
+/// keepwarm follows every change that a client makes to its prompt. This lets a config file insist on that.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prefix {
@@ -103,13 +107,6 @@ pub struct Prefix {
 enum PrefixMode {
     #[default]
     Exact,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Compaction {
-    #[serde(deserialize_with = "only_false")]
-    auto: bool,
 }
 
 impl Default for Server {
@@ -170,11 +167,4 @@ fn not_too_short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::
     span.ok_or_else(|| {
         D::Error::custom("the interval must be at least \"100ms\"; to turn warming off, set `enabled = false`")
     })
-}
-
-fn only_false<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    match bool::deserialize(deserializer)? {
-        true => Err(D::Error::custom("this version of keepwarm does not compact; set it to false or leave it out")),
-        false => Ok(false),
-    }
 }

@@ -15,7 +15,7 @@ fn the_example_states_the_defaults() {
 
 #[test]
 fn the_example_shows_every_setting() {
-    let enabled = EXAMPLE.replace("\n#[", "\n[").replace("\n#~ ", "\n");
+    let enabled = EXAMPLE.replace("\n#~ ", "\n");
     let everything = format!("{:#?}", parse("", &enabled, &[]).unwrap());
     let unset = everything.lines().filter(|line| line.ends_with(": None,") || line.ends_with(": [],"));
     assert_eq!(unset.filter(|line| !line.starts_with(&" ".repeat(16))).collect::<Vec<_>>(), [""; 0]);

@@ -172,4 +172,4 @@ macro_rules! read_from_text {
     )*};
 }
 
-read_from_text!(Span, Size, BaseUrl, Address, Location, Secret);
+read_from_text!(Span, Size, BaseUrl, Address, Location, Secret, super::Threshold);

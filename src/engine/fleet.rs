@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use reqwest::header::HeaderMap;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response};
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +26,7 @@ pub struct Fleet {
 }
 
 /// A client's request, as it will go upstream.
+#[derive(Clone)]
 pub struct Call {
     pub method: Method,
     /// With its query.
@@ -34,11 +35,13 @@ pub struct Call {
     pub work: Work,
     /// The backend that last served its conversation.
     pub home: Option<String>,
-    /// keepwarm made it. It goes home however long the queue is there, with the last key that worked if it
-    /// has none.
+    /// keepwarm made it. It goes home however long the queue is there, and if it has no key, with the last that worked.
     pub is_own: bool,
+    /// For a question asked beside a conversation: how many of its messages the conversation will go on from.
+    pub aside: Option<usize>,
 }
 
+#[derive(Clone)]
 pub enum Work {
     Chat(Arc<ChatRequest>),
     /// Takes a slot, but is not understood.
@@ -120,22 +123,19 @@ impl Fleet {
 
     /// Warms a line and waits for that: a kept one on every backend that has its model, another on the best.
     pub async fn warm(&self, line: &Line, home: Option<String>, stop: &CancellationToken) -> Vec<Warmed> {
-        let work = Work::Chat(line.request.clone());
-        self.look_for(work.model(), &HeaderMap::new()).await;
-        let ranked = self.ranked(&Call {
-            method: Method::POST,
-            route: String::new(),
-            headers: HeaderMap::new(),
-            work,
-            home,
-            is_own: true,
-        });
+        self.look_for(line.request.get("model"), &HeaderMap::new()).await;
+        let ranked = self.ranked(&Call::own(line.request.clone(), home));
         let chosen = ranked.into_iter().take(if line.is_kept { usize::MAX } else { 1 });
         join_all(chosen.map(|backend| backend.warm_now(line.afresh(), stop))).await
     }
 
     pub async fn release(&self, id: Digest) {
         join_all(self.backends.iter().map(|backend| backend.release(id))).await;
+    }
+
+    /// The backend that the call would go to now.
+    pub fn first_for(&self, call: &Call) -> Option<&Arc<Backend>> {
+        self.ranked(call).into_iter().next()
     }
 
     pub(super) async fn is_for(&self, backend: &Arc<Backend>, request: &ChatRequest) -> bool {
@@ -195,6 +195,21 @@ impl Fleet {
 fn answered_size(request: &ChatRequest) -> usize {
     let new = request.messages().iter().rev().take_while(|message| message.role != Role::Assistant);
     request.size() - new.map(|message| request.bytes_of(message).len()).sum::<usize>()
+}
+
+impl Call {
+    pub fn own(request: Arc<ChatRequest>, home: Option<String>) -> Self {
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        Self {
+            method: Method::POST,
+            route: "/v1/chat/completions".into(),
+            headers,
+            work: Work::Chat(request),
+            home,
+            is_own: true,
+            aside: None,
+        }
+    }
 }
 
 impl Work {

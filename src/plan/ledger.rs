@@ -20,6 +20,7 @@ pub struct Ledger {
     serial: u64,
     /// The serial of the newest entry that was dropped for lack of space here.
     dropped: u64,
+    /// As last reported.
     bytes_per_token: f64,
     reading: Rate,
     serving: Rate,
@@ -31,6 +32,8 @@ struct Entry {
     /// With the reply. A guess until the request has been answered.
     tokens: usize,
     is_answered: bool,
+    /// As the engine reported it.
+    prompt: Option<usize>,
 }
 
 impl Default for Ledger {
@@ -51,7 +54,13 @@ impl Ledger {
     pub fn open(&mut self, request: &Arc<ChatRequest>) {
         self.serial += 1;
         let tokens = self.guess_tokens(request.size());
-        self.entries.push_back(Entry { request: request.clone(), serial: self.serial, tokens, is_answered: false });
+        self.entries.push_back(Entry {
+            request: request.clone(),
+            serial: self.serial,
+            tokens,
+            is_answered: false,
+            prompt: None,
+        });
         let bytes = |entries: &VecDeque<Entry>| entries.iter().map(|entry| entry.request.body().len()).sum::<usize>();
         while self.entries.len() > MOST_ENTRIES || (self.entries.len() > 1 && bytes(&self.entries) > MOST_BYTES) {
             self.dropped = self.entries.pop_front().map_or(0, |oldest| oldest.serial);
@@ -63,9 +72,10 @@ impl Ledger {
             .retain(|old| Arc::ptr_eq(&old.request, request) || !old.is_answered || !request.extends(&old.request));
         for entry in self.entries.iter_mut().filter(|entry| Arc::ptr_eq(&entry.request, request)) {
             (entry.tokens, entry.is_answered) = (prompt.unwrap_or(entry.tokens) + generated, true);
+            entry.prompt = prompt;
         }
         if let Some(prompt) = prompt.filter(|_| request.messages().iter().all(|message| !message.has_media)) {
-            self.bytes_per_token = (request.size() as f64 / prompt.max(1) as f64).max(0.5);
+            self.bytes_per_token = (request.size() as f64 / prompt.max(1) as f64).clamp(0.5, 8.0);
         }
     }
 
@@ -92,6 +102,28 @@ impl Ledger {
     /// At the last request's density, for when a high guess would do as much harm as a low one.
     pub fn likely_tokens(&self, bytes: usize) -> usize {
         (bytes as f64 / self.bytes_per_token) as usize
+    }
+
+    /// A token is at least a byte, so this is never too low.
+    pub fn most_tokens(&self, request: &ChatRequest) -> usize {
+        let (count, tokens) = self.counted(request);
+        tokens + request.size_from(count)
+    }
+
+    /// The reported count of what the request appends to, and the rest at the reported ratio.
+    pub fn estimate(&self, request: &ChatRequest, per_image: usize) -> usize {
+        let (count, tokens) = self.counted(request);
+        let images = || request.messages()[count..].iter().filter(|message| message.has_media);
+        let data: usize = images().map(|message| request.bytes_of(message).len().saturating_sub(message.weight)).sum();
+        tokens
+            + ((request.size_from(count) - data) as f64 / self.bytes_per_token) as usize
+            + images().count() * per_image
+    }
+
+    /// The messages and tokens of the longest counted request that this one extends.
+    fn counted(&self, request: &ChatRequest) -> (usize, usize) {
+        let bases = self.entries.iter().filter(|entry| request.extends(&entry.request));
+        bases.filter_map(|entry| Some((entry.request.messages().len(), entry.prompt?))).max().unwrap_or_default()
     }
 
     /// The size of the longest answered request that this one appends to, and that an LRU cache of `pool` tokens

@@ -15,6 +15,8 @@ pub struct Prompt {
     /// For a prompt that is read ahead of its request: the messages expected after `request`, as JSON texts. Its
     /// tokens end where the next request's own words will begin.
     pub expected: Option<Vec<String>>,
+    /// For a question asked beside a conversation: how many of its messages the conversation will go on from.
+    pub aside: Option<usize>,
     /// Those before the first image, if there is one. Empty if they cannot be known.
     tokens: OnceLock<Arc<[Token]>>,
     head: OnceLock<usize>,
@@ -36,7 +38,11 @@ pub enum Mark {
 
 impl Prompt {
     pub fn of(request: Arc<ChatRequest>) -> Arc<Self> {
-        Arc::new(Self { request: Some(request), ..Self::default() })
+        Self::beside(request, None)
+    }
+
+    pub fn beside(request: Arc<ChatRequest>, aside: Option<usize>) -> Arc<Self> {
+        Arc::new(Self { request: Some(request), aside, ..Self::default() })
     }
 
     pub fn of_tokens(tokens: Arc<[Token]>) -> Arc<Self> {

@@ -8,7 +8,7 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 
-use super::{App, Refusal, branch, transfer, warm};
+use super::{App, Refusal, branch, fold, transfer, warm};
 use crate::engine::Status;
 use crate::store::{self, Branches, ConversationRow, Stats, Transcript};
 
@@ -18,6 +18,9 @@ pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/conversations", get(conversations))
         .route("/conversations/{id}/tree", get(tree))
+        .route("/conversations/{id}/status", get(fold::api::status))
+        .route("/conversations/{id}/{order}", post(fold::api::order))
+        .route("/recall", post(fold::api::recall))
         .route("/nodes/{id}", get(node))
         .route("/nodes/{id}/branch", post(branch::branch))
         .route("/nodes/{id}/export", get(transfer::export))

@@ -56,15 +56,8 @@ pub async fn branch(
     let answers = requests.into_iter().map(|request| {
         let recording = Recording::begin(app.clone(), request.clone(), Origin::Branch(replay.conversation));
         let (app, asked, home) = (app.clone(), recording.path.tip(), Some(replay.backend.clone()));
-        let call = Call {
-            work: Work::Chat(request),
-            home,
-            is_own: true,
-            route: "/v1/chat/completions".into(),
-            headers: call.headers.clone(),
-            method: call.method.clone(),
-        };
-        async move { (asked, chat::relay(&app, &call, recording).await.into_response()) }
+        let call = Call { work: Work::Chat(request), home, is_own: true, ..call.clone() };
+        async move { (asked, chat::respond(&app, call, recording).await.into_response()) }
     });
     let ids =
         [("x-keepwarm-node", replay.node.to_string()), ("x-keepwarm-conversation", replay.conversation.to_string())];

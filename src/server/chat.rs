@@ -9,11 +9,14 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 
+use super::fold::Desk;
 use super::recording::{Origin, Recording};
 use super::{App, Refusal, headers};
+use crate::clock;
 use crate::engine::{Call, Sent, Unsent, Work};
 use crate::store::Outcome;
-use crate::wire::{EventReader, UsageFilter};
+use crate::view::View;
+use crate::wire::{EventReader, UsageFilter, overflow, own_reply};
 
 /// Agents send one of these only with a sub-agent's requests.
 const SUB_AGENT_HEADERS: [&str; 3] = ["x-parent-session-id", "x-codex-parent-thread-id", "x-claude-code-agent-id"];
@@ -29,23 +32,65 @@ pub async fn complete(State(app): State<Arc<App>>, request: Request) -> Result<R
     if app.fleet.backends.len() > 1 {
         call.home = app.store.home(recording.conversation);
     }
-    let mut response = relay(&app, &call, recording).await.into_response();
+    let mut response = respond(&app, call, recording).await.into_response();
     for (name, id) in ids {
         HeaderValue::try_from(id.to_string()).ok().and_then(|id| response.headers_mut().insert(name, id));
     }
     Ok(response)
 }
 
-pub async fn relay(app: &App, call: &Call, mut recording: Recording) -> Result<Response, Refusal> {
-    let Sent { response: upstream, ticket } = app.fleet.send(call).await.inspect_err(|error| {
-        recording.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
-    })?;
+/// Answers a command, or sends the request's view upstream: a second time, compacted, if the first was too long.
+pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -> Result<Response, Refusal> {
+    let desk =
+        Desk::new(app.clone(), recording.conversation, recording.request.clone(), recording.path.clone(), call.clone());
+    recording.desk = Some(desk.clone());
+    if let Some(command) = desk.command().filter(|_| recording.is_persons()) {
+        let (answer, tokens) = desk.obey(command).await;
+        return Ok(own_answer(&answer, tokens, recording));
+    }
+    recording.changes.extend(desk.admit().await);
+    let mut is_retry = false;
+    loop {
+        let standing = desk.standing();
+        let shown = desk.shown(&standing);
+        (call.work, recording.shown) =
+            (Work::Chat(shown.clone()), (shown.clone(), standing.folds.last().map(|fold| fold.id)));
+        let sent = app.fleet.send(&call).await.inspect_err(|error| {
+            recording.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
+        })?;
+        if sent.response.status().is_success() {
+            recording.changes.extend(View::changes(&recording.request, &standing));
+            return relay(sent, recording).await;
+        }
+        let (response, body) = headers::refusal(sent.response).await;
+        let too_long = overflow(response.status().as_u16(), &body).filter(|_| !is_retry);
+        // The claim on the engine is given up first, or a summary would wait behind it.
+        recording.refused_by(sent.ticket);
+        match too_long {
+            Some(limit) if desk.recover(&shown, limit).await => is_retry = true,
+            _ => {
+                recording.finish(Outcome::Refused);
+                return Ok(response.map(|_| body.into()));
+            }
+        }
+    }
+}
+
+fn own_answer(text: &str, tokens: usize, mut recording: Recording) -> Response {
+    let (model, streams) = (recording.request.get::<String>("model").unwrap_or_default(), recording.request.streams());
+    let pages = own_reply(&model, text, tokens, streams, clock::now());
+    recording.answer(&pages);
+    if !streams {
+        return axum::Json(pages.first()).into_response();
+    }
+    let events: String =
+        pages.iter().map(|page| format!("data: {page}\n\n")).chain(["data: [DONE]\n\n".into()]).collect();
+    ([(CONTENT_TYPE, "text/event-stream")], events).into_response()
+}
+
+async fn relay(Sent { response: upstream, ticket }: Sent, mut recording: Recording) -> Result<Response, Refusal> {
     let (backend, filter) = (ticket.backend().name.clone(), ticket.adds_usage().then(UsageFilter::default));
     recording.ticket = Some(ticket);
-    if !upstream.status().is_success() {
-        recording.finish(Outcome::Refused);
-        return Ok(headers::refusal(upstream).await);
-    }
     let response = headers::like(&upstream);
     let is_stream = match upstream.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes) {
         Some(kind) if kind.starts_with(b"text/event-stream") => true,

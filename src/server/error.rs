@@ -5,8 +5,10 @@ use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 
+use super::fold::FoldError;
 use crate::engine::Unsent;
 use crate::store::StoreError;
+use crate::tree::ConversationId;
 use crate::wire::{BadRequest, error_body};
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +29,10 @@ pub enum Refusal {
     NoRoute(String),
     #[error("this route does not take {0}")]
     WrongMethod(Method),
+    #[error("a request is running on conversation {}; try again when it has ended", .0.0.short())]
+    Running(ConversationId),
+    #[error("nothing has changed: {0}")]
+    Fold(#[from] FoldError),
     #[error(transparent)]
     Engine(#[from] Unsent),
     #[error(transparent)]
@@ -47,7 +53,10 @@ impl IntoResponse for Refusal {
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Engine(Unsent::Unavailable(_)) => (StatusCode::SERVICE_UNAVAILABLE, "backend_unavailable"),
             Self::Engine(Unsent::Lost { .. }) => (StatusCode::BAD_GATEWAY, "backend_failed"),
-            Self::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
+            Self::Running(_) => (StatusCode::CONFLICT, "conversation_running"),
+            Self::Fold(FoldError::Refused(_)) => (StatusCode::CONFLICT, "not_possible"),
+            Self::Fold(FoldError::Failed(_)) => (StatusCode::BAD_GATEWAY, "summary_failed"),
+            Self::Store(_) | Self::Fold(FoldError::Store(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
         };
         let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
         let mut response = (status, Json(error_body(kind, code, &self.to_string()))).into_response();

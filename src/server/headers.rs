@@ -5,6 +5,7 @@ use axum::http::header::{CONNECTION, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::Response;
+use bytes::Bytes;
 
 use crate::engine::{Call, Work};
 use crate::wire::nested;
@@ -35,14 +36,14 @@ pub fn call(parts: Parts, route: &str, work: Work) -> Call {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
     let route = parts.uri.query().map_or(route.into(), |query| format!("{route}?{query}"));
-    Call { method: parts.method, route, headers, work, home: None, is_own: false }
+    Call { method: parts.method, route, headers, work, home: None, is_own: false, aside: None }
 }
 
 /// The engine's refusal, in the nested form that clients expect.
-pub async fn refusal(upstream: reqwest::Response) -> Response {
+pub async fn refusal(upstream: reqwest::Response) -> (Response, Bytes) {
     let response = like(&upstream);
     let body = upstream.bytes().await.unwrap_or_default();
-    response.map(|_| nested(&body).map_or_else(|| body.into(), |nested| nested.to_string().into()))
+    (response, nested(&body).map_or(body, |nested| nested.to_string().into()))
 }
 
 /// A response with the engine's status and headers, and no body yet. Engines let any web page read their answers.

@@ -4,6 +4,7 @@ mod admin;
 mod branch;
 mod chat;
 mod error;
+mod fold;
 mod guard;
 mod headers;
 mod memory;
@@ -26,6 +27,10 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use self::error::Refusal;
+use self::fold::Folding;
+pub use self::fold::Order;
+pub use self::fold::api::Report;
+pub use self::fold::recall::{Inquiry, Recalled};
 use self::memory::Memory;
 pub use self::transfer::Imported;
 pub use self::warm::{WarmOrder, WarmReport};
@@ -42,11 +47,21 @@ pub struct App {
     metrics: Metrics,
     recents: Recents,
     memory: Memory,
+    folding: Folding,
 }
 
 impl App {
-    pub fn new(settings: config::Server, fleet: Arc<Fleet>, store: Arc<Store>, metrics: Metrics) -> Self {
-        Self { settings, fleet, memory: Memory::new(store.clone()), store, metrics, recents: Recents::default() }
+    pub fn new(config: &config::Config, fleet: Arc<Fleet>, store: Arc<Store>, metrics: Metrics) -> Self {
+        let (settings, folding) = (config.server.clone(), Folding::new(config));
+        Self {
+            settings,
+            folding,
+            fleet,
+            memory: Memory::new(store.clone()),
+            store,
+            metrics,
+            recents: Recents::default(),
+        }
     }
 
     pub fn router(self: Arc<Self>) -> Router {

@@ -62,7 +62,8 @@ async fn relay(app: Arc<App>, request: Request, work: fn(Bytes) -> Work) -> Resu
 
 pub async fn pass_on(Sent { response: upstream, ticket }: Sent) -> Result<Response, Refusal> {
     if !upstream.status().is_success() {
-        return Ok(headers::refusal(upstream).await);
+        let (response, body) = headers::refusal(upstream).await;
+        return Ok(response.map(|_| body.into()));
     }
     let response = headers::like(&upstream);
     // The ticket lives as long as the body.

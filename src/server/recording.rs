@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::App;
+use super::fold::Desk;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::{Receipt, Ticket};
@@ -17,7 +18,7 @@ use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts, Message, Reply};
 
 /// Until API keys can be configured there is one tenant.
-const TENANT: &str = "";
+pub const TENANT: &str = "";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
@@ -32,7 +33,13 @@ pub enum Origin {
 pub struct Recording {
     app: Arc<App>,
     pub request: Arc<ChatRequest>,
-    pub path: Path,
+    pub path: Arc<Path>,
+    /// What went upstream, and the newest fold in it.
+    pub shown: (Arc<ChatRequest>, Option<Digest>),
+    pub desk: Option<Desk>,
+    /// What was done to the request before it was sent.
+    pub changes: Vec<String>,
+    running: Option<Arc<()>>,
     pub conversation: ConversationId,
     sighting: Option<Sighting>,
     origin: Origin,
@@ -41,6 +48,7 @@ pub struct Recording {
     started: (Seconds, Instant),
     first_token: Option<Seconds>,
     pub ticket: Option<Ticket>,
+    refusal: Option<Receipt>,
     reply: Reply,
     is_finished: bool,
 }
@@ -48,7 +56,7 @@ pub struct Recording {
 impl Recording {
     pub fn begin(app: Arc<App>, request: Arc<ChatRequest>, origin: Origin) -> Self {
         let started = (clock::now(), Instant::now());
-        let path = Path::of(TENANT, &request);
+        let path = Arc::new(Path::of(TENANT, &request));
         let trail = Trail::new(&path, &request);
         let sighting = trail.recognise(|clue| app.memory.follow(clue));
         let conversation = match (origin, sighting) {
@@ -64,6 +72,11 @@ impl Recording {
         };
         let (first_token, ticket, reply) = (None, None, Reply::default());
         Self {
+            shown: (request.clone(), None),
+            desk: None,
+            refusal: None,
+            changes: Vec::new(),
+            running: Some(app.folding.begin_request(conversation)),
             app,
             request,
             path,
@@ -78,6 +91,21 @@ impl Recording {
             reply,
             is_finished: false,
         }
+    }
+
+    /// Only a person's own conversation takes commands.
+    pub fn is_persons(&self) -> bool {
+        self.origin == Origin::Client && self.kind == Kind::Chat
+    }
+
+    pub fn refused_by(&mut self, ticket: Ticket) {
+        self.refusal = Some(ticket.close(None, Counts::default()));
+    }
+
+    /// Finishes with a reply of keepwarm's own.
+    pub fn answer(&mut self, pages: &[Value]) {
+        pages.iter().for_each(|page| self.reply.absorb(page.to_string().as_bytes()));
+        self.finish(Outcome::Command);
     }
 
     /// Takes in the data of one event. The closing one finishes the turn before the client can send its next.
@@ -112,21 +140,33 @@ impl Recording {
         let (messages, mut counts) = (self.reply.messages(), self.reply.counts);
         let with_tool_call = messages.first().is_some_and(|message| message["tool_calls"].get(0).is_some());
         let ending = (outcome == Outcome::Complete).then_some(Ending::Answered { counts, with_tool_call });
-        let receipt = self.ticket.take().map(|ticket| ticket.close(ending, counts));
+        let receipt = self.ticket.take().map(|ticket| ticket.close(ending, counts)).or(self.refusal.take());
         counts.cached = receipt.as_ref().and_then(|receipt| receipt.cached);
         let miss = receipt.as_ref().and_then(|receipt| self.explain(counts, receipt));
         if let Some((receipt, reply)) = receipt.as_ref().zip(messages.first()).filter(|_| ending.is_some()) {
             self.follow_up(receipt, reply, miss);
         }
-        let (backend, model, changes) = match receipt {
-            Some(receipt) => (receipt.backend.name.clone(), receipt.model, receipt.changes),
-            None => ("none".into(), "none".into(), Vec::new()),
+        let mut changes = std::mem::take(&mut self.changes);
+        let (backend, model) = match receipt {
+            Some(receipt) => {
+                changes.extend(receipt.changes);
+                (receipt.backend.name.clone(), receipt.model)
+            }
+            // A command leaves the conversation at home on its backend.
+            None => (
+                self.desk
+                    .as_ref()
+                    .filter(|_| outcome == Outcome::Command)
+                    .and_then(Desk::home)
+                    .unwrap_or("none".into()),
+                "none".into(),
+            ),
         };
 
         let texts = messages.iter().map(ToString::to_string);
         let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
         let mut lessons = std::mem::take(&mut self.lessons);
-        if outcome == Outcome::Complete {
+        if outcome.has_reply() {
             let (known, trail) = (lessons.len(), Trail::new(&self.path, &self.request));
             lessons.extend(replies.iter().flat_map(|(_, reply)| trail.lessons_of(reply, self.conversation)));
             let briefs = messages.iter().flat_map(|message| Kind::briefs(&self.path, message));
@@ -153,36 +193,42 @@ impl Recording {
             model,
             changes,
         };
-        if outcome != Outcome::Imported {
+        if !matches!(outcome, Outcome::Imported | Outcome::Command) {
             self.app.metrics.turn(&turn);
         }
         self.app.store.record(turn);
+        self.running = None;
     }
 
     /// Tells warming what this turn used, and what the conversation will want next.
     fn follow_up(&self, receipt: &Receipt, reply: &Value, miss: Option<MissReason>) {
         let (backend, id) = (&receipt.backend, self.conversation.0);
+        if let Some(desk) = self.desk.as_ref().filter(|_| self.is_persons()) {
+            let counts = self.reply.counts;
+            desk.prepare_after(reply, counts.prompt.unwrap_or(0) + counts.generated.unwrap_or(0));
+        }
         if !backend.has_background_work() {
             return;
         }
-        let used = backend.claim_warmed(id, &self.request, receipt.cached.unwrap_or(0));
+        let used = backend.claim_warmed(id, &self.shown.0, receipt.cached.unwrap_or(0));
         telemetry::warmed_used(Source { backend: &backend.name, model: &receipt.model }, used);
         if let Origin::Branch(_) = self.origin {
             return backend.warm_again(id);
         }
         let goes_on = self.kind == Kind::Chat || reply["tool_calls"].get(0).is_some();
-        let next = goes_on.then(|| Line::after(id, self.request.clone(), reply, clock::now()));
+        let next = goes_on.then(|| Line::after(id, self.shown.0.clone(), reply, clock::now()));
         self.app.fleet.follow_up(backend, id, next, receipt.was_surprised || miss == Some(MissReason::Evicted));
     }
 
     fn explain(&self, counts: Counts, receipt: &Receipt) -> Option<MissReason> {
         let (prompt, cached) = counts.prompt.zip(counts.cached)?;
-        let now = Footprint::new(&self.path, &self.request, prompt, receipt.epoch);
+        let mut now = Footprint::new(&self.path, &self.shown.0, prompt, receipt.epoch);
+        now.fold = self.shown.1;
         let rewritten = self.sighting.is_some_and(|sighting| sighting.rewritten);
         let earlier = self.app.memory.earlier(self.conversation, &self.path, rewritten);
         self.app.memory.leave(self.conversation, self.path.tip(), now);
         match earlier {
-            Some(earlier) => MissReason::between(&earlier, &now, &self.request, rewritten, (cached, receipt.held)),
+            Some(earlier) => MissReason::between(&earlier, &now, &self.shown.0, rewritten, (cached, receipt.held)),
             None => MissReason::alone(&now, self.sighting.is_some(), cached),
         }
     }

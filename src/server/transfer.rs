@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
 use super::admin::Answer;
+use super::fold::Desk;
 use super::recording::{Origin, Recording};
 use super::{App, Refusal};
 use crate::store::{self, Outcome};
@@ -22,9 +23,9 @@ pub struct Imported {
     pub messages: usize,
 }
 
-/// A request whose `messages` end at the node, with every tool call answered.
+/// A request whose `messages` end at the node, with nothing folded, no chat commands, and every tool call answered.
 pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Response, Refusal> {
-    let request = app.replay(id).await?.request;
+    let request = Desk::at(app.clone(), app.replay(id).await?).plain();
     let body = request.rebuilt(request.messages().len(), &request.missing_results(), &[]);
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }

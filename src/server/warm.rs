@@ -9,11 +9,12 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::admin::Answer;
+use super::fold::Desk;
 use super::{App, Refusal};
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::Warmed;
-use crate::store::{self, Kept};
+use crate::store::{self, Kept, Replay};
 use crate::warm::{Line, MOST_CONVERSATIONS};
 use crate::wire::{ChatRequest, Role};
 
@@ -46,7 +47,7 @@ pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmR
         (Some(_), Some(_)) => return Err(Refusal::BadInput("give `id` or `request`, not both".into())),
         (Some(request), None) => (ChatRequest::from_json(request.get())?, "a request".into(), None, None),
         (None, id) => {
-            let replay = app.replay(id.unwrap_or("latest".into())).await?;
+            let replay = app.as_shown(app.replay(id.unwrap_or("latest".into())).await?);
             (
                 replay.request,
                 format!("conversation {}", replay.conversation.0.short()),
@@ -94,8 +95,14 @@ pub async fn release(State(app): State<Arc<App>>, Path(id): Path<String>) -> Ans
 }
 
 impl App {
+    /// With its folds in place, as the engine is given it.
+    fn as_shown(self: &Arc<Self>, replay: Replay) -> Replay {
+        let desk = Desk::at(self.clone(), replay.clone());
+        Replay { request: Arc::unwrap_or_clone(desk.shown(&desk.standing())), ..replay }
+    }
+
     /// Takes up the configured and the kept prefixes, and the conversations used within `duration`.
-    pub async fn resume_warming(&self, configured: Vec<ChatRequest>, duration: Seconds) {
+    pub async fn resume_warming(self: &Arc<Self>, configured: Vec<ChatRequest>, duration: Seconds) {
         let now = clock::now();
         let stored = self
             .store
@@ -107,7 +114,7 @@ impl App {
         for (request, since) in kept.chain(configured.into_iter().map(|request| (request, 0.0))) {
             self.fleet.adopt(&Line { is_kept: true, ..Line::of(Arc::new(request), since) }, None);
         }
-        for replay in recent {
+        for replay in recent.into_iter().map(|replay| self.as_shown(replay)) {
             let line = Line { id: replay.conversation.0, ..Line::of(Arc::new(replay.request), replay.ended) };
             self.fleet.adopt(&line, Some(&replay.backend));
         }

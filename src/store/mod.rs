@@ -3,10 +3,12 @@
 mod folder;
 mod history;
 mod kept;
+mod log;
 mod notes;
 mod replay;
 mod report;
 mod schema;
+mod search;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -23,9 +25,11 @@ use tokio::sync::oneshot;
 pub use self::folder::{private_file, private_folder};
 pub use self::history::{Branches, Transcript, TreeNode, branches, resolve, transcript};
 pub use self::kept::Kept;
+pub use self::log::append;
 pub use self::notes::Notes;
 pub use self::replay::{Replay, recent, replay};
 pub use self::report::{ConversationRow, Stats, TurnRow, conversations, stats};
+pub use self::search::{index, search};
 pub use self::turn::{Outcome, Purpose, Turn};
 use crate::tree::{Clue, ConversationId};
 

@@ -15,6 +15,7 @@ use crate::wire::{ChatRequest, json_array, json_object};
 /// These belong to one sending of a request.
 const PASSING: [&str; 5] = ["stream", "stream_options", "n", "rid", "id_slot"];
 
+#[derive(Clone)]
 pub struct Replay {
     pub conversation: ConversationId,
     pub node: NodeId,
@@ -64,7 +65,7 @@ pub fn replay(db: &Connection, place: Place) -> Result<Replay, StoreError> {
 pub fn recent(db: &Connection, since: Seconds, limit: usize) -> Result<Vec<Replay>, StoreError> {
     let mut query = db.prepare(
         "SELECT c.id, leaf, last_turn FROM (SELECT * FROM conversations WHERE kind = 'chat' ORDER BY last_turn DESC LIMIT ?) c
-         JOIN turns ON turns.id = last_turn WHERE started + duration >= ? AND outcome = 'complete'",
+         JOIN turns ON turns.id = last_turn WHERE started + duration >= ? AND outcome IN ('complete', 'command')",
     )?;
     let places = query.query_map((limit, since), Place::from_row)?;
     places.map(|place| replay(db, place?)).collect()

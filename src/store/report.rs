@@ -31,6 +31,7 @@ pub struct TurnRow {
     pub replies: Vec<NodeId>,
     pub backend: String,
     pub model: String,
+    pub purpose: String,
     pub outcome: String,
     pub started: Seconds,
     pub first_token_seconds: Option<Seconds>,
@@ -75,7 +76,7 @@ pub fn conversations(db: &Connection, limit: u32) -> Result<Vec<ConversationRow>
     let mut query = db.prepare(&format!(
         "SELECT c.id, kind, title, leaf, (SELECT model FROM turns WHERE id = last_turn), max(started + duration),
                 (SELECT depth FROM nodes WHERE id = leaf), {SUMS}
-         FROM (SELECT * FROM conversations ORDER BY last_turn DESC LIMIT ?) c JOIN turns ON conversation = c.id
+         FROM (SELECT * FROM conversations ORDER BY last_turn DESC LIMIT ?) c JOIN turns ON conversation = c.id AND purpose = 'client'
          GROUP BY c.id ORDER BY last_turn DESC"
     ))?;
     let rows = query.query_map([limit], |row| {
@@ -105,6 +106,7 @@ pub(super) fn turns(db: &Connection, conversation: ConversationId) -> Result<Vec
             replies: replies.query_map([turn], |row| row.get(0).map(NodeId))?.collect::<Result<_, _>>()?,
             backend: row.get("backend")?,
             model: row.get("model")?,
+            purpose: row.get("purpose")?,
             outcome: row.get("outcome")?,
             started: row.get("started")?,
             first_token_seconds: row.get("first_token")?,
@@ -123,12 +125,14 @@ pub(super) fn turns(db: &Connection, conversation: ConversationId) -> Result<Vec
 pub fn stats(db: &Connection) -> Result<Stats, StoreError> {
     let number = |sql: &str| db.query_row(sql, [], |row| row.get(0));
     let tally = |column: &str| -> rusqlite::Result<BTreeMap<String, u64>> {
-        let sql = format!("SELECT {column}, count(*) FROM turns WHERE {column} IS NOT NULL GROUP BY 1");
+        let sql = format!(
+            "SELECT {column}, count(*) FROM turns WHERE {column} IS NOT NULL AND purpose = 'client' GROUP BY 1"
+        );
         db.prepare(&sql)?.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
     };
     let mut by_model = db.prepare(&format!(
         "SELECT backend, model, {SUMS}, coalesce(sum(generated_tokens), 0), avg(first_token)
-         FROM turns WHERE outcome = 'complete' GROUP BY 1, 2"
+         FROM turns WHERE outcome = 'complete' AND purpose = 'client' GROUP BY 1, 2"
     ))?;
     let models = by_model.query_map([], |row| {
         Ok(ModelRow {

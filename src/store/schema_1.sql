@@ -68,6 +68,22 @@ CREATE TABLE clues (
     conversation BLOB NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- Folds, undos, pins and the like, in the order made. An entry is a `view::Entry` as JSON, and is never changed.
+CREATE TABLE log (
+    number       INTEGER PRIMARY KEY,
+    conversation BLOB NOT NULL,
+    created      REAL NOT NULL,
+    entry        TEXT NOT NULL
+) STRICT;
+CREATE INDEX log_by_conversation ON log (conversation);
+
+-- The words of every message that has been folded. A row of `search` has the number of its node here.
+CREATE TABLE indexed (
+    number INTEGER PRIMARY KEY,
+    node   BLOB NOT NULL UNIQUE
+) STRICT;
+CREATE VIRTUAL TABLE search USING fts5 (text, content = '', contentless_delete = 1);
+
 -- Prefixes that the user wants warm for good.
 CREATE TABLE kept (
     id      BLOB NOT NULL PRIMARY KEY,

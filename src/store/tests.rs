@@ -20,7 +20,7 @@ fn turn(texts: &[&str], reply: &str, outcome: Outcome) -> Turn {
         tenant: String::new(),
         kind: Kind::Chat,
         moves_leaf: true,
-        path: Path::of("", &request),
+        path: Arc::new(Path::of("", &request)),
         request,
         replies: vec![(reply.clone(), Message::read(&reply, 0).unwrap())],
         lessons: vec![(Clue(Digest::of("clue")), Some(ONE))],

@@ -20,8 +20,8 @@ pub struct Turn {
     /// False for a branch made on request, which leaves the conversation where it was.
     pub moves_leaf: bool,
     pub request: Arc<ChatRequest>,
-    pub path: Path,
-    /// What the engine said, as JSON texts. They become nodes only if the outcome is complete.
+    pub path: Arc<Path>,
+    /// What the engine said, as JSON texts. They become nodes only if the outcome has a reply.
     pub replies: Vec<(String, Message)>,
     pub lessons: Vec<Lesson>,
     pub backend: String,
@@ -49,6 +49,8 @@ pub enum Outcome {
     Unreachable,
     /// It came from a file, and went to no engine.
     Imported,
+    /// A chat command, which keepwarm answered itself.
+    Command,
 }
 
 /// On whose behalf tokens were read.
@@ -56,11 +58,13 @@ pub enum Outcome {
 pub enum Purpose {
     Client,
     Warm,
+    /// Summaries, and questions about what they replace.
+    Compact,
 }
 
 impl Turn {
     pub(super) fn write(&self, db: &Connection) -> Result<(), StoreError> {
-        let (request, complete) = (&*self.request, self.outcome == Outcome::Complete);
+        let (request, complete) = (&*self.request, self.outcome.has_reply());
         let spellings = request.history().iter().scan(self.path.root.0, |chain, message| {
             *chain = chain.then(message.spelling);
             Some(*chain)
@@ -149,6 +153,10 @@ fn text(db: &Connection, json: &[u8]) -> rusqlite::Result<Digest> {
 }
 
 impl Outcome {
+    pub fn has_reply(self) -> bool {
+        matches!(self, Self::Complete | Self::Command)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Complete => "complete",
@@ -157,6 +165,7 @@ impl Outcome {
             Self::Refused => "refused",
             Self::Unreachable => "unreachable",
             Self::Imported => "imported",
+            Self::Command => "command",
         }
     }
 }
@@ -166,6 +175,7 @@ impl Purpose {
         match self {
             Self::Client => "client",
             Self::Warm => "warm",
+            Self::Compact => "compact",
         }
     }
 }

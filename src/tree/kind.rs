@@ -32,9 +32,12 @@ impl Kind {
             let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
             words.by_ref().take(OPENING_WORDS).any(|word| word.eq_ignore_ascii_case("title"))
         };
-        if texts.iter().any(|text| is_known(brief(path, text))) {
+        if texts.iter().any(|text| is_known(Self::brief(path, text))) {
             Self::SubAgent
-        } else if request.raw("tools").is_none() && texts.first().is_some_and(asks_for_title) {
+        } else if request.raw("tools").is_none()
+            && !request.messages()[0].is_command
+            && texts.first().is_some_and(asks_for_title)
+        {
             Self::Title
         } else {
             Self::Chat
@@ -48,9 +51,17 @@ impl Kind {
         let values = arguments.flat_map(serde_json::Map::<String, Value>::into_values);
         values
             .filter_map(|value| {
-                value.as_str().filter(|text| text.len() >= SHORTEST_BRIEF).map(|text| brief(path, text))
+                value
+                    .as_str()
+                    .filter(|text| text.len() >= SHORTEST_BRIEF || text.trim_start().starts_with("::"))
+                    .map(|text| Self::brief(path, text))
             })
             .collect()
+    }
+
+    /// The clue that this text was a tool call's argument.
+    pub fn brief(path: &Path, text: &str) -> Clue {
+        Clue(Digest::of_parts([path.root.0.as_ref(), text.trim().as_bytes()]))
     }
 
     pub fn name(self) -> &'static str {
@@ -60,8 +71,4 @@ impl Kind {
             Self::SubAgent => "sub-agent",
         }
     }
-}
-
-fn brief(path: &Path, text: &str) -> Clue {
-    Clue(Digest::of_parts([path.root.0.as_ref(), text.trim().as_bytes()]))
 }

@@ -13,6 +13,8 @@ pub enum MissReason {
     HeadChanged,
     ToolsChanged,
     HistoryEdited,
+    /// A fold was made or undone.
+    Folded,
     TemplateRewrote,
     EngineRestarted,
     NoCheckpoint,
@@ -29,21 +31,24 @@ pub struct Footprint {
     prompt_tokens: usize,
     /// Changes whenever the engine loses its whole cache.
     epoch: Digest,
+    /// The newest fold in force.
+    pub fold: Option<Digest>,
 }
 
 impl Footprint {
     pub fn new(path: &Path, request: &ChatRequest, prompt_tokens: usize, epoch: Digest) -> Self {
         let (tools, options, messages) = (request.tools(), request.options(), request.messages().len());
-        Self { system: path.system, tools, options, messages, prompt_tokens, epoch }
+        Self { system: path.system, tools, options, messages, prompt_tokens, epoch, fold: None }
     }
 }
 
 impl MissReason {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::FirstSight,
         Self::HeadChanged,
         Self::ToolsChanged,
         Self::HistoryEdited,
+        Self::Folded,
         Self::TemplateRewrote,
         Self::EngineRestarted,
         Self::NoCheckpoint,
@@ -65,6 +70,7 @@ impl MissReason {
         let causes = [
             (earlier.tools != now.tools, Self::ToolsChanged),
             ((earlier.system, earlier.options) != (now.system, now.options), Self::HeadChanged),
+            (earlier.fold != now.fold, Self::Folded),
             (rewritten, Self::HistoryEdited),
             (earlier.epoch != now.epoch, Self::EngineRestarted),
             (held > cached + SLACK, Self::NoCheckpoint),
@@ -84,6 +90,7 @@ impl MissReason {
             Self::HeadChanged => "head_changed",
             Self::ToolsChanged => "tools_changed",
             Self::HistoryEdited => "history_edited",
+            Self::Folded => "folded",
             Self::TemplateRewrote => "template_rewrote",
             Self::EngineRestarted => "engine_restarted",
             Self::NoCheckpoint => "no_checkpoint",

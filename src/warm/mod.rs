@@ -59,6 +59,7 @@ struct Entry {
     credit: Range<usize>,
     /// Attempts in a row that followed a loss, and failed.
     failures: u8,
+    is_begun: bool,
 }
 
 impl Schedule {
@@ -77,7 +78,7 @@ impl Schedule {
             Cause::Ahead | Cause::Timer => now + self.timing.interval,
             Cause::Loss | Cause::Asked => now,
         };
-        self.entries.push(Entry { line, due, cause, credit: 0..0, failures: 0 });
+        self.entries.push(Entry { line, due, cause, credit: 0..0, failures: 0, is_begun: false });
         self.entries.sort_by(|a, b| a.line.is_kept.cmp(&b.line.is_kept).then(b.line.used.total_cmp(&a.line.used)));
         let conversations = self.entries.iter().filter(|entry| !entry.line.is_kept).count();
         self.entries.drain(MOST_CONVERSATIONS.min(conversations)..conversations);
@@ -135,6 +136,7 @@ impl Schedule {
     pub fn finish(&mut self, task: &Task, warmth: Warmth, placed: Range<usize>, now: Seconds) {
         let same = |entry: &&mut Entry| std::sync::Arc::ptr_eq(&entry.line.prompt, &task.line.prompt);
         let Some(entry) = self.entries.iter_mut().find(same) else { return };
+        entry.is_begun |= warmth == Warmth::Warm || !placed.is_empty();
         match warmth {
             Warmth::Interrupted => entry.due = now + 2.0 * QUIET,
             _ => (entry.due, entry.cause) = (now + self.timing.interval, Cause::Timer),
@@ -169,6 +171,13 @@ impl Schedule {
             entry.credit.start = entry.credit.start.max(used.end);
         }
         claimed
+    }
+
+    /// Whether the engine has been given this line, or a part of it, in the form that its next request will have.
+    pub fn has_read_ahead(&self, id: Digest) -> bool {
+        self.entries
+            .iter()
+            .any(|entry| entry.line.id == id && entry.is_begun && entry.line.prompt.awaits_tool_result() != Some(true))
     }
 
     pub fn kept(&self) -> impl Iterator<Item = &Line> {

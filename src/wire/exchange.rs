@@ -7,6 +7,15 @@ use super::{ChatRequest, Role};
 const NOT_RUN: &str = "This call was not run: the conversation took another turn here.";
 
 impl ChatRequest {
+    /// The least that must follow for this to be a request. Engines take a final reply for one to be continued.
+    pub fn rounding_off(&self) -> Vec<String> {
+        let mut more = self.missing_results();
+        let is_answered = more.is_empty()
+            && self.messages().last().is_some_and(|last| matches!(last.role, Role::Assistant | Role::System));
+        more.extend(is_answered.then(|| json!({"role": "user", "content": "?"}).to_string()));
+        more
+    }
+
     /// A result for each call that the last reply made and that has none, as JSON texts. Templates and other clients
     /// refuse a call with no result.
     pub fn missing_results(&self) -> Vec<String> {

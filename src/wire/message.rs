@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::command::{Command, SIGNATURE};
 use crate::digest::Digest;
 
 /// The fields in which engines return reasoning.
@@ -23,6 +24,10 @@ pub struct Message {
     pub weight: usize,
     pub has_media: bool,
     pub has_reasoning: bool,
+    /// A person's message that reads as a chat command.
+    pub is_command: bool,
+    /// keepwarm's answer to one.
+    pub is_own_answer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -53,8 +58,17 @@ impl Message {
         let role = Role::deserialize(Value::from(name)).unwrap_or(Role::Other);
         let spelling = Digest::of(raw);
         let span = offset..offset + raw.len();
-        let mut message =
-            Self { span, role, spelling, meaning: spelling, weight: 0, has_media: false, has_reasoning: false };
+        let mut message = Self {
+            span,
+            role,
+            spelling,
+            meaning: spelling,
+            weight: 0,
+            has_media: false,
+            has_reasoning: false,
+            is_command: false,
+            is_own_answer: false,
+        };
         // Half a surrogate pair is not Rust text, but some engines take it. Such a message is known by its bytes.
         if let Ok(value) = serde_json::from_str(raw) {
             message.understand(&value)?;
@@ -74,7 +88,10 @@ impl Message {
         // Clients differ on whether a tool result repeats the tool's name; the call's id says it already.
         let author = if value["tool_call_id"].is_string() { &value["tool_call_id"] } else { &value["name"] };
         let mut parts = vec![string(&value["role"]).to_owned(), string(author).to_owned(), text.to_owned()];
-        self.weight = text.len();
+        self.is_command = self.role == Role::User && text.contains("::") && Command::in_message(value).is_some();
+        self.is_own_answer = self.role == Role::Assistant && text.starts_with(SIGNATURE);
+        // The same answer is given in many conversations, so it tells none from another.
+        self.weight = if self.is_own_answer { 0 } else { text.len() };
         self.has_reasoning = REASONING.iter().any(|field| !string(&value[field]).is_empty());
 
         for part in items(&value["content"]).iter().filter(|part| text_part(part).is_none()) {
@@ -106,6 +123,27 @@ pub fn text_of(message: &Value) -> String {
         Value::String(text) => text.trim().to_owned(),
         parts => items(parts).iter().filter_map(text_part).collect::<Vec<_>>().join("\n").trim().to_owned(),
     }
+}
+
+/// Everything that a message says: its reasoning, its text and its tool calls.
+pub fn searchable(message: &Value) -> String {
+    let reasoning = REASONING.iter().map(|field| string(&message[field]).trim()).find(|text| !text.is_empty());
+    let calls = items(&message["tool_calls"]).iter().map(|call| {
+        let arguments = &call["function"]["arguments"];
+        // Unescaped, or a word after a line break would be glued to an `n`.
+        let arguments = serde_json::from_str(string(arguments)).unwrap_or_else(|_| arguments.clone());
+        let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let fields = arguments
+            .as_object()
+            .map(|fields| fields.iter().map(|(key, value)| format!("{key}: {}", words(value))).collect::<Vec<_>>());
+        format!(
+            "{}({})",
+            string(&call["function"]["name"]),
+            fields.map_or_else(|| words(&arguments), |fields| fields.join(", "))
+        )
+    });
+    let parts = reasoning.map(|text| format!("(reasoning) {text}")).into_iter().chain([text_of(message)]).chain(calls);
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn text_part(part: &Value) -> Option<&str> {

@@ -1,5 +1,6 @@
 //! Chat Completions on the wire: requests, replies, server-sent events and error bodies.
 
+mod command;
 mod document;
 mod error;
 mod exchange;
@@ -13,8 +14,9 @@ pub mod stand_in;
 mod tests;
 mod usage;
 
-pub use error::{error_body, nested};
-pub use message::{Message, Role, text_of};
+pub use command::{Command, after_tags, own_reply};
+pub use error::{complaint, error_body, nested, overflow};
+pub use message::{Message, Role, searchable, text_of};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, json_array, json_object};
 pub use scan::Recents;

@@ -30,6 +30,7 @@ struct Choice {
     message: Map<String, Value>,
     calls: BTreeMap<u64, Map<String, Value>>,
     finished: bool,
+    is_cut: bool,
 }
 
 impl Reply {
@@ -46,8 +47,9 @@ impl Reply {
             if let Value::Object(delta) = part["delta"].take() {
                 choice.extend(delta);
             } else if let Value::Object(message) = part["message"].take() {
-                *choice = Choice { message, calls: BTreeMap::new(), finished: true };
+                *choice = Choice { message, calls: BTreeMap::new(), finished: true, is_cut: false };
             }
+            choice.is_cut |= part["finish_reason"] == "length";
         }
     }
 
@@ -59,6 +61,11 @@ impl Reply {
     pub fn is_complete(&self, choices_wanted: usize) -> bool {
         let finished = self.choices.values().filter(|choice| choice.finished).count();
         !self.failed && !self.choices.is_empty() && (self.done || finished >= choices_wanted)
+    }
+
+    /// It stopped at its token limit.
+    pub fn is_cut(&self) -> bool {
+        self.choices.values().any(|choice| choice.is_cut)
     }
 
     /// One assistant message for each choice.

@@ -38,7 +38,7 @@ const SAMPLING: &[&str] = &[
 ];
 
 /// A checked request. It has at least one message.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ChatRequest {
     pub(super) body: Bytes,
     fields: Vec<(String, Range<usize>)>,
@@ -187,7 +187,13 @@ impl ChatRequest {
 
     /// The bytes of its tools and messages.
     pub fn size(&self) -> usize {
-        self.shared_size(self)
+        self.size_from(0)
+    }
+
+    /// The bytes from this message on. The tools come before the first.
+    pub fn size_from(&self, message: usize) -> usize {
+        let tools = self.raw("tools").filter(|_| message == 0).map_or(0, <[u8]>::len);
+        tools + self.messages[message..].iter().map(|message| message.span.len()).sum::<usize>()
     }
 
     /// A reply to this request in the form in which its client has been echoing replies.
@@ -212,7 +218,7 @@ impl ChatRequest {
     }
 
     /// The body with these fields set to this JSON text, and every other byte as it came.
-    pub fn with_fields(&self, changes: &[(&str, String)]) -> Bytes {
+    pub fn with_fields(&self, changes: &[(&str, impl AsRef<[u8]>)]) -> Bytes {
         if changes.is_empty() {
             return self.body.clone();
         }
@@ -221,11 +227,12 @@ impl ChatRequest {
         for (name, span) in &self.fields {
             let change = changes.iter().find(|(changed, _)| changed == name);
             out.extend_from_slice(&self.body[copied..span.start]);
-            out.extend_from_slice(change.map_or(&self.body[span.clone()], |(_, raw)| raw.as_bytes()));
+            out.extend_from_slice(change.map_or(&self.body[span.clone()], |(_, raw)| raw.as_ref()));
             copied = span.end;
         }
         for (name, raw) in changes.iter().filter(|(name, _)| self.raw(name).is_none()) {
-            out.extend_from_slice(format!(",{}:{raw}", Value::from(*name)).as_bytes());
+            out.extend_from_slice(format!(",{}:", Value::from(*name)).as_bytes());
+            out.extend_from_slice(raw.as_ref());
         }
         out.extend_from_slice(&self.body[copied..]);
         out.into()

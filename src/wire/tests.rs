@@ -30,7 +30,7 @@ fn a_bad_body_is_refused_with_its_cause() {
 #[test]
 fn splicing_leaves_other_bytes_alone() {
     let body = r#" { "id_slot" : -1, "x": 1.10e0, "messages": [ {"role":"user"} ] } "#;
-    let spliced = ChatRequest::parse(body).unwrap().with_fields(&[("id_slot", "2".into()), ("y", "true".into())]);
+    let spliced = ChatRequest::parse(body).unwrap().with_fields(&[("id_slot", "2"), ("y", "true")]);
     assert_eq!(spliced, r#" { "id_slot" : 2, "x": 1.10e0, "messages": [ {"role":"user"} ],"y":true } "#);
 }
 

@@ -99,6 +99,16 @@ impl Backend {
         })
     }
 
+    /// As `/v1/models` gives it, under one of the names that servers use.
+    pub(super) fn listed_context(&self, model: &str) -> Option<usize> {
+        let state = self.state.lock();
+        let listed = state.models.iter().find(|listed| listed["id"] == model)?;
+        [&listed["max_model_len"], &listed["context_length"], &listed["meta"]["n_ctx"]]
+            .into_iter()
+            .find_map(Value::as_u64)
+            .map(|tokens| tokens as usize)
+    }
+
     pub fn fault(&self) -> Option<EngineError> {
         self.state.lock().health.clone()?.err()
     }
@@ -145,7 +155,7 @@ impl Backend {
     }
 
     /// The name goes into metric labels, so it must be the backend's word and not the client's.
-    pub(super) fn label(&self, asked: Option<String>) -> String {
+    pub fn label(&self, asked: Option<String>) -> String {
         asked.and_then(|asked| self.model_named(&asked)).unwrap_or_else(|| match &self.models()[..] {
             [only] => only.clone(),
             _ => "other".into(),

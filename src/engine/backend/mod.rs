@@ -1,5 +1,6 @@
 //! One backend, of whatever kind, and sending it a request.
 
+mod count;
 mod detect;
 mod tend;
 
@@ -46,6 +47,8 @@ pub struct Backend {
     pub(super) schedule: Mutex<Schedule>,
     /// How many clients' requests are waiting or running, and what stops background work when one arrives.
     clients: Mutex<(usize, CancellationToken)>,
+    /// By model, from overflow errors. They are forgotten when the engine restarts.
+    learnt_contexts: Mutex<HashMap<String, usize>>,
     /// Held for each piece of background work.
     background: tokio::sync::Mutex<()>,
     nudged: Notify,
@@ -90,6 +93,7 @@ impl Backend {
             ledger,
             schedule: Mutex::new(Schedule::new(timing)),
             clients: Mutex::default(),
+            learnt_contexts: Mutex::default(),
             background: tokio::sync::Mutex::default(),
             nudged: Notify::new(),
         }))
@@ -128,11 +132,7 @@ impl Backend {
     }
 
     pub(super) async fn send(self: &Arc<Self>, call: &Call) -> Result<Sent, Failure> {
-        let link = if call.is_own && !carries_key(&call.headers) {
-            self.link()
-        } else {
-            self.link().on_behalf_of(&call.headers)
-        };
+        let link = self.link_for(call);
         let mut ticket = Ticket::new(self.clone(), &call.work);
         match self.admit(&link, call).await {
             Ok(hold) => ticket.hold = hold,
@@ -171,6 +171,10 @@ impl Backend {
         Ok(Sent { response, ticket })
     }
 
+    fn link_for(&self, call: &Call) -> Link {
+        if call.is_own && !carries_key(&call.headers) { self.link() } else { self.link().on_behalf_of(&call.headers) }
+    }
+
     async fn admit(&self, link: &Link, call: &Call) -> Result<Hold, EngineError> {
         Ok(match (self.dialect(link).await?, &call.work) {
             (_, Work::Question(_)) | (Dialect::Generic, _) | (Dialect::Sglang, Work::Inference(_)) => Hold::None,
@@ -184,7 +188,7 @@ impl Backend {
                     for other in &at_risk {
                         _ = other.keep(link, true, &CancellationToken::new()).await;
                     }
-                    let errand = llama.admit(link, ask(work)).await?;
+                    let errand = llama.admit(link, ask(call)).await?;
                     // The next request must know which has gone, or it would load that one with nothing saved.
                     for other in &at_risk {
                         _ = other.check(link).await;
@@ -230,7 +234,7 @@ impl Backend {
 }
 
 /// What the planner needs to know of work that takes a slot.
-fn ask(work: &Work) -> Ask {
+fn ask(call: &Call) -> Ask {
     #[derive(Default, Deserialize)]
     struct Passing {
         id_slot: Option<i64>,
@@ -239,7 +243,7 @@ fn ask(work: &Work) -> Ask {
     }
 
     let slot = |id: Option<i64>| usize::try_from(id?).ok();
-    match work {
+    match &call.work {
         Work::Inference(body) | Work::Question(body) => {
             let Passing { id_slot, n } = serde_json::from_slice(body).unwrap_or_default();
             Ask {
@@ -255,7 +259,7 @@ fn ask(work: &Work) -> Ask {
             // Such a request steers the cache itself, or fills it with a state that the base model must not get.
             let is_steered =
                 pin.is_some() || request.get("cache_prompt") == Some(false) || request.raw("lora").is_some();
-            let prompt = if is_steered { Prompt::unknown() } else { Prompt::of(request.clone()) };
+            let prompt = if is_steered { Prompt::unknown() } else { Prompt::beside(request.clone(), call.aside) };
             Ask { prompt, bytes: request.body().len(), width: request.choices(), max_tokens: request.max_tokens(), pin }
         }
     }

@@ -47,6 +47,7 @@ impl Backend {
             }
             if self.fault().is_none() && std::mem::replace(&mut epoch, self.epoch()) != epoch {
                 self.ledger.lock().clear();
+                self.learnt_contexts.lock().clear();
                 self.schedule.lock().start_afresh(clock::now());
             }
             let task = is_due(self.next_warming()).then(|| self.schedule.lock().take(clock::now())).flatten();

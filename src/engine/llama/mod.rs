@@ -27,6 +27,7 @@ use crate::plan::{Ask, Goal, Limits, Planner, Prompt, Shelf, Traits, Warm, Warmt
 use crate::store::Notes;
 use crate::telemetry::Source;
 use crate::warm::Line;
+use crate::wire::ChatRequest;
 
 pub struct Llama {
     name: String,
@@ -124,6 +125,17 @@ impl Llama {
             Errand::open(self.clone(), Goal::Warm(Warm { ping, ..warm })).drive(&api, stop).await?;
         }
         Ok(effort)
+    }
+
+    /// The request's tokens, without those of its images. `None` if the engine will not say.
+    pub async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
+        let api = self.api(link, true);
+        // Whoever wants a count also wants the context's size, which is known once the engine has been met.
+        if !self.is_awake() {
+            let _gate = self.gate.lock().await;
+            self.acquaint(&api).await.ok()?;
+        }
+        render::tokens(&api, request, &request.rounding_off()).await.ok().map(|tokens| tokens.len())
     }
 
     /// When there will be something to look at or to consider saving, if no client comes first.

@@ -24,7 +24,7 @@ pub async fn measure(api: &Api, prompt: &Prompt, mark: Mark, media_marker: &str)
         (Mark::Tokens, None) => (all, Vec::new()),
         (Mark::Tokens, Some(expected)) => (all, expected.clone()),
         (Mark::Head, _) => (request.head().len(), vec![stand_in::user()]),
-        (Mark::Resume, _) => (all, stand_in::exchange(is_in_loop)),
+        (Mark::Resume, _) => (prompt.aside.unwrap_or(all), stand_in::exchange(is_in_loop)),
     };
     let tokens = match up_to_stand_in(api, request, keep, &more, media_marker).await {
         Err(error) if error.is_outage() || error == EngineError::Denied => return Err(error),

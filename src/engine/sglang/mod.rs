@@ -17,6 +17,7 @@ use crate::config;
 use crate::digest::Digest;
 use crate::plan::{Flock, Ledger};
 use crate::telemetry::{self, Source};
+use crate::wire::ChatRequest;
 
 pub struct Sglang {
     name: String,
@@ -77,6 +78,11 @@ impl Sglang {
             return Err(EngineError::Garbled);
         }
         Ok(())
+    }
+
+    /// `None` if the server will not say.
+    pub async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
+        Some(self.facts().tokenize(link, request, &request.rounding_off()).await.ok()??.len())
     }
 
     pub fn epoch(&self) -> Digest {

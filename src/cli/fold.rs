@@ -1,0 +1,97 @@
+//! `keepwarm compact`, `undo`, `redo`, `rewind` and `handoff`: each sends one order for a conversation.
+
+use std::path::PathBuf;
+
+use reqwest::Method;
+
+use super::file;
+use super::remote::Remote;
+use crate::config::Strategy;
+use crate::server::{Order, Report};
+
+#[derive(clap::Subcommand)]
+pub enum Fold {
+    /// Replace a conversation's older messages with a summary
+    #[command(after_help = "Example: keepwarm compact --dry-run -i 'A is finished, keep what matters for B'")]
+    Compact {
+        /// What to keep or drop, for this one time
+        #[arg(long, short)]
+        instruction: Option<String>,
+        /// Print the fold's text and change nothing. The same command without this flag then uses that summary
+        #[arg(long)]
+        dry_run: bool,
+        /// Use this text in place of the model's summary (- for standard input)
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["instruction", "strategy"])]
+        summary: Option<PathBuf>,
+        /// In place of the configured one
+        #[arg(long)]
+        strategy: Option<Strategy>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Take back the last compaction, tangent, rewind or handoff
+    #[command(after_help = "Example: keepwarm undo -i 'keep every detail of the schema'")]
+    Undo {
+        /// Make it again from its originals under this instruction instead
+        #[arg(long, short)]
+        instruction: Option<String>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Make again what was last undone
+    #[command(after_help = "Example: keepwarm redo")]
+    Redo {
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Take back the last model steps. Files are not restored
+    #[command(after_help = "Example: keepwarm rewind 3")]
+    Rewind {
+        /// How many
+        steps: usize,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Start afresh with a summary and a plan in full
+    #[command(after_help = "Example: keepwarm handoff --plan PLAN.md")]
+    Handoff {
+        /// The plan (- for standard input) [default: the last reply]
+        #[arg(long, value_name = "FILE")]
+        plan: Option<PathBuf>,
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// A conversation, or a node on one of its branches, by the start of its id
+    #[arg(default_value = "latest")]
+    id: String,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Fold {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let read = |path: Option<PathBuf>| {
+            path.map(|path| file::text(&path).map(|text| text.trim_start_matches('\u{feff}').into())).transpose()
+        };
+        let is_preview = matches!(self, Self::Compact { dry_run: true, .. });
+        let (name, order, Target { id, remote }) = match self {
+            Self::Compact { instruction, dry_run, summary, strategy, target } => {
+                ("compact", Order::Compact { instruction, summary: read(summary)?, strategy, dry_run }, target)
+            }
+            Self::Undo { instruction, target } => ("undo", Order::Undo { instruction }, target),
+            Self::Redo { target } => ("redo", Order::Redo {}, target),
+            Self::Rewind { steps, target } => ("rewind", Order::Rewind { steps }, target),
+            Self::Handoff { plan, target } => ("handoff", Order::Handoff { plan: read(plan)? }, target),
+        };
+        let render = |report: Report| {
+            let preview =
+                report.fold.filter(|_| is_preview).map(|fold| format!("{}\n\n", fold.text)).unwrap_or_default();
+            format!("{preview}Conversation {}: {}", report.conversation.0.short(), report.message)
+        };
+        remote.print(remote.request(Method::POST, &["conversations", &id, name])?.json(&order), render).await
+    }
+}

@@ -1,0 +1,112 @@
+//! The `[compaction]` settings. Most defaults depend on the engine's context, and are settled in `compact::Budget`.
+
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Span;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Compaction {
+    auto: Option<bool>,
+    pub at: Option<Threshold>,
+    pub buffer: Option<usize>,
+    pub keep_tokens: Option<usize>,
+    pub summary_tokens: Option<NonZeroUsize>,
+    pub verbatim_tokens: Option<usize>,
+    pub strategy: Option<Strategy>,
+    pub prompt: Option<String>,
+    timeout: Option<Span>,
+    pub handoff_tool: Option<String>,
+    pub handoff_result: Option<String>,
+}
+
+/// `90000` or `"80%"`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Threshold {
+    Tokens(usize),
+    Share(f64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    #[default]
+    Summary,
+    Checkpoint,
+    Window,
+    Truncate,
+}
+
+/// What `[models."NAME"]` may override.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Model {
+    pub compaction: Compaction,
+}
+
+impl Compaction {
+    pub fn is_auto(&self) -> bool {
+        self.auto.unwrap_or(true)
+    }
+
+    pub fn timeout(&self) -> Span {
+        self.timeout.unwrap_or(Span::seconds(20 * 60))
+    }
+
+    /// These settings, and `general`'s where these are silent.
+    pub fn over(self, general: Self) -> Self {
+        Self {
+            auto: self.auto.or(general.auto),
+            at: self.at.or(general.at),
+            buffer: self.buffer.or(general.buffer),
+            keep_tokens: self.keep_tokens.or(general.keep_tokens),
+            summary_tokens: self.summary_tokens.or(general.summary_tokens),
+            verbatim_tokens: self.verbatim_tokens.or(general.verbatim_tokens),
+            strategy: self.strategy.or(general.strategy),
+            prompt: self.prompt.or(general.prompt),
+            timeout: self.timeout.or(general.timeout),
+            handoff_tool: self.handoff_tool.or(general.handoff_tool),
+            handoff_result: self.handoff_result.or(general.handoff_result),
+        }
+    }
+}
+
+impl Strategy {
+    pub fn calls_model(self) -> bool {
+        matches!(self, Self::Summary | Self::Checkpoint)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Summary => "summary",
+            Self::Checkpoint => "checkpoint",
+            Self::Window => "window",
+            Self::Truncate => "truncate",
+        }
+    }
+}
+
+impl FromStr for Threshold {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        /// A smaller number was most likely meant as a share.
+        const FEWEST_TOKENS: usize = 101;
+
+        let threshold = match text.trim().strip_suffix('%') {
+            Some(share) => share
+                .trim()
+                .parse()
+                .ok()
+                .filter(|share| (1.0..=100.0).contains(share))
+                .map(|share: f64| Self::Share(share / 100.0)),
+            None => text.trim().parse().ok().filter(|tokens| *tokens >= FEWEST_TOKENS).map(Self::Tokens),
+        };
+        threshold.ok_or_else(|| {
+            format!("{text:?} is not a size of prompt; write tokens like 90000, or a share of the context like \"80%\"")
+        })
+    }
+}

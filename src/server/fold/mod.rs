@@ -1,0 +1,255 @@
+//! Folds at work: the view of each request, automatic compaction, chat commands, and their admin routes.
+
+pub mod api;
+mod auto;
+mod command;
+mod condense;
+mod consult;
+mod orders;
+pub mod recall;
+mod status;
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Weak};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::orders::Order;
+use super::App;
+use super::recording::TENANT;
+use crate::clock;
+use crate::compact::Budget;
+use crate::config::{Compaction, Config, Model};
+use crate::engine::{Backend, Call};
+use crate::store::{self, Replay, StoreError};
+use crate::tree::{ConversationId, Path};
+use crate::view::{Action, Entry, Standing, View};
+use crate::warm::Line;
+use crate::wire::{ChatRequest, Role, searchable};
+
+const LOGS: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
+
+/// What folding keeps for the whole server.
+pub struct Folding {
+    general: Compaction,
+    models: HashMap<String, Model>,
+    logs: Mutex<LruCache<ConversationId, Arc<Vec<Entry>>>>,
+    /// One change to a conversation at a time. A retry waits here, and then finds its work done.
+    turns: Mutex<HashMap<ConversationId, Weak<tokio::sync::Mutex<()>>>>,
+    /// Requests in flight. Each holds a clone.
+    running: Mutex<HashMap<ConversationId, Weak<()>>>,
+    /// The summary that is being made ahead of need, if nobody is waiting for it yet.
+    preparing: Mutex<Option<(ConversationId, CancellationToken)>>,
+    /// Summaries outlive the requests that asked for them, and end with the process.
+    jobs: TaskTracker,
+}
+
+/// One history of one conversation, and the means to change how it is shown.
+#[derive(Clone)]
+pub struct Desk {
+    app: Arc<App>,
+    pub conversation: ConversationId,
+    request: Arc<ChatRequest>,
+    path: Arc<Path>,
+    /// How to reach its engine.
+    call: Call,
+    settings: Compaction,
+    /// Who speaks next.
+    next: Role,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FoldError {
+    /// It cannot be done as asked.
+    #[error("{0}")]
+    Refused(String),
+    /// The engine gave no summary that could be used.
+    #[error("{0}")]
+    Failed(String),
+    #[error("the store failed: {0}")]
+    Store(#[from] StoreError),
+}
+
+/// Entries for the log, each with its position in the history.
+type Actions = Vec<(usize, Action)>;
+
+impl Folding {
+    pub fn new(config: &Config) -> Self {
+        let (turns, running, preparing, jobs) = Default::default();
+        let logs = Mutex::new(LruCache::new(LOGS));
+        Self {
+            general: config.compaction.clone(),
+            models: config.models.clone(),
+            logs,
+            turns,
+            running,
+            preparing,
+            jobs,
+        }
+    }
+
+    /// The conversation counts as running for as long as the result lives.
+    pub fn begin_request(&self, conversation: ConversationId) -> Arc<()> {
+        shared_entry(&self.running, conversation)
+    }
+
+    fn is_running(&self, conversation: ConversationId) -> bool {
+        self.running.lock().get(&conversation).is_some_and(|requests| requests.strong_count() > 0)
+    }
+}
+
+fn shared_entry<T: Default>(map: &Mutex<HashMap<ConversationId, Weak<T>>>, key: ConversationId) -> Arc<T> {
+    let mut map = map.lock();
+    map.retain(|_, entry| entry.strong_count() > 0);
+    let entry = map.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+    map.insert(key, Arc::downgrade(&entry));
+    entry
+}
+
+impl Desk {
+    pub fn new(
+        app: Arc<App>,
+        conversation: ConversationId,
+        request: Arc<ChatRequest>,
+        path: Arc<Path>,
+        call: Call,
+    ) -> Self {
+        let folding = &app.folding;
+        let mut settings = folding.general.clone();
+        if !folding.models.is_empty() {
+            // By the client's name for the model, or else the backend's.
+            let asked: Option<String> = request.get("model");
+            let names = asked.clone().into_iter().chain(app.fleet.first_for(&call).map(|backend| backend.label(asked)));
+            let own = names.into_iter().find_map(|name| folding.models.get(&name));
+            settings = own.map(|model| model.compaction.clone()).unwrap_or_default().over(settings);
+        }
+        let is_asking = request.history().last().is_some_and(|last| last.role != Role::Assistant);
+        Self {
+            app,
+            conversation,
+            request,
+            path,
+            call,
+            settings,
+            next: if is_asking { Role::Assistant } else { Role::User },
+        }
+    }
+
+    /// At a stored node.
+    pub fn at(app: Arc<App>, replay: Replay) -> Self {
+        let request = Arc::new(replay.request);
+        let (path, call) = (Arc::new(Path::of(TENANT, &request)), Call::own(request.clone(), Some(replay.backend)));
+        Self::new(app, replay.conversation, request, path, call)
+    }
+
+    /// A log that cannot be read counts as empty: the request then goes as it came.
+    pub fn standing(&self) -> Standing {
+        let mut logs = self.app.folding.logs.lock();
+        let log =
+            logs.try_get_or_insert(self.conversation, || self.app.store.log(self.conversation).map(Arc::new)).cloned();
+        drop(logs);
+        let log = log
+            .inspect_err(|error| tracing::warn!("cannot read the folds of {}: {error}", self.conversation.0.short()));
+        Standing::of(&log.unwrap_or_default(), &self.path)
+    }
+
+    /// The request as the model is to see it.
+    pub fn shown(&self, standing: &Standing) -> Arc<ChatRequest> {
+        if !View::is_needed(&self.request, standing) {
+            return self.request.clone();
+        }
+        let view = self.view(standing);
+        self.app.recents.parse(view.body(view.items.len())).unwrap_or_else(|_| self.request.clone())
+    }
+
+    /// The history without its commands, and nothing folded.
+    pub fn plain(&self) -> Arc<ChatRequest> {
+        let mut standing = Standing::default();
+        standing.commands = self.standing().commands;
+        self.shown(&standing)
+    }
+
+    pub fn home(&self) -> Option<String> {
+        self.backend().map(|backend| backend.name.clone())
+    }
+
+    fn view(&self, standing: &Standing) -> View<'_> {
+        View::new(&self.request, standing, self.next)
+    }
+
+    fn tip(&self) -> usize {
+        self.path.nodes.len() - 1
+    }
+
+    fn message(&self, at: usize) -> Value {
+        serde_json::from_slice(self.request.bytes_of(&self.request.history()[at])).unwrap_or_default()
+    }
+
+    fn backend(&self) -> Option<&Arc<Backend>> {
+        self.app.fleet.first_for(&self.call)
+    }
+
+    fn context(&self) -> Option<usize> {
+        self.backend()?.context_for(self.request.get("model"))
+    }
+
+    fn budget(&self) -> Budget {
+        Budget::new(&self.settings, self.context())
+    }
+
+    /// Never zero: agents take that for an error, or for an empty context.
+    async fn count(&self, standing: &Standing) -> usize {
+        let Some(backend) = self.backend() else { return 1 };
+        backend.count(&self.call, &self.shown(standing)).await.max(1)
+    }
+
+    /// Runs a change to the conversation in its turn. It goes on if the caller hangs up.
+    async fn in_turn<T: Send + 'static, F>(
+        &self,
+        change: impl FnOnce(Self) -> F + Send + 'static,
+    ) -> Result<T, FoldError>
+    where
+        F: Future<Output = Result<T, FoldError>> + Send,
+    {
+        let (desk, folding) = (self.clone(), &self.app.folding);
+        let turn = shared_entry(&folding.turns, self.conversation);
+        let job = folding.jobs.spawn(async move {
+            let _turn = turn.lock().await;
+            change(desk).await
+        });
+        job.await.map_err(|_| FoldError::Failed("keepwarm is stopping".into()))?
+    }
+
+    /// Returns once the entries are stored, and the messages that they fold can be searched.
+    async fn commit(&self, actions: Actions) -> Result<(), FoldError> {
+        let (conversation, request, path) = (self.conversation, self.request.clone(), self.path.clone());
+        let entries: Vec<_> =
+            actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }).collect();
+        let stored = self.app.store.run(move |db| {
+            let folds = entries
+                .iter()
+                .filter_map(|entry| if let Action::Fold(fold) = &entry.action { Some(fold) } else { None });
+            for at in folds.flat_map(|fold| fold.range.clone()) {
+                let text = || {
+                    searchable(&serde_json::from_slice(request.bytes_of(&request.history()[at])).unwrap_or_default())
+                };
+                store::index(db, path.nodes[at], text)?;
+            }
+            store::append(db, conversation, &entries, clock::now())
+        });
+        let stored = stored.await;
+        self.app.folding.logs.lock().pop(&conversation);
+        Ok(stored?)
+    }
+
+    /// Has the conversation's new view read while the engine is idle.
+    fn warm(&self, standing: &Standing) {
+        let line = Line { id: self.conversation.0, ..Line::of(self.shown(standing), clock::now()) };
+        self.backend().inspect(|backend| self.app.fleet.follow_up(backend, self.conversation.0, Some(line), false));
+    }
+}

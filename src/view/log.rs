@@ -1,0 +1,192 @@
+//! The log of what has been done to a conversation, and where it leaves one path. Entries are stored as JSON, so their
+//! shape is part of the stored format.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::tree::{NodeId, Path};
+
+/// A path obeys the entries that are anchored on its own nodes, in the order in which they were made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub node: NodeId,
+    /// The node's index in the history.
+    pub at: usize,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Fold(Arc<Fold>),
+    /// `tokens` is the size of the prompt that this brought back.
+    Undo {
+        fold: Digest,
+        tokens: usize,
+    },
+    Redo {
+        fold: Digest,
+    },
+    /// Anchored at the end of its range, so every branch that shares the range can use it.
+    Summary(Arc<Summary>),
+    /// An automatic compaction that came to nothing, at this size of prompt.
+    Failure {
+        reason: String,
+        tokens: usize,
+    },
+    Pin(String),
+    Unpin(String),
+    /// Text for the model, which goes with the person's next message.
+    Note(String),
+    Tangent,
+    /// The node is a command, and was given this answer.
+    Command(String),
+    Answer(Answer),
+}
+
+/// Shows `text` in place of a range of the history. It is never reworded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fold {
+    pub id: Digest,
+    pub kind: Kind,
+    pub range: Range<usize>,
+    pub text: String,
+    /// How the text was made, such as "summary" or "window, as the summary failed".
+    pub method: String,
+    pub tokens_before: usize,
+    pub tokens_after: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Compaction,
+    Handoff,
+    Tangent,
+    Rewind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub end: usize,
+    /// Of what it was asked for, and of the tangents and rewinds that it did not see.
+    pub basis: Digest,
+    pub text: String,
+    /// It was cut off at its limit.
+    pub is_cut: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Answer {
+    pub question: String,
+    pub answer: String,
+}
+
+/// What the log comes to on one path. Positions are indexes into the history.
+#[derive(Clone, Default)]
+pub struct Standing {
+    /// In force, oldest first. A later one hides any that it overlaps.
+    pub folds: Vec<Arc<Fold>>,
+    /// The next to be redone comes last.
+    pub undone: Vec<Arc<Fold>>,
+    pub summaries: Vec<Arc<Summary>>,
+    pub pins: Vec<(usize, String)>,
+    pub notes: Vec<(usize, String)>,
+    pub commands: Vec<(usize, String)>,
+    pub answers: Vec<Answer>,
+    /// Since the last fold: the size of the prompt at an undo, and the last failure with the size at that time.
+    pub undone_at: Option<usize>,
+    pub failure: Option<(String, usize)>,
+    tangents: Vec<usize>,
+}
+
+impl Standing {
+    pub fn of(log: &[Entry], path: &Path) -> Self {
+        let mut standing = Self::default();
+        log.iter()
+            .filter(|entry| path.nodes.get(entry.at) == Some(&entry.node))
+            .for_each(|entry| standing.apply(entry.at, &entry.action));
+        standing
+    }
+
+    pub fn apply(&mut self, at: usize, action: &Action) {
+        let take = |folds: &mut Vec<Arc<Fold>>, id: Digest| {
+            folds.iter().position(|fold| fold.id == id).map(|index| folds.remove(index))
+        };
+        match action.clone() {
+            Action::Fold(fold) => {
+                self.folds.push(fold);
+                (self.undone, self.undone_at, self.failure) = Default::default();
+            }
+            Action::Undo { fold, tokens } => {
+                self.undone.extend(take(&mut self.folds, fold));
+                self.undone_at = Some(tokens);
+            }
+            Action::Redo { fold } => {
+                self.folds.extend(take(&mut self.undone, fold));
+                self.undone_at = None;
+            }
+            Action::Summary(summary) => self.summaries.push(summary),
+            Action::Failure { reason, tokens } => self.failure = Some((reason, tokens)),
+            Action::Pin(text) => {
+                self.notes.push((at, format!("Pinned by the person, to hold from now on: {text}")));
+                self.pins.push((at, text));
+            }
+            Action::Unpin(text) => {
+                self.pins.retain(|(_, pinned)| *pinned != text);
+                self.notes.push((at, format!("No longer pinned: {text}")));
+            }
+            Action::Note(text) => self.notes.push((at, text)),
+            Action::Tangent => self.tangents.push(at),
+            Action::Command(answer) => self.commands.push((at, answer)),
+            Action::Answer(answer) => self.answers.push(answer),
+        }
+    }
+
+    /// Where the tangents that are still open began, innermost last.
+    pub fn open_tangents(&self) -> Vec<usize> {
+        let is_closed = |at: &usize| {
+            self.folds.iter().any(|fold| matches!(fold.kind, Kind::Tangent | Kind::Handoff) && fold.range.contains(at))
+        };
+        self.tangents.iter().copied().filter(|at| !is_closed(at)).collect()
+    }
+
+    /// The same with only the folds that were meant to take something out of the conversation, not to shorten it.
+    pub fn uncondensed(&self) -> Self {
+        let mut standing = self.clone();
+        standing.folds.retain(|fold| matches!(fold.kind, Kind::Tangent | Kind::Rewind));
+        standing
+    }
+
+    pub fn with(&self, fold: Arc<Fold>) -> Self {
+        let mut standing = self.clone();
+        standing.folds.push(fold);
+        standing
+    }
+
+    /// The folds that show, in the history's order.
+    pub fn visible(&self) -> Vec<&Arc<Fold>> {
+        let mut shown: Vec<&Arc<Fold>> = Vec::new();
+        for fold in self.folds.iter().rev() {
+            if shown.iter().all(|later| later.range.end <= fold.range.start || fold.range.end <= later.range.start) {
+                shown.push(fold);
+            }
+        }
+        shown.sort_by_key(|fold| fold.range.start);
+        shown
+    }
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Compaction => "compaction",
+            Self::Handoff => "handoff",
+            Self::Tangent => "tangent",
+            Self::Rewind => "rewind",
+        }
+    }
+}

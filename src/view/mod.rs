@@ -1,0 +1,140 @@
+//! What the model sees of a client's history: folds in place of their ranges, and no commands. No I/O.
+//!
+//! A view depends only on the history and the log, and a longer history only appends to it.
+
+mod log;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+pub use self::log::{Action, Answer, Entry, Fold, Kind, Standing, Summary};
+use crate::wire::{ChatRequest, Message, Role, json_array};
+
+pub struct View<'a> {
+    pub request: &'a ChatRequest,
+    pub items: Vec<Item<'a>>,
+}
+
+/// One message of a view.
+pub struct Item<'a> {
+    /// The part of the history that it stands for; empty for a bridge between two messages of one role.
+    pub range: Range<usize>,
+    pub role: Role,
+    /// `None` for a fold or a bridge.
+    pub original: Option<&'a Message>,
+    /// Its JSON text, where that is not the original's.
+    written: Option<String>,
+}
+
+impl<'a> View<'a> {
+    /// `next` is the role that will follow: the assistant's if the view is to be sent.
+    pub fn new(request: &'a ChatRequest, standing: &Standing, next: Role) -> Self {
+        let (history, mut view) = (request.history(), Self { request, items: Vec::new() });
+        let mut folds = standing.visible().into_iter().peekable();
+        let (mut at, mut notes_from) = (0, 0);
+        while at < history.len() {
+            if let Some(fold) = folds.next_if(|fold| fold.range.start <= at) {
+                // Results that arrive for a call inside the range go with it.
+                let end = fold.range.end.clamp(at, history.len());
+                let end = end + history[end..].iter().take_while(|message| message.role == Role::Tool).count();
+                let follows_reply = view.last_speaker().is_none_or(|role| role == Role::Assistant);
+                view.write(at..end, if follows_reply { Role::User } else { Role::Assistant }, &fold.text);
+                notes_from = if fold.range.start == 0 { end } else { notes_from };
+                at = end;
+            } else if let Some(end) = command_at(history, at, standing) {
+                at = end;
+            } else {
+                let (message, mut written) = (&history[at], None);
+                view.bridge(at, message.role);
+                if message.role == Role::User {
+                    let notes = standing.notes.iter().filter(|(made, _)| (notes_from..at).contains(made));
+                    written = with_notes(request.bytes_of(message), notes.map(|(_, note)| note.as_str()).collect());
+                    notes_from = at;
+                }
+                view.items.push(Item { range: at..at + 1, role: message.role, original: Some(message), written });
+                at += 1;
+            }
+        }
+        view.bridge(at, next);
+        view
+    }
+
+    /// Whether a view would differ from the request at all. Most requests need none.
+    pub fn is_needed(request: &ChatRequest, standing: &Standing) -> bool {
+        !standing.folds.is_empty()
+            || !standing.notes.is_empty()
+            || request.history().iter().any(|message| message.is_command)
+    }
+
+    /// How a view differs from the request, in words.
+    pub fn changes(request: &ChatRequest, standing: &Standing) -> Vec<String> {
+        let folds = standing.visible().into_iter().map(|fold| {
+            format!("{} of messages {} to {} ({})", fold.kind.name(), fold.range.start + 1, fold.range.end, fold.method)
+        });
+        let commands =
+            (0..request.history().len()).filter(|at| command_at(request.history(), *at, standing).is_some()).count();
+        let counts = [("commands left out", commands), ("notes added", standing.notes.len())];
+        folds
+            .chain(counts.into_iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")))
+            .collect()
+    }
+
+    pub fn bytes_of<'s>(&'s self, item: &'s Item<'_>) -> &'s [u8] {
+        item.written
+            .as_ref()
+            .map(String::as_bytes)
+            .or(item.original.map(|message| self.request.bytes_of(message)))
+            .unwrap_or_default()
+    }
+
+    /// The request with the first `count` items for its history, and every other byte as it came.
+    pub fn body(&self, count: usize) -> Bytes {
+        let head = self.request.head().iter().map(|message| self.request.bytes_of(message));
+        let messages = json_array(head.chain(self.items[..count].iter().map(|item| self.bytes_of(item))));
+        self.request.with_fields(&[("messages", messages)])
+    }
+
+    /// Strict templates refuse two messages of one role in a row. That is mended only where a fold caused it.
+    fn bridge(&mut self, at: usize, next: Role) {
+        let is_seam =
+            self.items.iter().rfind(|item| item.role != Role::System).is_some_and(|item| item.original.is_none());
+        match self.last_speaker().filter(|last| is_seam && *last == next) {
+            Some(Role::User) => self.write(at..at, Role::Assistant, "Understood."),
+            Some(_) => self.write(at..at, Role::User, "Continue."),
+            None => {}
+        }
+    }
+
+    fn last_speaker(&self) -> Option<Role> {
+        self.items.iter().map(|item| item.role).rfind(|role| *role != Role::System)
+    }
+
+    fn write(&mut self, range: Range<usize>, role: Role, text: &str) {
+        let written = json!({"role": if role == Role::User { "user" } else { "assistant" }, "content": text});
+        self.items.push(Item { range, role, original: None, written: Some(written.to_string()) });
+    }
+}
+
+/// Where a command at `at` ends, with its answer. Text that only looks like one, and got a model's answer, is none.
+fn command_at(history: &[Message], at: usize, standing: &Standing) -> Option<usize> {
+    if !history[at].is_command {
+        return None;
+    }
+    let next = (at + 1..history.len()).find(|next| history[*next].role != Role::System);
+    let answered = next.filter(|next| history[*next].is_own_answer).map(|answer| answer + 1);
+    answered.or_else(|| standing.commands.iter().any(|(made, _)| *made == at).then_some(at + 1))
+}
+
+fn with_notes(message: &[u8], notes: Vec<&str>) -> Option<String> {
+    let text = notes.iter().map(|note| format!("<keepwarm>\n{note}\n</keepwarm>\n\n")).collect::<String>();
+    let mut message: Value = (!notes.is_empty()).then(|| serde_json::from_slice(message).ok())??;
+    match &mut message["content"] {
+        Value::Array(parts) => parts.insert(0, json!({"type": "text", "text": text})),
+        content => *content = (text + content.as_str().unwrap_or_default()).into(),
+    }
+    Some(message.to_string())
+}
