@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -39,6 +39,11 @@ struct Printer {
 
 impl Branch {
     pub async fn run(self) -> anyhow::Result<()> {
+        // `--ask` takes every word after it, and a branch from the wrong node would go unnoticed.
+        let is_id = |ask: &&String| ask.len() >= 4 && ask.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if let Some(id) = self.ask.iter().skip(1).last().filter(is_id).filter(|_| self.node == "latest") {
+            bail!("{id} looks like a node; put it before --ask");
+        }
         let streams = !self.no_stream && !self.remote.json;
         let mut body = json!({"ask": self.ask, "stream": streams});
         self.max_tokens.inspect(|limit| body["max_tokens"] = json!(limit));

@@ -61,5 +61,8 @@ fn invalid(place: String, message: &str) -> ConfigError {
             problem += &format!("; did you mean `{nearest}`?");
         }
     }
+    if message.ends_with("expected a sequence") {
+        problem += "; write a list in square brackets, and describe a backend in the config file under [[backends]]";
+    }
     ConfigError::Invalid { place, problem }
 }

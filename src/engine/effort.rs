@@ -18,11 +18,12 @@ pub struct Effort {
     pub restored: usize,
     /// The stretch of the line that was not resident before.
     pub placed: Range<usize>,
+    pub failure: Option<EngineError>,
 }
 
 impl Effort {
     pub fn of(warmth: Warmth) -> Self {
-        Self { warmth, tokens: 0, read: 0, restored: 0, placed: 0..0 }
+        Self { warmth, tokens: 0, read: 0, restored: 0, placed: 0..0, failure: None }
     }
 }
 

@@ -43,6 +43,7 @@ pub async fn check(State(app): State<Arc<App>>, request: Request, next: Next) ->
     response.headers_mut().extend([
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin),
         (header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*")),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE")),
         (header::VARY, HeaderValue::from_static("origin")),
     ]);
     Ok(response)

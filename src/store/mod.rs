@@ -102,9 +102,9 @@ impl Store {
         Ok(query.query_row([clue.0], |row| row.get(0)).optional()?.map(ConversationId))
     }
 
-    /// The backend of a conversation's latest turn.
+    /// The backend that a conversation last reached.
     pub fn home(&self, conversation: ConversationId) -> Option<String> {
-        let sql = "SELECT backend FROM conversations c JOIN turns ON turns.id = last_turn WHERE c.id = ?";
+        let sql = "SELECT backend FROM turns WHERE conversation = ? AND backend != 'none' ORDER BY id DESC LIMIT 1";
         self.reader.lock().prepare_cached(sql).ok()?.query_row([conversation.0], |row| row.get(0)).ok()
     }
 

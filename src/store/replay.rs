@@ -13,7 +13,7 @@ use crate::tree::{ConversationId, NodeId, Path};
 use crate::wire::{ChatRequest, json_array, json_object};
 
 /// These belong to one sending of a request.
-const PASSING: [&str; 5] = ["stream", "stream_options", "n", "rid", "id_slot"];
+const PASSING: [&str; 7] = ["stream", "stream_options", "n", "logprobs", "top_logprobs", "rid", "id_slot"];
 
 #[derive(Clone)]
 pub struct Replay {

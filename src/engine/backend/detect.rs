@@ -172,7 +172,7 @@ impl Backend {
     pub(super) async fn check(&self) {
         let link = self.link();
         let checked = async {
-            let (dialect, epoch) = (self.dialect(&link).await?, self.epoch());
+            let (dialect, epoch, models) = (self.dialect(&link).await?, self.epoch(), self.models());
             match dialect {
                 Dialect::Llama => drop(self.llama_for(dialect, None).await),
                 Dialect::Sglang => self.sglang.check(&link).await?,
@@ -185,6 +185,11 @@ impl Backend {
             }
             if epoch != self.epoch() || matches!(dialect, Dialect::Router { .. } | Dialect::Generic) {
                 self.note_models(list_models(&link).await?);
+            }
+            // A gateway shows what it is only once it has a worker, and with that its first model.
+            if dialect == Dialect::Generic && models.is_empty() && !self.models().is_empty() {
+                self.state.lock().dialect = None;
+                self.dialect(&link).await?;
             }
             Ok(())
         };

@@ -42,7 +42,7 @@ impl Backend {
             // Also before each warming, whose tokens must be those of the model that is there now.
             if is_due(Some(next_check)) || is_due(self.next_warming()) {
                 stop.run_until_cancelled(self.check()).await;
-                let is_generic = self.state.lock().dialect == Some(Dialect::Generic);
+                let is_generic = !self.models().is_empty() && self.state.lock().dialect == Some(Dialect::Generic);
                 next_check = clock::now() + if is_generic { CHECK_GENERIC_EVERY } else { CHECK_EVERY };
             }
             if self.fault().is_none() && std::mem::replace(&mut epoch, self.epoch()) != epoch {
@@ -92,8 +92,8 @@ impl Backend {
             (whole.tokens, whole.seconds) = (effort.tokens, whole.seconds + seconds);
             (whole.read, whole.restored) = (whole.read + effort.read, whole.restored + effort.restored);
             if effort.warmth != Warmth::Interrupted || stop.is_cancelled() {
-                whole.outcome =
-                    self.fault().map_or(effort.warmth.name().into(), |fault| format!("the backend {fault}"));
+                let fault = effort.failure.or_else(|| self.fault());
+                whole.outcome = fault.map_or(effort.warmth.name().into(), |fault| format!("the backend {fault}"));
                 return whole;
             }
             clock::sleep_until(Some(clock::now() + PAUSE)).await;
@@ -143,8 +143,8 @@ impl Backend {
         };
         let effort = effort.unwrap_or_else(|error| {
             tracing::debug!("warming failed: backend {} {error}", self.name);
-            _ = error.is_outage().then(|| self.note_outage(error));
-            Effort::of(Warmth::Failed)
+            _ = error.is_outage().then(|| self.note_outage(error.clone()));
+            Effort { failure: Some(error), ..Effort::of(Warmth::Failed) }
         });
         let (now, placed): (_, Range<usize>) = (clock::now(), effort.placed.clone());
         let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };

@@ -115,7 +115,8 @@ impl Llama {
         let (job, tokens) = (&errand.job, line.prompt.warm_len());
         let end = if job.warmth == Warmth::Warm { tokens } else { job.reached.max(job.restored) };
         let placed = end.saturating_sub(job.read + job.restored)..end;
-        let mut effort = Effort { warmth: job.warmth, tokens, read: job.read, restored: job.restored, placed };
+        let mut effort =
+            Effort { warmth: job.warmth, tokens, read: job.read, restored: job.restored, placed, failure: None };
         if !may_wake && !self.is_awake() {
             effort.warmth = Warmth::Asleep;
         }

@@ -23,7 +23,11 @@ pub async fn measure(api: &Api, prompt: &Prompt, mark: Mark, media_marker: &str)
     let (keep, more) = match (mark, &prompt.expected) {
         (Mark::Tokens, None) => (all, Vec::new()),
         (Mark::Tokens, Some(expected)) => (all, expected.clone()),
-        (Mark::Head, _) => (request.head().len(), vec![stand_in::user()]),
+        // A request that is only a head has its last system message outside `head()`.
+        (Mark::Head, _) => (
+            request.messages().iter().take_while(|message| message.role == Role::System).count(),
+            vec![stand_in::user()],
+        ),
         (Mark::Resume, _) => (prompt.aside.unwrap_or(all), stand_in::exchange(is_in_loop)),
     };
     let tokens = match up_to_stand_in(api, request, keep, &more, media_marker).await {
