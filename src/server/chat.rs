@@ -44,6 +44,9 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
     let desk =
         Desk::new(app.clone(), recording.conversation, recording.request.clone(), recording.path.clone(), call.clone());
     recording.desk = Some(desk.clone());
+    if recording.is_rewritten() {
+        desk.carry_over().await;
+    }
     if let Some(command) = desk.command().filter(|_| recording.is_persons()) {
         let (answer, tokens) = desk.obey(command).await;
         return Ok(own_answer(&answer, tokens, recording));

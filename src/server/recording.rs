@@ -93,6 +93,11 @@ impl Recording {
         }
     }
 
+    /// Its replies are known, but a message among them has changed.
+    pub fn is_rewritten(&self) -> bool {
+        self.sighting.is_some_and(|sighting| sighting.rewritten)
+    }
+
     /// Only a person's own conversation takes commands.
     pub fn is_persons(&self) -> bool {
         self.origin == Origin::Client && self.kind == Kind::Chat
@@ -224,7 +229,7 @@ impl Recording {
         let (prompt, cached) = counts.prompt.zip(counts.cached)?;
         let mut now = Footprint::new(&self.path, &self.shown.0, prompt, receipt.epoch);
         now.fold = self.shown.1;
-        let rewritten = self.sighting.is_some_and(|sighting| sighting.rewritten);
+        let rewritten = self.is_rewritten();
         let earlier = self.app.memory.earlier(self.conversation, &self.path, rewritten);
         self.app.memory.leave(self.conversation, self.path.tip(), now);
         match earlier {

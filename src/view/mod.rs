@@ -3,6 +3,7 @@
 //! A view depends only on the history and the log, and a longer history only appends to it.
 
 mod log;
+mod rewrite;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 pub use self::log::{Action, Answer, Entry, Fold, Kind, Standing, Summary};
+pub use self::rewrite::carried;
 use crate::wire::{ChatRequest, Message, Role, json_array};
 
 pub struct View<'a> {

@@ -266,3 +266,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn folds_follow_a_rewritten_history_and_a_real_change_is_passed_on() {
+    let (mut old, mut log) = (Branch::default(), Vec::new());
+    old.say("user", "Today is Monday.\nFix it.\n<reminder>plan</reminder>").step("b", 1).say("assistant", "c");
+    old.command(&mut log, fold(Kind::Compaction, 0..4, "C"));
+    let mut rewrite = |first: &str| {
+        let mut new = old.clone();
+        (new.0[0]["content"], new.0[2]["content"]) = (first.into(), "(cleared)".into());
+        let (before, after) = (old.request(), new.say("user", "d").request());
+        let path = Path::of("", &after);
+        let actions = carried(&log, (&before, &Path::of("", &before)), (&after, &path));
+        log.extend(actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }));
+        (new, log.clone())
+    };
+    let (new, log) = rewrite("Today is Monday.\nFix it.");
+    check(&new, &log, "u:C a:Understood. u:d");
+    let (new, log) = rewrite("Today is Tuesday.\nFix it.");
+    let note = "Message #1, which is folded, has changed.\nIt now says:\nToday is Tuesday.\nIt no longer says:\nToday is Monday.";
+    check(&new, &log, &format!("u:C a:Understood. u:<keepwarm>\n{note}\n</keepwarm>\n\nd"));
+}

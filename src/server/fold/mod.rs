@@ -28,7 +28,7 @@ use crate::config::{Compaction, Config, Model};
 use crate::engine::{Backend, Call};
 use crate::store::{self, Replay, StoreError};
 use crate::tree::{ConversationId, Path};
-use crate::view::{Action, Entry, Standing, View};
+use crate::view::{Action, Entry, Standing, View, carried};
 use crate::warm::Line;
 use crate::wire::{ChatRequest, Role, searchable};
 
@@ -147,15 +147,34 @@ impl Desk {
         Self::new(app, replay.conversation, request, path, call)
     }
 
-    /// A log that cannot be read counts as empty: the request then goes as it came.
     pub fn standing(&self) -> Standing {
+        Standing::of(&self.log(), &self.path)
+    }
+
+    /// For a request that has the conversation's replies among rewritten messages: keeps its folds and pins.
+    pub async fn carry_over(&self) {
+        if self.log().is_empty() {
+            return;
+        }
+        let carry = async |desk: Self| {
+            let id = desk.conversation.to_string();
+            let old = desk.app.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?.request;
+            desk.commit(carried(&desk.log(), (&old, &Path::of(TENANT, &old)), (&desk.request, &desk.path))).await
+        };
+        if let Err(error) = self.in_turn(carry).await {
+            tracing::warn!("conversation {} has lost its folds: {error}", self.conversation.0.short());
+        }
+    }
+
+    /// One that cannot be read counts as empty: the request then goes as it came.
+    fn log(&self) -> Arc<Vec<Entry>> {
         let mut logs = self.app.folding.logs.lock();
         let log =
             logs.try_get_or_insert(self.conversation, || self.app.store.log(self.conversation).map(Arc::new)).cloned();
         drop(logs);
         let log = log
             .inspect_err(|error| tracing::warn!("cannot read the folds of {}: {error}", self.conversation.0.short()));
-        Standing::of(&log.unwrap_or_default(), &self.path)
+        log.unwrap_or_default()
     }
 
     /// The request as the model is to see it.
