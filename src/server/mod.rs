@@ -7,6 +7,7 @@ mod error;
 mod fold;
 mod guard;
 mod headers;
+mod mcp;
 mod memory;
 mod models;
 mod pass;
@@ -77,6 +78,7 @@ impl App {
             .route("/v1/models", get(models::list))
             .route("/health", get(async || Json(json!({"status": "ok"}))))
             .route("/metrics", get(metrics))
+            .route("/mcp", mcp::route(self.clone()))
             .nest("/keepwarm/v1", admin::routes())
             .merge(pass::routes())
             .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))

@@ -6,6 +6,7 @@ mod fleet;
 mod guard;
 mod history;
 mod keys;
+mod mcp;
 mod outage;
 mod relay;
 mod remote;
