@@ -8,6 +8,7 @@ mod link;
 mod llama;
 mod sglang;
 mod ticket;
+mod tokenizer;
 
 pub use backend::{Backend, Status, Warmed};
 pub use child::Child;

@@ -41,7 +41,11 @@ impl Backend {
             }
         };
         let images = request.messages().iter().filter(|message| message.has_media).count();
-        match by_engine.await {
+        let counted = match (by_engine.await, &self.tokenizer) {
+            (None, Some(tokenizer)) => tokenizer.count(request).await,
+            (counted, _) => counted,
+        };
+        match counted {
             Some(tokens) => tokens + images * TOKENS_PER_IMAGE,
             None => self.ledger.lock().estimate(request, TOKENS_PER_IMAGE),
         }

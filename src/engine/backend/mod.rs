@@ -21,6 +21,7 @@ use super::link::{EngineError, Link, carries_key};
 use super::llama::Llama;
 use super::sglang::Sglang;
 use super::ticket::Hold;
+use super::tokenizer::Tokenizer;
 use super::{Call, Sent, Ticket, Work};
 use crate::clock;
 use crate::config::{self, Config};
@@ -43,6 +44,7 @@ pub struct Backend {
     /// One for each model of a router, or one under the empty name.
     llamas: Mutex<HashMap<String, Arc<Llama>>>,
     sglang: Arc<Sglang>,
+    tokenizer: Option<Arc<Tokenizer>>,
     pub(super) ledger: Arc<Mutex<Ledger>>,
     pub(super) schedule: Mutex<Schedule>,
     /// How many clients' requests are waiting or running, and what stops background work when one arrives.
@@ -90,6 +92,7 @@ impl Backend {
             earlier_models: OnceCell::new(),
             llamas: Mutex::default(),
             sglang: Arc::new(Sglang::new(name, settings, ledger.clone())),
+            tokenizer: settings.tokenizer.as_ref().map(|file| Tokenizer::load(&file.0)).transpose()?,
             ledger,
             schedule: Mutex::new(Schedule::new(timing)),
             clients: Mutex::default(),

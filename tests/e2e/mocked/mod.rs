@@ -13,5 +13,6 @@ mod remote;
 mod routes;
 mod startup;
 mod telemetry;
+mod tokenizer;
 mod transfer;
 mod warming;
