@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 from . import smol, tiny
 
@@ -22,7 +22,9 @@ def main() -> None:
     source = folder / "smol-hf"
     weights = ["model.safetensors"] if "smol" in names else []
     print(f"Downloading {SOURCE} ({'270 MB' if weights else 'its tokenizer'})", flush=True)
-    snapshot_download(SOURCE, allow_patterns=["*.json", *weights], local_dir=source)
+    # By name, because some mirrors of the hub serve files but cannot list them.
+    for file in ["config.json", "tokenizer.json", *weights]:
+        hf_hub_download(SOURCE, file, local_dir=source)
     for name in names:
         print(f"Writing {name}.gguf", flush=True)
         # Only a whole model gets the name that marks it as done.
