@@ -65,7 +65,7 @@ impl Planner {
     }
 
     pub(super) fn rehearse(&self, approach: Approach, target: Target<'_>) -> Option<Rehearsal> {
-        let (traits, mut after) = (&self.traits, self.mirror.clone());
+        let (traits, mut after) = (&self.traits, self.mirror.at_worst(&self.traits));
         let (mut seconds, mut copied) = (0.0, 0);
         let pin = match approach {
             Approach::Direct(route) => route.pin(0),

@@ -80,6 +80,16 @@ impl Mirror {
         self.idle().filter(|(_, slot)| !slot.may_be_swept)
     }
 
+    /// A copy in which whatever may have been swept has been. The engine does not always find the best entry in its
+    /// RAM cache, so a plan must not count on the slot.
+    pub fn at_worst(&self, traits: &Traits) -> Self {
+        let mut worst = self.clone();
+        for (id, _) in self.idle().filter(|(_, slot)| slot.may_be_swept) {
+            worst.slots[id].holding.take().map(|swept| worst.store(swept, traits));
+        }
+        worst
+    }
+
     /// Slots first.
     pub fn holdings(&self) -> impl Iterator<Item = &Holding> {
         self.slots.iter().filter_map(|slot| slot.holding.as_ref()).chain(&self.ram)
