@@ -23,7 +23,7 @@ pub struct Draft<'a> {
     pub standing: &'a Standing,
     pub kind: Kind,
     pub range: Range<usize>,
-    /// The last node in the range.
+    /// Where the fold is anchored, so that recall from there finds it in force.
     pub node: NodeId,
     /// With whether it was cut off.
     pub summary: Option<(&'a str, bool)>,

@@ -32,6 +32,8 @@ pub enum Refusal {
     #[error("a request is running on conversation {}; try again when it has ended", .0.0.short())]
     Running(ConversationId),
     #[error("nothing has changed: {0}")]
+    Unchanged(FoldError),
+    #[error(transparent)]
     Fold(#[from] FoldError),
     #[error(transparent)]
     Engine(#[from] Unsent),
@@ -54,9 +56,12 @@ impl IntoResponse for Refusal {
             Self::Engine(Unsent::Unavailable(_)) => (StatusCode::SERVICE_UNAVAILABLE, "backend_unavailable"),
             Self::Engine(Unsent::Lost { .. }) => (StatusCode::BAD_GATEWAY, "backend_failed"),
             Self::Running(_) => (StatusCode::CONFLICT, "conversation_running"),
-            Self::Fold(FoldError::Refused(_)) => (StatusCode::CONFLICT, "not_possible"),
-            Self::Fold(FoldError::Failed(_)) => (StatusCode::BAD_GATEWAY, "summary_failed"),
-            Self::Store(_) | Self::Fold(FoldError::Store(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
+            Self::Fold(error) | Self::Unchanged(error) => match error {
+                FoldError::Refused(_) => (StatusCode::CONFLICT, "not_possible"),
+                FoldError::Failed(_) => (StatusCode::BAD_GATEWAY, "summary_failed"),
+                FoldError::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
+            },
+            Self::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
         };
         let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
         let mut response = (status, Json(error_body(kind, code, &self.to_string()))).into_response();

@@ -14,7 +14,6 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 
 use super::{App, Inquiry, Recalled, Refusal};
-use crate::store;
 
 /// There are no sessions and no standing streams, so a connected client never holds up a shutdown.
 pub fn route(app: Arc<App>) -> MethodRouter<Arc<App>> {
@@ -122,7 +121,7 @@ impl Recall {
         };
         // Models fill in an optional argument with null or with nothing.
         let is_given = arguments.get("id").is_some_and(|id| !id.is_null() && id != "");
-        let id = if is_given { Some(conversation_of(app, text("id")?).await?) } else { None };
+        let id = if is_given { Some(text("id")?) } else { None };
         let about = Inquiry { id, ..Inquiry::default() };
         let inquiry = match self {
             Self::Search => Inquiry { search: Some(text("words")?), ..about },
@@ -132,9 +131,4 @@ impl Recall {
         };
         app.recall(inquiry).await
     }
-}
-
-/// A fold's text names the last node that it hides. The fold was made later, so at that node nothing is folded yet.
-async fn conversation_of(app: &App, id: String) -> Result<String, Refusal> {
-    Ok(app.store.run(move |db| store::resolve(db, &id)).await?.conversation.0.to_string())
 }

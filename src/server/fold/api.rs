@@ -35,7 +35,7 @@ pub async fn order(
         desk.warm(&desk.standing());
         Ok(report)
     });
-    Ok(Json(done.await?))
+    Ok(Json(done.await.map_err(Refusal::Unchanged)?))
 }
 
 pub async fn status(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Status> {

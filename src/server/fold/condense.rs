@@ -201,7 +201,7 @@ impl Desk {
             standing: survey.standing,
             kind: *kind,
             range: range.clone(),
-            node: self.path.nodes[range.end - 1],
+            node: self.path.tip(),
             summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
             plan: *plan,
             budget: bytes(budget.verbatim),
