@@ -6,7 +6,9 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use futures_util::stream;
 
 use super::fold::Desk;
@@ -23,6 +25,11 @@ const SUB_AGENT_HEADERS: [&str; 3] = ["x-parent-session-id", "x-codex-parent-thr
 
 pub async fn complete(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = app.read_body(request).await?;
+    serve(app, parts, body).await
+}
+
+/// Takes a Chat body, and gives a Chat response or stream.
+pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response, Refusal> {
     let request = app.recents.parse(body)?;
     let is_sub_agent = SUB_AGENT_HEADERS.iter().any(|name| parts.headers.contains_key(*name));
     let origin = if is_sub_agent { Origin::SubAgent } else { Origin::Client };
