@@ -30,6 +30,9 @@ pub async fn order(
     if app.folding.is_running(desk.conversation) {
         return Err(Refusal::Running(desk.conversation));
     }
+    if !order.wants_usual_summary() {
+        app.folding.make_way();
+    }
     let done = desk.in_turn(async move |desk| {
         let report = desk.carry_out(order, desk.standing(), false).await?;
         desk.warm(&desk.standing());

@@ -36,7 +36,12 @@ impl Desk {
         let answer = match command.name {
             "help" => HELP.into(),
             "status" => desk.status(&desk.without_command()).await.to_string(),
-            _ => desk.in_turn(async move |desk| desk.obey_once(&command).await).await.unwrap_or_else(unchanged),
+            _ => {
+                if !order(&command).is_ok_and(|order| order.wants_usual_summary()) {
+                    self.app.folding.make_way();
+                }
+                desk.in_turn(async move |desk| desk.obey_once(&command).await).await.unwrap_or_else(unchanged)
+            }
         };
         (answer, desk.count(&desk.without_command()).await)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::consult::Unanswered;
 use super::{Actions, Desk, FoldError};
-use crate::compact::{Budget, Draft, Scale, Topic, usable_summary};
+use crate::compact::{Budget, Draft, Scale, Topic, plan_in, usable_summary};
 use crate::digest::Digest;
 use crate::view::{Action, Fold, Kind, Standing, Summary, View};
 use crate::wire::{ChatRequest, Role};
@@ -196,6 +196,12 @@ impl Desk {
             survey.scale.before(survey.items_before(range.end)) - survey.scale.before(survey.items_before(range.start));
         // Paths and numbers take more tokens for their bytes than the prose that the ratio may come from.
         let bytes = |tokens: usize| (tokens as f64 * survey.scale.bytes_per_token.min(3.5)) as usize;
+        // A plan holds until the next handoff, unless it would leave a compaction too little to save.
+        let in_force = self.standing().folds;
+        let handoff = in_force.iter().rfind(|fold| fold.kind == Kind::Handoff && fold.range.end <= range.end);
+        let carried = handoff
+            .and_then(|fold| plan_in(&fold.text))
+            .filter(|plan| *kind == Kind::Compaction && plan.len() <= bytes(budget.threshold / 3));
         let draft = Draft {
             request: &self.request,
             standing: survey.standing,
@@ -203,7 +209,7 @@ impl Desk {
             range: range.clone(),
             node: self.path.tip(),
             summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
-            plan: *plan,
+            plan: plan.or(carried),
             budget: bytes(budget.verbatim),
             spare: bytes((folded / 2).max(LEAST_SPARE)),
         };

@@ -98,6 +98,11 @@ impl Folding {
         shared_entry(&self.running, conversation)
     }
 
+    /// Gives up the summary that is being made ahead of need, which whoever comes next would have to wait for.
+    fn make_way(&self) {
+        self.preparing.lock().take().inspect(|(_, stop)| stop.cancel());
+    }
+
     fn is_running(&self, conversation: ConversationId) -> bool {
         self.running.lock().get(&conversation).is_some_and(|requests| requests.strong_count() > 0)
     }
@@ -156,6 +161,7 @@ impl Desk {
         if self.log().is_empty() {
             return;
         }
+        self.app.folding.make_way();
         let carry = async |desk: Self| {
             let id = desk.conversation.to_string();
             let old = desk.app.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?.request;

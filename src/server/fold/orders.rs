@@ -51,6 +51,13 @@ pub enum Order {
     },
 }
 
+impl Order {
+    /// Whether it asks for the very summary that automatic compaction would.
+    pub(super) fn wants_usual_summary(&self) -> bool {
+        matches!(self, Self::Compact { instruction: None, summary: None, strategy: None, .. })
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub conversation: ConversationId,

@@ -70,6 +70,7 @@ impl App {
                 desk(Some(handle.node.clone())).await?.read(&handle)?
             }
             (None, None, Some(question), false) => {
+                self.folding.make_way();
                 let answer = desk(inquiry.id).await?.in_turn(async move |desk| desk.answer(question).await).await?;
                 Recalled { answers: vec![answer], ..Recalled::default() }
             }
