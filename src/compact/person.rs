@@ -84,7 +84,9 @@ fn is_written(line: &str) -> bool {
 }
 
 fn sentences(line: &str) -> impl Iterator<Item = &str> {
-    cut_after(line, |word, _| word.trim_end().ends_with(['.', '?', '!', '。']))
+    let parts = cut_after(line, |word, _| word.trim_end().ends_with(['.', '?', '!']));
+    // No space follows these.
+    parts.flat_map(|part| part.split_inclusive(['。', '？', '！']))
 }
 
 /// An endless sentence is a paste, but a real one may start anywhere in it with a capital letter.

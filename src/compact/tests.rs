@@ -87,6 +87,12 @@ fn pasted_bulk_goes_before_a_persons_own_sentences() {
 }
 
 #[test]
+fn sentences_with_no_spaces_between_them_are_no_paste() {
+    let message = format!("不要改动数据库。{}", "这个函数读取配置文件。".repeat(200));
+    assert!(text(vec![user(&message)], &[], 1000).contains("不要改动数据库。"));
+}
+
+#[test]
 fn past_the_budget_the_first_task_the_pins_and_the_newest_win_and_the_rest_is_named() {
     let messages = (1..=200).map(|number| user(&format!("Rule {number} must hold."))).collect();
     let text = text(messages, &["Tabs only"], 500);
@@ -121,10 +127,10 @@ fn a_summary_request_changes_nothing_that_reaches_the_start_of_the_prompt() {
     let messages = [&[user("go")][..], &call("read", json!({}), "text"), &call("read", json!({}), "")[..1]].concat();
     let options = json!({"enable_thinking": true});
     let base = request(
-        json!({"messages": messages, "tools": [1], "tool_choice": "auto", "chat_template_kwargs": options, "max_completion_tokens": 1}),
+        json!({"messages": messages, "tools": [1], "tool_choice": "auto", "chat_template_kwargs": options, "max_completion_tokens": 1, "grammar": "root ::= \"y\""}),
     );
     let ask = |is_loop_closed| ChatRequest::parse(appended(&base, "sum up", 99, is_loop_closed)).unwrap();
-    assert!(ask(false).extends(&base) && ask(true).extends(&base));
+    assert!(ask(false).extends(&base) && ask(true).extends(&base) && ask(false).raw("grammar").is_none());
     assert_eq!(
         (ask(false).closes_loop_at(4), ask(true).closes_loop_at(4), ask(false).max_tokens()),
         (false, true, Some(99))

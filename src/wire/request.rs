@@ -12,7 +12,9 @@ use crate::digest::Digest;
 
 /// Fields known to play no part in the prompt. Any other field may reach the template, and so is in the cache key.
 const SAMPLING: &[&str] = &[
+    "ebnf",
     "frequency_penalty",
+    "grammar",
     "logit_bias",
     "logprobs",
     "max_completion_tokens",
@@ -23,6 +25,7 @@ const SAMPLING: &[&str] = &[
     "n_predict",
     "presence_penalty",
     "prompt_cache_key",
+    "regex",
     "repeat_penalty",
     "rid",
     "seed",

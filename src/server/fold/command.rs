@@ -17,6 +17,7 @@ const HELP: &str = "Commands, which never reach the model:
 ::pin TEXT                keep TEXT word for word through every compaction
 ::unpin [N or TEXT]       drop a pin, by default the newest
 ::recall WORDS or HANDLE  search or read what has been folded, and pass that to the model
+::recall --ask QUESTION   the same with an answer from the unfolded history; --answers lists those
 ::help";
 
 impl Desk {

@@ -184,7 +184,10 @@ impl Desk {
                 Ok(self.noted(format!("Unpinned: {pin}"), Action::Unpin(pin.clone())))
             }
             Order::Recall { query } => {
-                let hits = self.search(standing, &query).await?.to_string();
+                let hits = self.recall(standing, &query).await?;
+                if hits.is_empty() {
+                    return Ok(Done { message: hits.to_string(), fold: None, actions: Vec::new() });
+                }
                 Ok(self.noted(
                     format!("{hits}\n\nThis goes to the model with your next message."),
                     Action::Note(format!("Recalled for \"{query}\":\n{hits}")),

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Desk, FoldError};
-use crate::compact::usable_summary;
 use crate::server::{App, Refusal};
 use crate::store;
-use crate::view::{Action, Answer, Standing};
-use crate::wire::{ChatRequest, Role, json_array, searchable};
+use crate::view::{Answer, Standing};
+use crate::wire::searchable;
 
 const MOST_HITS: usize = 8;
 const EXCERPT_BYTES: usize = 600;
@@ -71,20 +70,38 @@ impl App {
             }
             (None, None, Some(question), false) => {
                 self.folding.make_way();
-                let answer = desk(inquiry.id).await?.in_turn(async move |desk| desk.answer(question).await).await?;
-                Recalled { answers: vec![answer], ..Recalled::default() }
+                let ask = async move |desk: Desk| desk.answer(&desk.standing(), question).await;
+                Recalled::of(vec![desk(inquiry.id).await?.in_turn(ask).await?])
             }
-            (None, None, None, true) => {
-                Recalled { answers: desk(inquiry.id).await?.standing().answers, ..Recalled::default() }
-            }
+            (None, None, None, true) => Recalled::of(desk(inquiry.id).await?.standing().answers),
             _ => return Err(Refusal::BadInput("give exactly one of `search`, `read`, `ask` and `answers`".into())),
         })
     }
 }
 
+impl Recalled {
+    fn of(answers: Vec<Answer>) -> Self {
+        Self { answers, ..Self::default() }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.passages.is_empty() && self.answers.is_empty()
+    }
+}
+
 impl Desk {
+    /// For `::recall`, which takes the command line's flags. Call in the conversation's turn.
+    pub(super) async fn recall(&self, standing: &Standing, typed: &str) -> Result<Recalled, FoldError> {
+        match typed.split_once(char::is_whitespace).unwrap_or((typed, "")) {
+            ("--ask", question) => Ok(Recalled::of(vec![self.answer(standing, question.trim().into()).await?])),
+            ("--answers", _) => Ok(Recalled::of(standing.answers.clone())),
+            ("--read", handle) => self.search(standing, handle).await,
+            _ => self.search(standing, typed).await,
+        }
+    }
+
     /// A handle on this path is read instead.
-    pub(super) async fn search(&self, standing: &Standing, words: &str) -> Result<Recalled, FoldError> {
+    async fn search(&self, standing: &Standing, words: &str) -> Result<Recalled, FoldError> {
         let is_here = |handle: &Handle| self.path.nodes.iter().any(|node| node.to_string().starts_with(&handle.node));
         if let Some(handle) = Handle::parse(words).filter(is_here) {
             return self.read(&handle);
@@ -103,7 +120,7 @@ impl Desk {
     }
 
     /// Positions in the history, best first.
-    async fn hits(&self, standing: &Standing, words: &str) -> Result<Vec<usize>, FoldError> {
+    pub(super) async fn hits(&self, standing: &Standing, words: &str) -> Result<Vec<usize>, FoldError> {
         let folded = standing.visible().into_iter().flat_map(|fold| fold.range.clone());
         let is_said =
             |at: &usize| !self.request.history()[*at].is_command && !self.request.history()[*at].is_own_answer;
@@ -145,55 +162,6 @@ impl Desk {
             role,
             text: part(&searchable(&message)),
         }
-    }
-
-    /// The same question is answered once.
-    async fn answer(&self, question: String) -> Result<Answer, FoldError> {
-        let standing = self.standing();
-        if let Some(known) = standing.answers.iter().rfind(|known| known.question == question) {
-            return Ok(known.clone());
-        } else if question.trim().is_empty() {
-            return Err(FoldError::Refused("the question is empty".into()));
-        }
-        let mut unfolded = standing.clone();
-        unfolded.folds.clear();
-        let (survey, budget) = (self.survey(&unfolded).await, self.budget());
-        let asked = format!(
-            "[keepwarm] Pause the work. Answer this from the conversation above alone, quoting exact details, and call no tool: {question}"
-        );
-        let room = budget.limit().saturating_sub(budget.summary + asked.len() + survey.scale.before(0));
-
-        // Where the whole does not fit, as much as does, from a prompt shortly before the best match.
-        let (view, scale) = (&survey.view, &survey.scale);
-        let best = self.hits(&standing, &question).await?.first().copied().unwrap_or(0);
-        let best = view.items.iter().take_while(|item| item.range.end <= best).count();
-        let ahead = room.saturating_sub(scale.from(best).min(room / 3));
-        let start = [0]
-            .into_iter()
-            .chain(scale.cuts())
-            .find(|cut| *cut >= best || scale.before(best) - scale.before(*cut) <= ahead)
-            .unwrap_or(0);
-        let ends = scale
-            .cuts()
-            .chain([view.items.len()])
-            .filter(|end| *end > start && scale.before(*end) - scale.before(start) <= room);
-        let end = ends.max().ok_or_else(|| {
-            FoldError::Refused("that part of the history is too long for the engine; search or read it instead".into())
-        })?;
-        let opener = (view.items[start].role != Role::User)
-            .then_some(br#"{"role":"user","content":"(Earlier messages are left out.)"}"#.as_slice());
-        let head = self.request.head().iter().map(|message| self.request.bytes_of(message));
-        let messages =
-            json_array(head.chain(opener).chain(view.items[start..end].iter().map(|item| view.bytes_of(item))));
-        let base = ChatRequest::parse(self.request.with_fields(&[("messages", messages)]))
-            .map_err(|error| FoldError::Failed(error.to_string()))?;
-
-        let reply =
-            self.consult(&base, &asked, budget.summary).await.map_err(|error| FoldError::Failed(error.to_string()))?;
-        self.backend().inspect(|backend| backend.warm_again(self.conversation.0));
-        let answer = Answer { question, answer: usable_summary(&reply).map_err(|why| FoldError::Failed(why.into()))? };
-        self.commit(vec![(self.tip(), Action::Answer(answer.clone()))]).await?;
-        Ok(answer)
     }
 }
 
