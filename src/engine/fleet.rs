@@ -39,6 +39,8 @@ pub struct Call {
     pub is_own: bool,
     /// For a question asked beside a conversation: how many of its messages the conversation will go on from.
     pub aside: Option<usize>,
+    /// Only for showing whose work it is.
+    pub conversation: Option<Digest>,
 }
 
 #[derive(Clone)]
@@ -208,6 +210,7 @@ impl Call {
             home,
             is_own: true,
             aside: None,
+            conversation: None,
         }
     }
 }

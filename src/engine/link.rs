@@ -7,6 +7,7 @@ use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Respon
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::activity::Gauge;
 use crate::config::{self, BaseUrl};
 
 /// The headers in which clients send a key.
@@ -20,6 +21,8 @@ pub struct Link {
     client: Client,
     key: HeaderMap,
     has_own_key: bool,
+    /// Where the work that uses this link shows its progress.
+    pub gauge: Gauge,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -80,7 +83,17 @@ impl Link {
             value.set_sensitive(true);
             key.insert(AUTHORIZATION, value);
         }
-        Ok(Self { url: backend.url.clone(), client: builder.build()?, has_own_key: !key.is_empty(), key })
+        Ok(Self {
+            url: backend.url.clone(),
+            client: builder.build()?,
+            has_own_key: !key.is_empty(),
+            key,
+            gauge: Gauge::default(),
+        })
+    }
+
+    pub fn reporting_to(self, gauge: Gauge) -> Self {
+        Self { gauge, ..self }
     }
 
     /// This link with the client's key, unless the backend has its own.

@@ -1,5 +1,6 @@
 //! Talks to engines: finds out what each is, carries out the planner's ops, and runs a llama-server of our own.
 
+mod activity;
 mod backend;
 mod child;
 mod effort;
@@ -10,9 +11,11 @@ mod sglang;
 mod ticket;
 mod tokenizer;
 
+pub use activity::Activity;
 pub use backend::{Backend, Status, Warmed};
 pub use child::Child;
 use effort::{Effort, ping};
 pub use fleet::{Call, Fleet, Sent, Unsent, Work};
 pub use link::http_client;
+pub use llama::Cache;
 pub use ticket::{Receipt, Ticket};

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::activity::{Gauge, Posting, Stage};
 use super::llama::Errand;
 use super::sglang::Seat;
-use super::{Backend, Work};
+use super::{Backend, Call, Work};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::Ending;
+use crate::store::Purpose;
 use crate::wire::{ChatRequest, Counts};
 
 /// Dropping it gives the claim up.
@@ -21,6 +23,7 @@ pub struct Ticket {
     is_client: bool,
     opened: Instant,
     first_token: Option<Seconds>,
+    posting: Option<Posting>,
 }
 
 pub enum Hold {
@@ -46,13 +49,16 @@ pub struct Receipt {
 }
 
 impl Ticket {
-    pub(super) fn new(backend: Arc<Backend>, work: &Work) -> Self {
+    pub(super) fn new(backend: Arc<Backend>, call: &Call) -> Self {
+        let work = &call.work;
         let is_client = !matches!(work, Work::Question(_));
         if is_client {
             backend.client_arrives();
         }
         let request = if let Work::Chat(request) = work { Some(request.clone()) } else { None };
         request.iter().for_each(|request| backend.ledger.lock().open(request));
+        let purpose = if call.aside.is_some() { Purpose::Compact } else { Purpose::Client };
+        let posting = is_client.then(|| backend.board.post(purpose, request.as_ref().zip(call.conversation)));
         Self {
             backend,
             model: String::new(),
@@ -61,7 +67,16 @@ impl Ticket {
             is_client,
             opened: Instant::now(),
             first_token: None,
+            posting,
         }
+    }
+
+    pub(super) fn gauge(&self) -> Gauge {
+        self.posting.as_ref().map(Posting::gauge).unwrap_or_default()
+    }
+
+    pub(super) fn note_sending(&self) {
+        self.gauge().sent(if let Hold::Llama(errand) = &self.hold { errand.outlook() } else { None });
     }
 
     pub fn backend(&self) -> &Backend {
@@ -76,6 +91,7 @@ impl Ticket {
     /// The first token has arrived, so the prompt has been read.
     pub fn note_first_token(&mut self) {
         self.first_token = Some(self.opened.elapsed().as_secs_f64());
+        self.gauge().enter(Stage::Writing);
         if let Hold::Sglang(seat) = &self.hold {
             seat.has_read();
         }

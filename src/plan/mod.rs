@@ -20,6 +20,7 @@ mod script;
 mod shelf;
 mod sight;
 mod stop;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod traits;
@@ -37,6 +38,7 @@ pub use self::run::Ending;
 pub use self::script::{FILLER, PING_REPLY};
 pub use self::shelf::{Limits, Odds, Shelf, Snapshot, Stamp};
 pub use self::sight::Sight;
+pub use self::survey::{Filed, Occupancy, Outlook, Reach};
 pub use self::traits::{AfterRestore, Files, Traits};
 pub use self::warm::{PIECE, Warm, Warmth};
 use self::{costs::Costs, doubt::Doubt, mirror::Mirror, run::Run};

@@ -8,7 +8,7 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 
-use super::{App, Refusal, branch, fold, transfer, warm};
+use super::{App, Refusal, branch, fold, outline, overview, transfer, warm};
 use crate::engine::Status;
 use crate::store::{self, Branches, ConversationRow, Stats, Transcript};
 
@@ -29,6 +29,12 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/kept", get(warm::kept))
         .route("/kept/{id}", delete(warm::release))
         .route("/backends", get(backends))
+        .route("/activity", get(overview::activity))
+        .route("/caches", get(overview::caches))
+        .route("/savings", get(overview::savings))
+        .route("/revision", get(overview::revision))
+        .route("/conversations/{id}/outline", get(outline::outline))
+        .route("/conversations/{id}/search", get(outline::search))
         .route("/stats", get(stats))
 }
 

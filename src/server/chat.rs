@@ -48,6 +48,7 @@ pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response,
 
 /// Answers a command, or sends the request's view upstream: a second time, compacted, if the first was too long.
 pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -> Result<Response, Refusal> {
+    call.conversation = Some(recording.conversation.0);
     let desk =
         Desk::new(app.clone(), recording.conversation, recording.request.clone(), recording.path.clone(), call.clone());
     recording.desk = Some(desk.clone());

@@ -36,7 +36,7 @@ pub fn call(parts: Parts, route: &str, work: Work) -> Call {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
     let route = parts.uri.query().map_or(route.into(), |query| format!("{route}?{query}"));
-    Call { method: parts.method, route, headers, work, home: None, is_own: false, aside: None }
+    Call { method: parts.method, route, headers, work, home: None, is_own: false, aside: None, conversation: None }
 }
 
 /// The engine's refusal, in the nested form that clients expect.

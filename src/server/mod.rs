@@ -10,6 +10,8 @@ mod headers;
 mod mcp;
 mod memory;
 mod models;
+mod outline;
+mod overview;
 mod pass;
 mod recording;
 mod transfer;

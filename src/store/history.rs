@@ -12,6 +12,11 @@ use crate::tree::{ConversationId, NodeId};
 use crate::wire::text_of;
 
 const PREVIEW_CHARACTERS: usize = 72;
+/// Makes `member` the nodes of conversation `?1`.
+pub(super) const MEMBERS: &str = "WITH RECURSIVE member(id) AS (
+    SELECT node FROM turns WHERE conversation = ?1
+    UNION SELECT replies.node FROM replies JOIN turns ON turns.id = turn WHERE conversation = ?1
+    UNION SELECT parent FROM nodes JOIN member USING (id))";
 
 /// A node, seen as part of one conversation.
 #[derive(Clone, Copy, Debug)]
@@ -88,13 +93,10 @@ pub fn resolve(db: &Connection, name: &str) -> Result<Place, StoreError> {
 }
 
 pub fn branches(db: &Connection, conversation: ConversationId) -> Result<Branches, StoreError> {
-    let mut query = db.prepare(
-        "WITH RECURSIVE member(id) AS (
-             SELECT node FROM turns WHERE conversation = ?1
-             UNION SELECT replies.node FROM replies JOIN turns ON turns.id = turn WHERE conversation = ?1
-             UNION SELECT parent FROM nodes JOIN member USING (id))
-         SELECT id, parent, json FROM member JOIN nodes USING (id) JOIN texts ON digest = text ORDER BY depth, turn",
-    )?;
+    let mut query = db.prepare(&format!(
+        "{MEMBERS} SELECT id, parent, json FROM member JOIN nodes USING (id) JOIN texts ON digest = text
+         ORDER BY depth, turn"
+    ))?;
     let nodes = query.query_map([conversation.0], |row| {
         let message: Value = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
         let role = message["role"].as_str().unwrap_or("unknown").to_owned();

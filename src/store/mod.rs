@@ -1,5 +1,6 @@
 //! The SQLite store. One thread does all writing, so no request waits for the disk.
 
+mod find;
 mod folder;
 mod history;
 mod kept;
@@ -7,6 +8,7 @@ mod log;
 mod notes;
 mod replay;
 mod report;
+mod savings;
 mod schema;
 mod search;
 #[cfg(test)]
@@ -22,6 +24,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
 use tokio::sync::oneshot;
 
+pub use self::find::{Found, find, place, title};
 pub use self::folder::{private_file, private_folder};
 pub use self::history::{Branches, Transcript, TreeNode, branches, resolve, transcript};
 pub use self::kept::Kept;
@@ -29,6 +32,7 @@ pub use self::log::append;
 pub use self::notes::Notes;
 pub use self::replay::{Replay, recent, replay};
 pub use self::report::{ConversationRow, Stats, TurnRow, conversations, stats};
+pub use self::savings::{Savings, revision, savings};
 pub use self::search::{index, search};
 pub use self::turn::{Outcome, Purpose, Turn};
 use crate::tree::{Clue, ConversationId};

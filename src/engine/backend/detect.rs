@@ -238,7 +238,7 @@ impl Backend {
 
     pub(super) fn note_success(&self, link: Link) {
         let mut state = self.state.lock();
-        state.link = link;
+        state.link = link.reporting_to(Default::default());
         let was_well = state.health == Some(Ok(()));
         drop(state);
         if !was_well {

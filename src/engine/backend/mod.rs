@@ -2,6 +2,7 @@
 
 mod count;
 mod detect;
+mod survey;
 mod tend;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::detect::Status;
 use self::detect::{Dialect, State};
 pub use self::tend::Warmed;
+use super::activity::Board;
 use super::link::{EngineError, Link, carries_key};
 use super::llama::Llama;
 use super::sglang::Sglang;
@@ -54,6 +56,7 @@ pub struct Backend {
     /// Held for each piece of background work.
     background: tokio::sync::Mutex<()>,
     nudged: Notify,
+    pub(super) board: Board,
 }
 
 /// A request that could not be sent.
@@ -99,6 +102,7 @@ impl Backend {
             learnt_contexts: Mutex::default(),
             background: tokio::sync::Mutex::default(),
             nudged: Notify::new(),
+            board: Board::default(),
         }))
     }
 
@@ -135,8 +139,8 @@ impl Backend {
     }
 
     pub(super) async fn send(self: &Arc<Self>, call: &Call) -> Result<Sent, Failure> {
-        let link = self.link_for(call);
-        let mut ticket = Ticket::new(self.clone(), &call.work);
+        let mut ticket = Ticket::new(self.clone(), call);
+        let link = self.link_for(call).reporting_to(ticket.gauge());
         match self.admit(&link, call).await {
             Ok(hold) => ticket.hold = hold,
             Err(error) if error.is_outage() => return Err(Failure::NotStarted(self.note_outage(error))),
@@ -157,6 +161,7 @@ impl Backend {
             Hold::Sglang(seat) => request = request.headers(seat.headers()),
             _ => {}
         }
+        ticket.note_sending();
         ticket.expect(Ending::Broken);
         let response = request.send().await.map_err(|error| match self.note_outage(error.into()) {
             error @ EngineError::Down(_) => Failure::NotStarted(error),

@@ -14,6 +14,7 @@ use crate::engine::link::EngineError;
 use crate::engine::llama::Llama;
 use crate::engine::{Effort, Fleet, ping};
 use crate::plan::Warmth;
+use crate::store::Purpose;
 use crate::telemetry::{self, Source};
 use crate::warm::{Cause, Line, Task};
 
@@ -121,7 +122,8 @@ impl Backend {
         let is_due = |due: Option<Seconds>| closing || due.is_some_and(|due| due <= clock::now());
         for llama in self.llamas().into_iter().filter(|llama| is_due(llama.next_keep())) {
             let Some(stop) = self.until_a_client(stop) else { return };
-            match llama.keep(&self.link(), closing, &stop).await {
+            let posting = self.board.post(Purpose::Warm, None);
+            match llama.keep(&self.link().reporting_to(posting.gauge()), closing, &stop).await {
                 // A save goes back to before the last reply, which is then read ahead again.
                 Ok(true) => self.schedule.lock().alarm(None, clock::now()),
                 Ok(false) => {}
@@ -161,7 +163,9 @@ impl Backend {
     }
 
     async fn warm_by_dialect(&self, task: &Task, stop: &CancellationToken) -> Result<Effort, EngineError> {
-        let (link, model) = (self.link(), task.line.request.get("model"));
+        let about = (!task.line.is_kept).then_some((&task.line.request, task.line.id));
+        let posting = self.board.post(Purpose::Warm, about).in_pieces(&task.line.prompt);
+        let (link, model) = (self.link().reporting_to(posting.gauge()), task.line.request.get("model"));
         let question = self.warming.prompt.as_ref().filter(|_| matches!(task.cause, Cause::Timer | Cause::Asked));
         let question = question.and_then(|question| task.line.asking(question));
         let effort = match self.dialect(&link).await? {

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use crate::engine::activity::Stage;
 use crate::engine::link::{EngineError, Link, QUICK, fetch, optional, send};
 use crate::plan::{Odds, Outcome, Prefill, Progress, Reading, Sight, Token, Transfer};
 use crate::wire::{Counts, EventReader};
@@ -101,6 +102,7 @@ impl Api {
 
     /// `action` is `save`, `restore` or `erase`.
     pub async fn slot_action(&self, slot: usize, action: &str, file: &str) -> Result<Transfer, EngineError> {
+        self.link.gauge.enter(if action == "restore" { Stage::Restoring } else { Stage::Saving });
         let done: Value = self.call(&format!("/slots/{slot}?action={action}"), json!({"filename": file})).await?;
         let either = |one: &str, other: &str| done[one].as_u64().or(done[other].as_u64()).unwrap_or(0);
         Ok(Transfer {
@@ -149,6 +151,7 @@ impl Api {
             let Some(chunk) = stop_at(seen.progress).run_until_cancelled(response.chunk()).await else { break };
             let chunk: Bytes = chunk?.ok_or(EngineError::Garbled)?;
             events.feed(&chunk, |data| seen.absorb(data));
+            seen.progress.inspect(|progress| self.link.gauge.read(progress.reached, prefill.tokens.len()));
             if let Some(reading) = seen.reading(prefill.tokens.len()) {
                 return Ok(Outcome::Read(reading));
             }

@@ -9,6 +9,7 @@ use super::api::Api;
 use super::folder;
 use super::render::measure;
 use crate::clock;
+use crate::engine::activity::Stage;
 use crate::engine::link::EngineError;
 use crate::plan::{Ending, Goal, Job, Op, Outcome, PIECE, Transfer};
 use crate::telemetry;
@@ -59,6 +60,7 @@ impl Errand {
                 }
             };
             drop(gate);
+            api.link.gauge.enter(Stage::Waiting);
             tokio::select! {
                 _ = changes.changed() => {}
                 () = clock::sleep_until(until) => {}

@@ -6,6 +6,7 @@ mod drive;
 mod folder;
 mod probe;
 mod render;
+mod survey;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use self::acquaint::Acquaintance;
 use self::api::Api;
 pub use self::api::Props;
 pub use self::drive::Errand;
+pub use self::survey::Cache;
 use super::Effort;
 use super::link::{EngineError, Link};
 use crate::clock::Seconds;

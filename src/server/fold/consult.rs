@@ -28,7 +28,13 @@ impl Desk {
         let request = ChatRequest::parse(appended(base, question, tokens, is_loop_closed));
         let request = Arc::new(request.map_err(|error| Unanswered::Other(error.to_string()))?);
         let line = base.messages().iter().rposition(|message| message.role == Role::Assistant);
-        let call = Call { work: Work::Chat(request), is_own: true, aside: line, ..self.call.clone() };
+        let call = Call {
+            work: Work::Chat(request),
+            is_own: true,
+            aside: line,
+            conversation: Some(self.conversation.0),
+            ..self.call.clone()
+        };
         let timeout = self.settings.timeout().0;
         let late = || {
             format!("the engine did not answer within {} (`compaction.timeout`)", humantime::format_duration(timeout))

@@ -8,6 +8,7 @@ mod condense;
 mod consult;
 mod orders;
 pub mod recall;
+mod sight;
 mod status;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::orders::Order;
+pub use self::sight::Sight;
 use super::App;
 use super::recording::TENANT;
 use crate::clock;

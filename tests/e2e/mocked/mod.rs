@@ -1,5 +1,6 @@
 //! keepwarm in front of a mock, which it takes for a generic backend.
 
+mod activity;
 mod bad_input;
 mod branch;
 mod fleet;

@@ -1,0 +1,52 @@
+//! The admin routes that say how the cache is doing now.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::{Deserialize, Serialize};
+
+use super::admin::Answer;
+use super::{App, Refusal};
+use crate::clock;
+use crate::engine::{Activity, Cache};
+use crate::store::{self, Savings};
+
+#[derive(Deserialize)]
+pub struct Period {
+    seconds: Option<u32>,
+}
+
+#[derive(Serialize)]
+pub struct Revision {
+    revision: String,
+}
+
+#[derive(Serialize)]
+pub struct Caches {
+    backend: String,
+    models: Vec<Cache>,
+}
+
+pub async fn activity(State(app): State<Arc<App>>) -> Json<Vec<Activity>> {
+    Json(app.fleet.backends.iter().flat_map(|backend| backend.activity()).collect())
+}
+
+pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
+    let backends = app.fleet.backends.iter();
+    Json(backends.map(|backend| Caches { backend: backend.name.clone(), models: backend.caches() }).collect())
+}
+
+pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, QueryRejection>) -> Answer<Savings> {
+    let seconds = period.map_err(|error| Refusal::BadInput(error.body_text()))?.seconds.unwrap_or(86_400);
+    let savings = app.store.run(move |db| {
+        let now = clock::now();
+        store::savings(db, now - f64::from(seconds), now)
+    });
+    Ok(Json(savings.await?))
+}
+
+pub async fn revision(State(app): State<Arc<App>>) -> Answer<Revision> {
+    Ok(Json(Revision { revision: app.store.run(store::revision).await? }))
+}
