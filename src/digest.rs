@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The first 128 bits of a BLAKE3 hash. Stored ids are digests, so how one is made is part of the stored format.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, utoipa::ToSchema)]
+#[schema(value_type = String, pattern = "^[0-9a-f]{32}$", description = "32 hex digits.")]
 pub struct Digest(pub [u8; 16]);
 
 impl Digest {

@@ -12,7 +12,7 @@ use crate::store::Purpose;
 use crate::wire::ChatRequest;
 
 /// One piece of work, at one moment.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Activity {
     pub backend: String,
     /// `client`, `warm` or `compact`.
@@ -28,7 +28,7 @@ pub struct Activity {
     pub estimated: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     /// For a slot, or for its turn.

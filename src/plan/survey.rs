@@ -26,7 +26,7 @@ pub struct Occupancy {
     pub request: Option<Arc<ChatRequest>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Filed {
     pub tokens: usize,
     pub bytes: u64,

@@ -31,6 +31,12 @@ enum Asks {
     Many(Vec<String>),
 }
 
+/// Continues from a message with one or more questions, each as a branch.
+///
+/// `ask` is a text or an array of texts. Any other field replaces that of the original request. The answer is a chat
+/// completion, or its stream, with a choice for each question.
+#[utoipa::path(post, path = "/nodes/{id}/branch", request_body = Object,
+    responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
 pub async fn branch(
     State(app): State<Arc<App>>,
     Path(id): Path<String>,

@@ -10,6 +10,7 @@ mod headers;
 mod mcp;
 mod memory;
 mod models;
+mod openapi;
 mod outline;
 mod overview;
 mod pass;
@@ -81,7 +82,7 @@ impl App {
             .route("/health", get(async || Json(json!({"status": "ok"}))))
             .route("/metrics", get(metrics))
             .route("/mcp", mcp::route(self.clone()))
-            .nest("/keepwarm/v1", admin::routes())
+            .nest(openapi::BASE, openapi::served(admin::routes()))
             .merge(pass::routes())
             .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))
             .method_not_allowed_fallback(async |request: Request| Refusal::WrongMethod(request.method().clone()))

@@ -13,31 +13,38 @@ use crate::clock;
 use crate::engine::{Activity, Cache};
 use crate::store::{self, Savings};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Period {
     seconds: Option<u32>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Revision {
     revision: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Caches {
     backend: String,
     models: Vec<Cache>,
 }
 
+/// The work that is running, and how far it has got.
+#[utoipa::path(get, path = "/activity", responses((status = OK, body = Vec<Activity>)))]
 pub async fn activity(State(app): State<Arc<App>>) -> Json<Vec<Activity>> {
     Json(app.fleet.backends.iter().flat_map(|backend| backend.activity()).collect())
 }
 
+/// What each backend's slots, RAM cache and snapshots hold.
+#[utoipa::path(get, path = "/caches", responses((status = OK, body = Vec<Caches>)))]
 pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
     let backends = app.fleet.backends.iter();
     Json(backends.map(|backend| Caches { backend: backend.name.clone(), models: backend.caches() }).collect())
 }
 
+/// What the cache has spared clients in the last `seconds`, by default a day.
+#[utoipa::path(get, path = "/savings", params(Period), responses((status = OK, body = Savings)))]
 pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, QueryRejection>) -> Answer<Savings> {
     let seconds = period.map_err(|error| Refusal::BadInput(error.body_text()))?.seconds.unwrap_or(86_400);
     let savings = app.store.run(move |db| {
@@ -47,6 +54,8 @@ pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, 
     Ok(Json(savings.await?))
 }
 
+/// A text that changes whenever the store does.
+#[utoipa::path(get, path = "/revision", responses((status = OK, body = Revision)))]
 pub async fn revision(State(app): State<Arc<App>>) -> Answer<Revision> {
     Ok(Json(Revision { revision: app.store.run(store::revision).await? }))
 }

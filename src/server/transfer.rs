@@ -16,7 +16,7 @@ use crate::store::{self, Outcome};
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::{BadRequest, ChatRequest};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Imported {
     pub conversation: ConversationId,
     pub node: NodeId,
@@ -24,12 +24,15 @@ pub struct Imported {
 }
 
 /// A request whose `messages` end at the node, with nothing folded, no chat commands, and every tool call answered.
+#[utoipa::path(get, path = "/nodes/{id}/export", responses((status = OK, body = Object)))]
 pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Response, Refusal> {
     let request = Desk::at(app.clone(), app.replay(id).await?).plain();
     let body = request.rebuilt(request.messages().len(), &request.missing_results(), &[]);
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
 
+/// Takes in a chat request, or its `messages` array, as a conversation.
+#[utoipa::path(post, path = "/import", request_body = Value, responses((status = OK, body = Imported)))]
 pub async fn import(State(app): State<Arc<App>>, request: Request) -> Answer<Imported> {
     let (_, body) = app.read_body(request).await?;
     let text = std::str::from_utf8(&body).map_err(|error| BadRequest::Json(error.to_string()))?;

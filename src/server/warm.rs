@@ -18,12 +18,13 @@ use crate::store::{self, Kept, Replay};
 use crate::warm::{Line, MOST_CONVERSATIONS};
 use crate::wire::{ChatRequest, Role};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WarmOrder {
     /// A conversation or a node. With neither this nor `request`, the latest conversation.
     pub id: Option<String>,
     /// A request, or its `messages` array.
+    #[schema(value_type = Option<Value>)]
     pub request: Option<Box<RawValue>>,
     pub model: Option<String>,
     /// Only the tools and the leading system messages.
@@ -33,7 +34,7 @@ pub struct WarmOrder {
     pub name: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct WarmReport {
     pub id: Digest,
     pub name: String,
@@ -41,6 +42,8 @@ pub struct WarmReport {
     pub backends: Vec<Warmed>,
 }
 
+/// Has the engine read a prefix now, and answers when that has ended.
+#[utoipa::path(post, path = "/warm", request_body = WarmOrder, responses((status = OK, body = WarmReport)))]
 pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmReport> {
     let (_, order): (_, WarmOrder) = app.read_json(request).await?;
     let (mut request, mut name, mut home, mut conversation) = match (order.request, order.id) {
@@ -84,10 +87,14 @@ pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmR
     Ok(Json(WarmReport { id, name, kept: order.keep, backends }))
 }
 
+/// The prefixes that are kept warm for good.
+#[utoipa::path(get, path = "/kept", responses((status = OK, body = Vec<Kept>)))]
 pub async fn kept(State(app): State<Arc<App>>) -> Answer<Vec<Kept>> {
     Ok(Json(app.store.run(Kept::all).await?))
 }
 
+/// Stops keeping a prefix.
+#[utoipa::path(delete, path = "/kept/{id}", responses((status = OK, body = Kept)))]
 pub async fn release(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Kept> {
     let kept = app.store.run(move |db| Kept::remove(db, &id)).await?;
     app.fleet.release(kept.id).await;

@@ -14,14 +14,14 @@ const MOST_HITS: usize = 50;
 const LEAD: usize = 40;
 const EXCERPT: usize = 160;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, utoipa::ToSchema)]
 pub struct Found {
     total: usize,
     /// The newest, newest first.
     hits: Vec<Hit>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Hit {
     node: NodeId,
     /// Its index in the history.

@@ -27,7 +27,7 @@ pub struct Place {
     pub turn: i64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Branches {
     pub conversation: ConversationId,
     pub leaf: NodeId,
@@ -36,7 +36,7 @@ pub struct Branches {
     pub turns: Vec<TurnRow>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TreeNode {
     pub id: NodeId,
     pub parent: Option<NodeId>,
@@ -44,20 +44,24 @@ pub struct TreeNode {
     pub preview: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Transcript {
     pub conversation: ConversationId,
     pub node: NodeId,
+    #[schema(value_type = Vec<Object>)]
     pub head: Vec<Box<RawValue>>,
+    #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
     pub messages: Vec<Entry>,
     /// The turns that ended on this path.
     pub turns: Vec<TurnRow>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = TranscriptEntry)]
 pub struct Entry {
     pub id: NodeId,
+    #[schema(value_type = Object)]
     pub message: Box<RawValue>,
 }
 

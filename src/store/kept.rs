@@ -7,7 +7,7 @@ use super::StoreError;
 use crate::clock::Seconds;
 use crate::digest::Digest;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Kept {
     pub id: Digest,
     pub name: String,

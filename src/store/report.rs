@@ -9,7 +9,7 @@ use super::StoreError;
 use crate::clock::Seconds;
 use crate::tree::{ConversationId, NodeId};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ConversationRow {
     pub id: ConversationId,
     pub kind: String,
@@ -25,7 +25,7 @@ pub struct ConversationRow {
     pub cached_tokens: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TurnRow {
     pub node: NodeId,
     pub replies: Vec<NodeId>,
@@ -45,7 +45,7 @@ pub struct TurnRow {
     pub unfinished: Option<serde_json::Value>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Stats {
     pub conversations: u64,
     pub nodes: u64,
@@ -55,7 +55,7 @@ pub struct Stats {
     pub misses: BTreeMap<String, u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ModelRow {
     pub backend: String,
     pub model: String,

@@ -19,7 +19,7 @@ const TIMED_READS: usize = 100;
 const COUNTED: &str =
     "turns WHERE purpose = 'client' AND started >= ?1 AND cached_tokens IS NOT NULL AND prompt_tokens IS NOT NULL";
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Savings {
     turns: u64,
     /// Answered, but with no cached count from the engine. They are in no other figure.
@@ -36,7 +36,7 @@ pub struct Savings {
     misses: Vec<Misses>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Span {
     start: Seconds,
     turns: u64,
@@ -44,7 +44,7 @@ struct Span {
     cached_tokens: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Misses {
     reason: String,
     turns: u64,

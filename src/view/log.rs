@@ -48,10 +48,12 @@ pub enum Action {
 }
 
 /// Shows `text` in place of a range of the history. It is never reworded.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Fold {
     pub id: Digest,
     pub kind: Kind,
+    /// `{start, end}`, counted from 0 after the head.
+    #[schema(value_type = std::collections::BTreeMap<String, usize>)]
     pub range: Range<usize>,
     pub text: String,
     /// How the text was made, such as "summary" or "window, as the summary failed".
@@ -60,8 +62,9 @@ pub struct Fold {
     pub tokens_after: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = FoldKind)]
 pub enum Kind {
     Compaction,
     Handoff,
@@ -79,7 +82,8 @@ pub struct Summary {
     pub is_cut: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = RecallAnswer)]
 pub struct Answer {
     pub question: String,
     pub answer: String,

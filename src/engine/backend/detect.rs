@@ -31,7 +31,8 @@ pub struct State {
     health: Option<Result<(), EngineError>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = BackendStatus)]
 pub struct Status {
     pub name: String,
     pub kind: Option<String>,

@@ -25,7 +25,7 @@ const CHECK_GENERIC_EVERY: Seconds = 30.0;
 const SHORTEST_NAP: Seconds = 0.02;
 
 /// How warming one line on one backend went.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Warmed {
     pub backend: String,
     pub outcome: String,

@@ -9,7 +9,7 @@ use crate::engine::link::Link;
 use crate::plan::{Filed, Occupancy, Outlook, Reach};
 use crate::wire::ChatRequest;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Cache {
     model: String,
     /// A sleeping or unloaded model holds nothing but its snapshots.
@@ -22,7 +22,7 @@ pub struct Cache {
     snapshots: Vec<Filed>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Held {
     busy: bool,
     /// `None` for what somebody else put there.

@@ -13,7 +13,7 @@ use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Fold, Kind, Standing};
 use crate::wire::{Role, after_tags, text_of};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "order", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Order {
     Compact {
@@ -58,7 +58,8 @@ impl Order {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = FoldReport)]
 pub struct Report {
     pub conversation: ConversationId,
     pub node: NodeId,

@@ -18,7 +18,7 @@ const EXCERPT_BYTES: usize = 600;
 const MOST_READ_BYTES: usize = 16_000;
 
 /// Exactly one of `search`, `read`, `ask` and `answers`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inquiry {
     /// A conversation or a node. Left out, the latest conversation.
@@ -31,7 +31,7 @@ pub struct Inquiry {
     pub answers: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Recalled {
     pub passages: Vec<Passage>,
     /// The handle of what did not fit.
@@ -39,7 +39,7 @@ pub struct Recalled {
     pub answers: Vec<Answer>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Passage {
     pub handle: String,
     pub role: String,

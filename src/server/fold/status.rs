@@ -10,7 +10,8 @@ use super::orders::sizes;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Fold, Standing};
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = ConversationStatus)]
 pub struct Status {
     conversation: ConversationId,
     node: NodeId,

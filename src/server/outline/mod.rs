@@ -23,8 +23,9 @@ use crate::tree::{ConversationId, NodeId};
 /// Messages that one request may open.
 const MOST_OPEN: usize = 500;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, utoipa::IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Asked {
     through: Option<String>,
     seen: bool,
@@ -58,11 +59,14 @@ struct Outline<'a> {
     beyond: Fork,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Search {
     words: String,
 }
 
+/// One path through a conversation, as the rows that the page draws.
+#[utoipa::path(get, path = "/conversations/{id}/outline", params(Asked), responses((status = OK, body = Object)))]
 pub async fn outline(
     State(app): State<Arc<App>>,
     Path(id): Path<String>,
@@ -97,6 +101,8 @@ pub async fn outline(
     Ok(Json(outline).into_response())
 }
 
+/// The messages, on any branch, that hold all the words.
+#[utoipa::path(get, path = "/conversations/{id}/search", params(Search), responses((status = OK, body = Found)))]
 pub async fn search(
     State(app): State<Arc<App>>,
     Path(id): Path<String>,

@@ -8,6 +8,7 @@ mod guard;
 mod history;
 mod keys;
 mod mcp;
+mod openapi;
 mod outage;
 mod relay;
 mod remote;
