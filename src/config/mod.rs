@@ -39,6 +39,8 @@ pub struct Server {
     pub listen: Address,
     pub data_dir: Option<Location>,
     pub engine_wait: Span,
+    #[serde(deserialize_with = "not_too_often")]
+    pub keep_alive: Span,
     pub max_body: Size,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
@@ -116,6 +118,7 @@ impl Default for Server {
             listen: Address(SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT))),
             data_dir: None,
             engine_wait: Span::seconds(10),
+            keep_alive: Span::seconds(15),
             max_body: Size(64 << 20),
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
@@ -162,6 +165,11 @@ impl Backend {
 fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("keepwarm"))
+}
+
+fn not_too_often<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
+    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 10);
+    span.ok_or_else(|| D::Error::custom("keep-alives must be at least \"10ms\" apart"))
 }
 
 fn not_too_short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {

@@ -13,7 +13,7 @@ use futures_util::stream;
 
 use super::fold::Desk;
 use super::recording::{Origin, Recording};
-use super::{App, Refusal, headers};
+use super::{App, Refusal, headers, keep_alive};
 use crate::clock;
 use crate::engine::{Call, Sent, Unsent, Work};
 use crate::store::Outcome;
@@ -25,7 +25,7 @@ const SUB_AGENT_HEADERS: [&str; 3] = ["x-parent-session-id", "x-codex-parent-thr
 
 pub async fn complete(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = app.read_body(request).await?;
-    serve(app, parts, body).await
+    Ok(keep_alive::serve(app, parts, body).await)
 }
 
 /// Takes a Chat body, and gives a Chat response or stream.
@@ -35,6 +35,7 @@ pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response,
     let origin = if is_sub_agent { Origin::SubAgent } else { Origin::Client };
     let recording = Recording::begin(app.clone(), request.clone(), origin);
     let ids = [("x-keepwarm-node", recording.path.tip().0), ("x-keepwarm-conversation", recording.conversation.0)];
+    keep_alive::announce(&parts, &request, &ids);
     let mut call = headers::call(parts, "/v1/chat/completions", Work::Chat(request));
     if app.fleet.backends.len() > 1 {
         call.home = app.store.home(recording.conversation);

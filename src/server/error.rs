@@ -1,20 +1,27 @@
 //! The one place where errors become HTTP.
 
 use axum::Json;
-use axum::http::header::RETRY_AFTER;
+use axum::http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use axum::http::response::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 
 use super::fold::FoldError;
 use crate::engine::Unsent;
 use crate::store::StoreError;
 use crate::tree::ConversationId;
-use crate::wire::{BadRequest, error_body};
+use crate::wire::foreign::Untranslatable;
+use crate::wire::{self, BadRequest, error_body};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error(transparent)]
     BadRequest(#[from] BadRequest),
+    #[error(transparent)]
+    Untranslatable(#[from] Untranslatable),
+    #[error("there is no finished response with the id {0:?}; send the whole history instead")]
+    NoResponse(String),
     #[error("{0}")]
     BadInput(String),
     #[error("the request's body was cut off")]
@@ -48,6 +55,8 @@ impl IntoResponse for Refusal {
             Self::BadRequest(_) | Self::BadInput(_) | Self::BodyCutOff | Self::Store(StoreError::Unclear(_)) => {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
+            Self::Untranslatable(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
+            Self::NoResponse(_) => (StatusCode::NOT_FOUND, "previous_response_not_found"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
             Self::Host(_) => (StatusCode::FORBIDDEN, "host_not_allowed"),
             Self::Origin(_) => (StatusCode::FORBIDDEN, "origin_not_allowed"),
@@ -70,4 +79,20 @@ impl IntoResponse for Refusal {
         }
         response
     }
+}
+
+/// The response, with an overflow in the words on which agents compact.
+pub async fn reworded(response: Response) -> Response {
+    if !response.status().is_client_error() {
+        return response;
+    }
+    let (parts, body) = read(response).await;
+    Response::from_parts(parts, wire::reworded(&body).map_or(body, |error| error.to_string().into()).into())
+}
+
+/// A response that is no stream, taken apart so that it can be given another body.
+pub async fn read(response: Response) -> (Parts, Bytes) {
+    let (mut parts, body) = response.into_parts();
+    parts.headers.remove(CONTENT_LENGTH);
+    (parts, axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default())
 }

@@ -5,8 +5,10 @@ mod branch;
 mod chat;
 mod error;
 mod fold;
+mod foreign;
 mod guard;
 mod headers;
+mod keep_alive;
 mod mcp;
 mod memory;
 mod models;
@@ -83,10 +85,12 @@ impl App {
             .route("/metrics", get(metrics))
             .route("/mcp", mcp::route(self.clone()))
             .nest(openapi::BASE, openapi::served(admin::routes()))
+            .merge(foreign::routes())
             .merge(pass::routes())
             .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))
             .method_not_allowed_fallback(async |request: Request| Refusal::WrongMethod(request.method().clone()))
             .layer(middleware::from_fn_with_state(self.clone(), guard::check))
+            .layer(middleware::from_fn(foreign::reshape_errors))
             .with_state(self)
     }
 

@@ -21,9 +21,7 @@ const QUESTIONS: &[&str] = &[
     "/apply-template",
     "/v1/tokenize",
     "/v1/detokenize",
-    "/v1/messages/count_tokens",
     "/v1/chat/completions/input_tokens",
-    "/v1/responses/input_tokens",
 ];
 const INFERENCE: &[&str] = &[
     "/v1/completions",
@@ -31,8 +29,6 @@ const INFERENCE: &[&str] = &[
     "/completion",
     "/infill",
     "/generate",
-    "/v1/messages",
-    "/v1/responses",
     "/v1/embeddings",
     "/embeddings",
     "/embedding",

@@ -63,6 +63,13 @@ CREATE TABLE replies (
     PRIMARY KEY (turn, choice)
 ) STRICT, WITHOUT ROWID;
 
+-- The Responses API's names for replies. `instructions` is how many bytes of the turn's system message were those.
+CREATE TABLE responses (
+    id           BLOB PRIMARY KEY,
+    turn         INTEGER NOT NULL,
+    instructions INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE clues (
     clue         BLOB PRIMARY KEY,
     conversation BLOB NOT NULL

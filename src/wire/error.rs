@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-const OVERFLOW: [&str; 3] =
-    ["maximum context length", "longer than the model's context length", "maximum allowed length"];
+use super::Overflow;
+
+const MOST_CHARACTERS: usize = 300;
 
 /// Always nested under `error`: some agents take any flat-bodied 400 for a context overflow.
 pub fn error_body(kind: &str, code: &str, message: &str) -> Value {
@@ -14,34 +15,37 @@ pub fn error_body(kind: &str, code: &str, message: &str) -> Value {
 pub fn nested(body: &[u8]) -> Option<Value> {
     let mut flat: serde_json::Map<String, Value> = serde_json::from_slice(body).ok()?;
     flat.shift_remove("object").filter(|object| object == "error" && !flat.contains_key("error"))?;
-    if flat.get("message")?.as_str().is_some_and(|message| OVERFLOW.iter().any(|words| message.contains(words))) {
-        flat.insert("code".into(), "context_length_exceeded".into());
+    flat.get("message")?;
+    let mut body = json!({"error": flat});
+    if Overflow::of(&body).is_some() {
+        body["error"]["code"] = Overflow::CODE.into();
     }
-    Some(json!({"error": flat}))
+    Some(body)
+}
+
+/// Any error's body as one that has an object under `error`.
+pub fn as_error(body: &[u8]) -> Value {
+    let parsed: Value = serde_json::from_slice(body).unwrap_or_default();
+    if parsed["error"].is_object() {
+        return parsed;
+    }
+    let text: String = String::from_utf8_lossy(body).trim().chars().take(MOST_CHARACTERS).collect();
+    let message = if message(&parsed).is_some() || text.is_empty() { explanation(&parsed) } else { &text };
+    error_body("server_error", "backend_failed", message)
 }
 
 /// What an engine's error says, in a few words.
 pub fn complaint(body: &[u8]) -> String {
-    let body: Value = serde_json::from_slice(body).unwrap_or_default();
-    let message = [&body["error"]["message"], &body["message"], &body["error"]].into_iter().find_map(Value::as_str);
-    message.unwrap_or("no reason given").chars().take(300).collect()
+    explanation(&serde_json::from_slice(body).unwrap_or_default()).chars().take(MOST_CHARACTERS).collect()
 }
 
-/// Whether a refusal is for a prompt that is too long; and if so the context, where the engine gives it.
-pub fn overflow(status: u16, body: &[u8]) -> Option<Option<usize>> {
-    let (error, message) = (
-        (400..500).contains(&status).then(|| serde_json::from_slice::<Value>(body).ok())??["error"].take(),
-        complaint(body),
-    );
-    let is_overflow = error["type"] == "exceed_context_size_error"
-        || error["code"] == "context_length_exceeded"
-        || OVERFLOW.iter().chain(&["exceeds the available context size"]).any(|words| message.contains(words));
-    let number_after = |words: &str| {
-        message.split_once(words)?.1.split(|c: char| !c.is_ascii_digit()).find_map(|run| run.parse().ok())
-    };
-    let stated =
-        error["n_ctx"].as_u64().map(|tokens| tokens as usize).or_else(|| OVERFLOW.into_iter().find_map(number_after));
-    is_overflow.then_some(stated.filter(|tokens| *tokens >= 256))
+/// All that an error says.
+pub fn explanation(body: &Value) -> &str {
+    message(body).unwrap_or("no reason given")
+}
+
+fn message(body: &Value) -> Option<&str> {
+    [&body["error"]["message"], &body["message"], &body["error"]].into_iter().find_map(Value::as_str)
 }
 
 #[cfg(test)]

@@ -1,12 +1,17 @@
 //! Chat Completions on the wire: requests, replies, server-sent events and error bodies.
 
+mod beat;
 mod command;
 mod document;
 mod error;
 mod exchange;
+pub mod foreign;
 mod message;
+pub mod messages;
+mod overflow;
 mod reply;
 mod request;
+pub mod responses;
 mod scan;
 mod sse;
 pub mod stand_in;
@@ -14,9 +19,11 @@ pub mod stand_in;
 mod tests;
 mod usage;
 
+pub use beat::{BEAT_ID, as_events, beat};
 pub use command::{Command, after_tags, own_reply};
-pub use error::{complaint, error_body, nested, overflow};
+pub use error::{as_error, complaint, error_body, explanation, nested};
 pub use message::{Message, Role, searchable, text_of};
+pub use overflow::{Overflow, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, json_array, json_object};
 pub use scan::Recents;

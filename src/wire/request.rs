@@ -34,6 +34,7 @@ const SAMPLING: &[&str] = &[
     "stream",
     "stream_options",
     "temperature",
+    "thinking_budget_tokens",
     "top_k",
     "top_logprobs",
     "top_p",

@@ -13,7 +13,7 @@ use super::process::Process;
 use super::{Client, eventually, soon};
 
 /// Passed with `--set` to every `serve`, ahead of the test's own flags, which therefore win.
-const DEFAULT_SETTINGS: &[&str] = &["warming.enabled=false"];
+const DEFAULT_SETTINGS: &[&str] = &["warming.enabled=false", "server.keep_alive=1h"];
 
 /// A user's folders, so that no test reads or writes the real ones.
 pub struct Home {

@@ -110,7 +110,7 @@ async fn a_whole_reply_that_is_cut_is_an_error_and_is_not_asked_for_again() {
 async fn the_engines_own_error_is_passed_on() {
     let engine = Mock::start();
     let (proxy, mut inbox) = (Proxy::start(&engine.url, &[]).await, engine.take_over());
-    let error = json!({"error": {"type": "exceed_context_size_error", "message": "too long", "n_ctx": 8}});
+    let error = json!({"error": {"type": "invalid_request_error", "message": "no such grammar", "line": 8}});
     for (stream, status) in [(false, 400), (true, 400), (false, 500), (true, 503)] {
         let client = proxy.begin(&hello(stream));
         inbox.next().await.answer(status, &error);

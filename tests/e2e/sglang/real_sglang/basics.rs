@@ -37,7 +37,7 @@ pub async fn an_overflow_is_a_nested_error(server: &Server) {
     for body in [long_prompt.clone(), with(long_prompt, "stream", true), with(hello(false), "max_tokens", 9000)] {
         let (flat, nested) = (server.post(CHAT, &body).await, proxy.post(CHAT, &body).await);
         assert_eq!(flat.json["object"], "error");
-        assert_eq!(nested.error(400), flat.json["message"]);
+        assert_mentions(nested.error(400), &[flat.json["message"].as_str().unwrap()]);
         assert_eq!(nested.json["error"]["code"], "context_length_exceeded");
     }
 }

@@ -1,0 +1,37 @@
+//! `/v1/messages`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use serde_json::Value;
+
+use crate::server::{App, Refusal, error, keep_alive};
+use crate::wire::as_error;
+use crate::wire::messages::{self, Telling};
+
+pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
+    let (parts, body) = super::read(&app, request).await?;
+    let (chat, telling, streams) = (messages::to_chat(&body)?, Telling::new(&body), body["stream"] == true);
+    drop(body);
+    Ok(super::retell(keep_alive::serve(app, parts, chat).await, telling, streams, drop).await)
+}
+
+pub async fn count(State(app): State<Arc<App>>, request: Request) -> Result<Json<Value>, Refusal> {
+    let (parts, body) = super::read(&app, request).await?;
+    super::count(&app, parts, messages::to_chat(&body)?).await
+}
+
+/// Gives every error under `/v1/messages` that API's shape, whoever refused the request.
+pub async fn reshape_errors(request: Request, next: Next) -> Response {
+    let is_messages = request.uri().path().contains("/v1/messages");
+    let response = next.run(request).await;
+    if !is_messages || response.status().as_u16() < 400 {
+        return response;
+    }
+    let (parts, body) = error::read(response).await;
+    let error = messages::error(parts.status.as_u16().into(), &as_error(&body));
+    super::with_type(Response::from_parts(parts, error.to_string().into()), "application/json")
+}

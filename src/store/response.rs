@@ -1,0 +1,39 @@
+//! The ids by which clients of the Responses API go on from a reply.
+
+use rusqlite::{Connection, OptionalExtension};
+use serde_json::Value;
+
+use super::history::{chain, frame};
+use super::{Store, StoreError};
+use crate::digest::Digest;
+use crate::tree::{ConversationId, NodeId};
+use crate::wire::responses::Earlier;
+
+impl Store {
+    /// Names a reply whose turn has been recorded.
+    pub fn name_response(&self, id: Digest, conversation: ConversationId, reply: NodeId, instructions: usize) {
+        self.write(move |db| {
+            let mut insert = db.prepare_cached(
+                "INSERT INTO responses SELECT ?, turn, ? FROM turns JOIN replies ON turn = turns.id
+                 WHERE conversation = ? AND replies.node = ? ORDER BY turns.id DESC LIMIT 1",
+            )?;
+            insert.execute((id, instructions, conversation.0, reply.0))?;
+            Ok(())
+        });
+    }
+}
+
+pub fn response(db: &Connection, id: Digest) -> Result<Option<Earlier>, StoreError> {
+    let mut query = db.prepare_cached(
+        "SELECT turns.id, spelling, instructions, json FROM responses JOIN turns ON turns.id = responses.turn
+         JOIN replies ON replies.turn = turns.id JOIN texts ON digest = replies.text WHERE responses.id = ?",
+    )?;
+    let row: Option<(i64, Digest, usize, String)> = query.query_row([id], |row| row.try_into()).optional()?;
+    let Some((turn, spelling, instructions, reply)) = row else { return Ok(None) };
+    let [head, ..] = frame(db, turn)?;
+    let mut messages: Vec<Value> = serde_json::from_str(head.as_deref().unwrap_or("[]"))?;
+    for (_, json) in chain(db, "spellings", spelling)? {
+        messages.push(serde_json::from_str(&json)?);
+    }
+    Ok(Some(Earlier { messages, reply: serde_json::from_str(&reply)?, instructions }))
+}

@@ -1,0 +1,109 @@
+//! A Chat body in the making.
+
+use bytes::Bytes;
+use serde_json::{Map, Value, json};
+
+use super::{Field, History, Untranslatable};
+
+#[derive(Default)]
+pub struct Draft {
+    pub history: History,
+    pub tools: Vec<Value>,
+    options: Map<String, Value>,
+}
+
+impl Draft {
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.options.insert(name.into(), value.into());
+    }
+
+    /// A field that means the same in Chat, or that the API does not define and the engine may.
+    pub fn pass(&mut self, name: &str, field: &Field) -> Result<(), Untranslatable> {
+        match (name, field.value) {
+            ("n", choices) if *choices != 1 => return Err(field.refuse("this API has one reply to a request")),
+            ("messages", _) => return Err(field.refuse("this API takes the history as `input`")),
+            ("chat_template_kwargs", _) => {
+                field.fields()?.into_iter().for_each(|(name, given)| self.tell_template(name, given.value.clone()));
+            }
+            (_, value) => self.set(name, value.clone()),
+        }
+        Ok(())
+    }
+
+    pub fn limit(&mut self, tokens: &Field) -> Result<(), Untranslatable> {
+        self.set("max_tokens", tokens.value.as_u64().ok_or_else(|| tokens.must_be("a whole number"))?);
+        Ok(())
+    }
+
+    pub fn tool(&mut self, name: &str, description: &str, parameters: &Field) -> Result<(), Untranslatable> {
+        let parameters = match parameters.value {
+            Value::Null => json!({"type": "object", "properties": {}}),
+            Value::Object(_) => parameters.value.clone(),
+            _ => return Err(parameters.must_be("a JSON schema")),
+        };
+        let function = json!({"name": name, "description": description, "parameters": parameters});
+        self.tools.push(json!({"type": "function", "function": function}));
+        Ok(())
+    }
+
+    /// Makes the last tool strict if the client's is.
+    pub fn strict_as(&mut self, tool: &Field) {
+        if let Some(last) = self.tools.last_mut().filter(|_| tool.value["strict"] == true) {
+            last["function"]["strict"] = true.into();
+        }
+    }
+
+    pub fn force(&mut self, tool: &str) {
+        self.set("tool_choice", json!({"type": "function", "function": {"name": tool}}));
+    }
+
+    pub fn think(&mut self, is_wanted: bool) {
+        self.tell_template("enable_thinking", is_wanted.into());
+    }
+
+    /// Engines refuse any level but the three.
+    pub fn effort(&mut self, level: &Field) -> Result<(), Untranslatable> {
+        match level.text()? {
+            "none" => self.think(false),
+            "minimal" => self.set("reasoning_effort", "low"),
+            "xhigh" | "max" => self.set("reasoning_effort", "high"),
+            level => self.set("reasoning_effort", level),
+        }
+        Ok(())
+    }
+
+    pub fn format(&mut self, format: &Field) -> Result<(), Untranslatable> {
+        match format.kind()? {
+            "text" => {}
+            "json_object" => self.set("response_format", format.value.clone()),
+            "json_schema" => {
+                let mut schema = json!({"name": "reply"});
+                for (name, field) in format.fields()?.into_iter().filter(|(name, _)| *name != "type") {
+                    schema[name] = field.value.clone();
+                }
+                self.set("response_format", json!({"type": "json_schema", "json_schema": schema}));
+            }
+            _ => return Err(format.refuse_kind()),
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Bytes {
+        self.options.shift_remove("stream_options");
+        if self.options.get("stream").is_some_and(|stream| *stream == true) {
+            self.set("stream_options", json!({"include_usage": true}));
+        }
+        if self.tools.is_empty() {
+            // Engines refuse these with no tools.
+            self.options.retain(|name, _| !matches!(name.as_str(), "tool_choice" | "parallel_tool_calls"));
+        } else {
+            self.options.insert("tools".into(), self.tools.into());
+        }
+        self.options.insert("messages".into(), self.history.finish());
+        Value::Object(self.options).to_string().into()
+    }
+
+    fn tell_template(&mut self, name: &str, value: Value) {
+        self.options.entry("chat_template_kwargs").or_insert(Value::Null)[name] = value;
+    }
+}

@@ -1,0 +1,13 @@
+//! What the Messages and Responses APIs share on their way to Chat and back.
+
+mod draft;
+mod field;
+mod history;
+mod retelling;
+mod steps;
+
+pub use self::draft::Draft;
+pub use self::field::{Field, Untranslatable};
+pub use self::history::{Content, ENCRYPTED, History};
+pub use self::retelling::{Events, Retelling, Teller};
+pub use self::steps::{Ending, Kind, Part, Step};

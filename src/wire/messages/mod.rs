@@ -1,0 +1,7 @@
+//! Anthropic's Messages API, translated to Chat and back.
+
+mod reply;
+mod request;
+
+pub use self::reply::{Telling, error};
+pub use self::request::to_chat;

@@ -1,0 +1,181 @@
+//! A Messages request as a Chat body.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use crate::wire::foreign::{Content, Draft, ENCRYPTED, Field, History, Untranslatable};
+
+/// These are about billing, routing and caching at the hosted service, and play no part in a reply.
+const WITHOUT_EFFECT: [&str; 7] =
+    ["metadata", "service_tier", "speed", "inference_geo", "cache_control", "betas", "diagnostics"];
+
+pub fn to_chat(body: &Value) -> Result<Bytes, Untranslatable> {
+    let (body, mut draft) = (Field::body(body)?, Draft::default());
+    draft.history.system(content(&body.get("system"))?);
+    let messages = body.get("messages");
+    if messages.items()?.is_empty() {
+        return Err(messages.must_be("an array of at least one message"));
+    }
+    for message in messages.items()? {
+        let (role, blocks) = (message.get("role"), message.get("content"));
+        match role.text()? {
+            _ if blocks.value.is_null() => return Err(blocks.must_be("a string or an array of blocks")),
+            "system" | "developer" => draft.history.system(content(&blocks)?),
+            "user" => user(&mut draft.history, &blocks)?,
+            "assistant" => assistant(&mut draft.history, &blocks)?,
+            _ => return Err(role.must_be("\"user\", \"assistant\" or \"system\"")),
+        }
+    }
+    for (name, field) in body.fields()? {
+        option(&mut draft, name, &field)?;
+    }
+    Ok(draft.finish())
+}
+
+fn option(draft: &mut Draft, name: &str, field: &Field) -> Result<(), Untranslatable> {
+    match name {
+        "system" | "messages" => {}
+        _ if WITHOUT_EFFECT.contains(&name) => {}
+        "max_tokens" => draft.limit(field)?,
+        "stop_sequences" => draft.set("stop", field.value.clone()),
+        "tools" => field.items()?.iter().try_for_each(|entry| tool(draft, entry))?,
+        "tool_choice" => {
+            match field.kind()? {
+                kind @ ("auto" | "none") => draft.set("tool_choice", kind),
+                "any" => draft.set("tool_choice", "required"),
+                "tool" => draft.force(field.get("name").text()?),
+                _ => return Err(field.refuse_kind()),
+            }
+            if let Some(is_serial) = field.value["disable_parallel_tool_use"].as_bool() {
+                draft.set("parallel_tool_calls", !is_serial);
+            }
+        }
+        "thinking" => match field.kind()? {
+            "adaptive" => {}
+            "disabled" => draft.think(false),
+            "enabled" => {
+                draft.think(true);
+                field.value["budget_tokens"].as_u64().inspect(|tokens| draft.set("thinking_budget_tokens", *tokens));
+            }
+            _ => return Err(field.refuse_kind()),
+        },
+        "output_format" => draft.format(field)?,
+        "output_config" => {
+            for (name, field) in field.fields()? {
+                match name {
+                    "effort" => draft.effort(&field)?,
+                    "format" => draft.format(&field)?,
+                    _ => return Err(field.refuse("only `effort` and `format` can be")),
+                }
+            }
+        }
+        "context_management" => {
+            // Which reasoning the model sees again is for its template to decide.
+            for edit in field.get("edits").items()? {
+                if !edit.kind()?.starts_with("clear_thinking") {
+                    return Err(edit.refuse("leave it out, and keepwarm's own compaction keeps the context in bounds"));
+                }
+            }
+        }
+        "container" | "mcp_servers" if *field.value != json!([]) => {
+            return Err(field.refuse("it needs the hosted service"));
+        }
+        _ => draft.pass(name, field)?,
+    }
+    Ok(())
+}
+
+fn tool(draft: &mut Draft, tool: &Field) -> Result<(), Untranslatable> {
+    let kind = tool.get("type").text_or("custom")?;
+    if kind != "custom" {
+        return Err(tool.refuse(format_args!("the tool {kind} is built into the hosted service; leave it out")));
+    }
+    let mut description = tool.get("description").text_or("")?.to_owned();
+    for example in tool.get("input_examples").items()? {
+        description += &format!("\nExample input: {}", example.value);
+    }
+    draft.tool(tool.get("name").text()?, &description, &tool.get("input_schema"))?;
+    draft.strict_as(tool);
+    Ok(())
+}
+
+fn user(history: &mut History, blocks: &Field) -> Result<(), Untranslatable> {
+    if !blocks.value.as_array().is_some_and(|blocks| blocks.iter().any(|block| block["type"] == "tool_result")) {
+        history.user(content(blocks)?);
+        return Ok(());
+    }
+    let mut rest = Vec::new();
+    for block in blocks.items()? {
+        if block.kind()? != "tool_result" {
+            rest.extend(block_content(&block)?);
+            continue;
+        }
+        let mut result = content(&block.get("content"))?;
+        if block.value["is_error"] == true {
+            result.insert(0, Content::Text("The call failed.".into()));
+        }
+        history.result(block.get("tool_use_id").text()?, result);
+    }
+    if !rest.is_empty() {
+        history.user(rest);
+    }
+    Ok(())
+}
+
+fn assistant(history: &mut History, blocks: &Field) -> Result<(), Untranslatable> {
+    history.said(blocks.value.as_str().unwrap_or_default());
+    for block in if blocks.value.is_string() { Vec::new() } else { blocks.items()? } {
+        match block.kind()? {
+            "text" => history.said(block.get("text").text()?),
+            "thinking" => history.reasoned(block.get("thinking").text()?),
+            "redacted_thinking" => history.reasoned(ENCRYPTED),
+            "tool_use" => {
+                let input = block.get("input");
+                if !input.value.is_object() {
+                    return Err(input.must_be("an object"));
+                }
+                history.called(block.get("id").text()?, block.get("name").text()?, &input.value.to_string());
+            }
+            _ => return Err(block.refuse_kind()),
+        }
+    }
+    Ok(())
+}
+
+/// Of a string, or of blocks that hold text and images.
+fn content(blocks: &Field) -> Result<Vec<Content>, Untranslatable> {
+    if let Some(text) = blocks.value.as_str() {
+        return Ok(vec![Content::Text(text.into())]);
+    }
+    let blocks = blocks.items()?.iter().map(block_content).collect::<Result<Vec<_>, _>>()?;
+    Ok(blocks.into_iter().flatten().collect())
+}
+
+fn block_content(block: &Field) -> Result<Vec<Content>, Untranslatable> {
+    let source = block.get("source");
+    let text = |field: Field| Ok(vec![Content::Text(field.text()?.into())]);
+    let labelled = |labels: [&str; 2], content: Vec<Content>| {
+        let labels = labels.into_iter().filter_map(|name| block.value[name].as_str());
+        Ok(labels.map(|label| Content::Text(label.into())).chain(content).collect())
+    };
+    match block.kind()? {
+        "text" => text(block.get("text")),
+        "image" => {
+            let url = match source.kind()? {
+                "base64" => format!("data:{};base64,{}", source.get("media_type").text()?, source.get("data").text()?),
+                "url" => source.get("url").text()?.into(),
+                _ => return Err(source.refuse("send the image as base64 or by its URL")),
+            };
+            Ok(vec![Content::Image(json!({"url": url}))])
+        }
+        "document" => match source.kind()? {
+            "text" => labelled(["title", "context"], text(source.get("data"))?),
+            "content" => labelled(["title", "context"], content(&source.get("content"))?),
+            _ => Err(block.refuse("a PDF or other document must be sent as its text or as images")),
+        },
+        "search_result" => labelled(["title", "source"], content(&block.get("content"))?),
+        // Every tool is in the prompt from the start, deferred or not.
+        "tool_reference" => Ok(vec![Content::Text(format!("You can call {}.", block.get("tool_name").text()?))]),
+        _ => Err(block.refuse_kind()),
+    }
+}

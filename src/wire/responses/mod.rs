@@ -1,0 +1,8 @@
+//! OpenAI's Responses API, translated to Chat and back.
+
+mod reply;
+mod request;
+mod tools;
+
+pub use self::reply::Telling;
+pub use self::request::{Earlier, to_chat};

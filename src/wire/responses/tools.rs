@@ -1,0 +1,106 @@
+//! Namespaces and custom tools, as Chat's plain functions.
+
+use serde_json::{Value, json};
+
+use crate::wire::foreign::{Draft, Field, Untranslatable};
+
+/// The one parameter of the function that stands for a custom tool.
+const INPUT: &str = "input";
+
+/// A request's tools, as its client knows them.
+#[derive(Default)]
+pub struct Tools(Vec<Tool>);
+
+pub struct Tool {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub is_custom: bool,
+}
+
+impl Tools {
+    /// Adds a tool, or a namespace's tools, to the draft too.
+    pub fn add(&mut self, draft: &mut Draft, tool: &Field) -> Result<(), Untranslatable> {
+        if tool.kind()? != "namespace" {
+            return self.add_one(draft, tool, None, "");
+        }
+        let (namespace, mut about) = (tool.get("name").text()?, tool.get("description").text_or("")?);
+        // The first tool carries the namespace's description for all.
+        let add = |member| self.add_one(draft, member, Some(namespace), std::mem::take(&mut about));
+        tool.get("tools").items()?.iter().try_for_each(add)
+    }
+
+    /// The tool that the model means. Prompts often name a tool without its namespace.
+    pub fn called(&self, name: &str) -> Option<&Tool> {
+        let mut namesakes = self.0.iter().filter(|tool| tool.name == name);
+        self.exactly(name).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))
+    }
+
+    fn exactly(&self, name: &str) -> Option<&Tool> {
+        self.0.iter().find(|tool| function_name(tool.namespace.as_deref(), &tool.name) == name)
+    }
+
+    fn add_one(
+        &mut self,
+        draft: &mut Draft,
+        tool: &Field,
+        namespace: Option<&str>,
+        about: &str,
+    ) -> Result<(), Untranslatable> {
+        let is_custom = match tool.kind()? {
+            "function" => false,
+            "custom" => true,
+            kind => {
+                let hint =
+                    if kind.starts_with("web_search") { " (in Codex, set web_search = \"disabled\")" } else { "" };
+                let reason = format!("the tool {kind} is built into the hosted service; leave it out{hint}");
+                return Err(tool.refuse(reason));
+            }
+        };
+        let name = tool.get("name").text()?;
+        let function = function_name(namespace, name);
+        if self.exactly(&function).is_some() {
+            return Err(tool.refuse(format_args!("another tool has the name {function}")));
+        }
+        let mut description = tool.get("description").text_or("")?.to_owned();
+        if let Some(namespace) = namespace.filter(|_| !about.is_empty()) {
+            description += &format!("\n\nAbout all the {namespace} tools: {about}");
+        }
+        if is_custom {
+            draft.tool(&function, &description, &Field::body(&custom_parameters(&tool.get("format"))?)?)?;
+        } else {
+            draft.tool(&function, &description, &tool.get("parameters"))?;
+            draft.strict_as(tool);
+        }
+        self.0.push(Tool { namespace: namespace.map(Into::into), name: name.into(), is_custom });
+        Ok(())
+    }
+}
+
+/// It does not depend on the other tools, so a history reads the same whichever are offered.
+pub fn function_name(namespace: Option<&str>, name: &str) -> String {
+    match namespace {
+        None | Some("") => name.into(),
+        Some(namespace) if namespace.ends_with("__") => format!("{namespace}{name}"),
+        Some(namespace) => format!("{namespace}__{name}"),
+    }
+}
+
+pub fn custom_arguments(input: &str) -> String {
+    json!({INPUT: input}).to_string()
+}
+
+/// Arguments of another shape go on as they are, for the tool to complain about.
+pub fn custom_input(arguments: &str) -> String {
+    let parsed: Value = serde_json::from_str(arguments).unwrap_or_default();
+    parsed[INPUT].as_str().unwrap_or(arguments).into()
+}
+
+fn custom_parameters(format: &Field) -> Result<Value, Untranslatable> {
+    let mut description = "The tool's whole input, as plain text.".to_owned();
+    if format.value["type"] == "grammar" {
+        let (syntax, definition) = (format.get("syntax").text()?, format.get("definition").text()?);
+        description += &format!(" It must match this {syntax} grammar:\n{definition}");
+    }
+    let properties = json!({INPUT: {"type": "string", "description": description}});
+    Ok(json!({"type": "object", "properties": properties, "required": [INPUT]}))
+}
