@@ -30,6 +30,15 @@ impl Digest {
         Self::of([self.0, next.0].as_flattened())
     }
 
+    /// Every link of the hash chain from `root` through these.
+    pub fn chain(root: Self, items: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let links = items.into_iter().scan(root, |link, item| {
+            *link = link.then(item);
+            Some(*link)
+        });
+        links.collect()
+    }
+
     pub fn random() -> Self {
         Self(fastrand::u128(..).to_le_bytes())
     }

@@ -12,6 +12,7 @@ mod plan;
 #[cfg(test)]
 mod seeded;
 mod server;
+mod steady;
 mod store;
 mod telemetry;
 mod tree;

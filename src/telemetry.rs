@@ -109,7 +109,7 @@ impl Metrics {
         counter!(GENERATED_TOKENS, &source.labels()).increment(counts.generated.unwrap_or(0) as u64);
         turn.first_token.inspect(|seconds| histogram!(FIRST_TOKEN, &source.labels()).record(*seconds));
         histogram!(DURATION, &source.labels()).record(turn.duration);
-        turn.miss.inspect(|reason| counter!(MISSES, "reason" => reason.name()).increment(1));
+        turn.miss.iter().for_each(|miss| counter!(MISSES, "reason" => miss.reason.name()).increment(1));
         // Histogram samples pile up until they are scraped, and nobody may be scraping.
         if self.turns.fetch_add(1, Ordering::Relaxed).is_multiple_of(256) {
             self.handle.run_upkeep();
@@ -126,7 +126,7 @@ fn log_line(turn: &Turn) -> String {
     };
     let seconds = |seconds: Seconds| format!("first token in {seconds:.2}s");
     let ending = format!("{} after {:.2}s", turn.outcome.name(), turn.duration);
-    let miss = turn.miss.map(|reason| format!("miss: {}", reason.name().replace('_', " ")));
+    let miss = turn.miss.as_ref().map(|miss| format!("miss: {}", miss.reason.name().replace('_', " ")));
     let parts = [Some(cached), turn.first_token.map(seconds), Some(ending), miss];
     let parts: Vec<String> = parts.into_iter().flatten().chain(turn.changes.iter().cloned()).collect();
     format!("conversation {}: {}", turn.conversation.0.short(), parts.join(", "))

@@ -14,6 +14,7 @@ mod stats;
 mod text;
 mod tree;
 mod warm;
+mod why;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -28,6 +29,7 @@ enum Command {
     Ls(ls::Ls),
     Tree(tree::Tree),
     Show(show::Show),
+    Why(why::Why),
     Stats(stats::Stats),
     Warm(warm::Warm),
     Branch(branch::Branch),
@@ -48,6 +50,7 @@ pub fn run() -> ExitCode {
                 Command::Ls(ls) => ls.run().await,
                 Command::Tree(tree) => tree.run().await,
                 Command::Show(show) => show.run().await,
+                Command::Why(why) => why.run().await,
                 Command::Stats(stats) => stats.run().await,
                 Command::Warm(warm) => warm.run().await,
                 Command::Branch(branch) => branch.run().await,

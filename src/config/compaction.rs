@@ -45,6 +45,7 @@ pub enum Strategy {
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
     pub compaction: Compaction,
+    pub prefix: super::prefix::ModelPrefix,
 }
 
 impl Compaction {

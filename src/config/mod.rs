@@ -2,6 +2,7 @@
 
 mod compaction;
 mod load;
+mod prefix;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::compaction::{Compaction, Model, Strategy, Threshold};
 pub use self::load::load;
+pub use self::prefix::{Prefix, PrefixMode};
 pub use self::value::{Address, BaseUrl, Location, Secret, Size, Span};
 
 pub const DEFAULT_PORT: u16 = 8090;
@@ -96,20 +98,6 @@ pub struct Warming {
     pub prompt: Option<String>,
     pub wake: bool,
     pub keep: Vec<Location>,
-}
-
-/// keepwarm follows every change that a client makes to its prompt. This lets a config file insist on that.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Prefix {
-    mode: PrefixMode,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum PrefixMode {
-    #[default]
-    Exact,
 }
 
 impl Default for Server {

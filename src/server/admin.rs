@@ -20,6 +20,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
         .routes(routes!(conversations))
         .routes(routes!(tree))
+        .routes(routes!(why))
         .routes(routes!(fold::api::status))
         .routes(routes!(fold::api::order))
         .routes(routes!(fold::api::recall))
@@ -61,6 +62,12 @@ async fn conversations(
 #[utoipa::path(get, path = "/conversations/{id}/tree", responses((status = OK, body = Branches)))]
 async fn tree(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Branches> {
     Ok(Json(app.store.run(move |db| store::branches(db, store::resolve(db, &id)?.conversation)).await?))
+}
+
+/// A conversation's misses, each with its cause, its cost and what to do.
+#[utoipa::path(get, path = "/conversations/{id}/why", responses((status = OK, body = store::Explanations)))]
+async fn why(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<store::Explanations> {
+    Ok(Json(app.store.run(move |db| store::misses(db, store::resolve(db, &id)?.conversation)).await?))
 }
 
 /// The messages from a conversation's start to a node.

@@ -15,6 +15,7 @@ use super::fold::Desk;
 use super::recording::{Origin, Recording};
 use super::{App, Refusal, headers, keep_alive};
 use crate::clock;
+use crate::config::PrefixMode;
 use crate::engine::{Call, Sent, Unsent, Work};
 use crate::store::Outcome;
 use crate::view::View;
@@ -50,12 +51,13 @@ pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response,
 /// Answers a command, or sends the request's view upstream: a second time, compacted, if the first was too long.
 pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -> Result<Response, Refusal> {
     call.conversation = Some(recording.conversation.0);
-    let desk =
+    let mut desk =
         Desk::new(app.clone(), recording.conversation, recording.request.clone(), recording.path.clone(), call.clone());
-    recording.desk = Some(desk.clone());
     if recording.is_rewritten() {
         desk.carry_over().await;
     }
+    recording.steadied = desk.steady(None);
+    recording.desk = Some(desk.clone());
     if let Some(command) = desk.command().filter(|_| recording.is_persons()) {
         let (answer, tokens) = desk.obey(command).await;
         return Ok(own_answer(&answer, tokens, recording));
@@ -71,6 +73,7 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
             recording.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
         })?;
         if sent.response.status().is_success() {
+            recording.changes.extend(recording.steadied.held.changes());
             recording.changes.extend(View::changes(&recording.request, &standing));
             return relay(sent, recording).await;
         }
@@ -80,6 +83,11 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
         recording.refused_by(sent.ticket);
         match too_long {
             Some(limit) if desk.recover(&shown, limit).await => is_retry = true,
+            // A strict template takes no user message, and so no note, straight after a tool result.
+            None if !is_retry && recording.steadied.held.ends_with_note_after_result() => {
+                (recording.steadied, is_retry) = (desk.steady(Some(PrefixMode::Exact)), true);
+                recording.desk = Some(desk.clone());
+            }
             _ => {
                 recording.finish(Outcome::Refused);
                 return Ok(response.map(|_| body.into()));

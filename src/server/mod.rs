@@ -16,9 +16,11 @@ mod openapi;
 mod outline;
 mod overview;
 mod pass;
+mod precedents;
 mod recording;
 mod transfer;
 mod warm;
+mod why;
 
 use std::sync::Arc;
 
@@ -38,6 +40,7 @@ pub use self::fold::Order;
 pub use self::fold::api::Report;
 pub use self::fold::recall::{Inquiry, Recalled};
 use self::memory::Memory;
+use self::precedents::Precedents;
 pub use self::transfer::Imported;
 pub use self::warm::{WarmOrder, WarmReport};
 use crate::config;
@@ -53,6 +56,7 @@ pub struct App {
     metrics: Metrics,
     recents: Recents,
     memory: Memory,
+    precedents: Precedents,
     folding: Folding,
 }
 
@@ -64,6 +68,7 @@ impl App {
             folding,
             fleet,
             memory: Memory::new(store.clone()),
+            precedents: Precedents::new(config),
             store,
             metrics,
             recents: Recents::default(),

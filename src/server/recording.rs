@@ -7,13 +7,15 @@ use serde_json::Value;
 
 use super::App;
 use super::fold::Desk;
+use super::precedents::Steadied;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::{Receipt, Ticket};
 use crate::plan::Ending;
+use crate::steady::Held;
 use crate::store::{Outcome, Purpose, Turn};
 use crate::telemetry::{self, Source};
-use crate::tree::{ConversationId, Footprint, Kind, Lesson, MissReason, Path, Sighting, Trail};
+use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path, Sighting, Trail};
 use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts, Message, Reply};
 
@@ -34,6 +36,8 @@ pub struct Recording {
     app: Arc<App>,
     pub request: Arc<ChatRequest>,
     pub path: Arc<Path>,
+    outline: Digest,
+    pub steadied: Steadied,
     /// What went upstream, and the newest fold in it.
     pub shown: (Arc<ChatRequest>, Option<Digest>),
     pub desk: Option<Desk>,
@@ -57,7 +61,8 @@ impl Recording {
     pub fn begin(app: Arc<App>, request: Arc<ChatRequest>, origin: Origin) -> Self {
         let started = (clock::now(), Instant::now());
         let path = Arc::new(Path::of(TENANT, &request));
-        let trail = Trail::new(&path, &request);
+        let outline = app.precedents.outline(&path, &request);
+        let trail = Trail::new(&path, &request, outline);
         let sighting = trail.recognise(|clue| app.memory.follow(clue));
         let conversation = match (origin, sighting) {
             (Origin::Branch(conversation), _) | (_, Some(Sighting { conversation, .. })) => conversation,
@@ -73,6 +78,8 @@ impl Recording {
         let (first_token, ticket, reply) = (None, None, Reply::default());
         Self {
             shown: (request.clone(), None),
+            outline,
+            steadied: Steadied { held: Arc::new(Held::as_it_came(request.clone())), earlier: None },
             desk: None,
             refusal: None,
             changes: Vec::new(),
@@ -91,6 +98,10 @@ impl Recording {
             reply,
             is_finished: false,
         }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.sighting.is_some()
     }
 
     /// Its replies are known, but a message among them has changed.
@@ -147,9 +158,9 @@ impl Recording {
         let ending = (outcome == Outcome::Complete).then_some(Ending::Answered { counts, with_tool_call });
         let receipt = self.ticket.take().map(|ticket| ticket.close(ending, counts)).or(self.refusal.take());
         counts.cached = receipt.as_ref().and_then(|receipt| receipt.cached);
-        let miss = receipt.as_ref().and_then(|receipt| self.explain(counts, receipt));
+        let miss = receipt.as_ref().and_then(|receipt| self.app.explain(self, counts, receipt));
         if let Some((receipt, reply)) = receipt.as_ref().zip(messages.first()).filter(|_| ending.is_some()) {
-            self.follow_up(receipt, reply, miss);
+            self.follow_up(receipt, reply, miss.as_ref().map(|miss| miss.reason));
         }
         let mut changes = std::mem::take(&mut self.changes);
         let (backend, model) = match receipt {
@@ -172,18 +183,21 @@ impl Recording {
         let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
         let mut lessons = std::mem::take(&mut self.lessons);
         if outcome.has_reply() {
-            let (known, trail) = (lessons.len(), Trail::new(&self.path, &self.request));
+            let (known, trail) = (lessons.len(), Trail::new(&self.path, &self.request, self.outline));
             lessons.extend(replies.iter().flat_map(|(_, reply)| trail.lessons_of(reply, self.conversation)));
             let briefs = messages.iter().flat_map(|message| Kind::briefs(&self.path, message));
             lessons.extend(briefs.map(|clue| (clue, Some(self.conversation))));
             self.app.memory.learn(&lessons[known..]);
+            if let Some((reply, (_, read))) = messages.first().zip(replies.first()) {
+                self.app.precedents.answered(&self.steadied.held, reply, read);
+            }
         }
         let turn = Turn {
             conversation: self.conversation,
             tenant: TENANT.into(),
             kind: self.kind,
             moves_leaf: !matches!(self.origin, Origin::Branch(_)),
-            request: self.request.clone(),
+            held: self.steadied.held.clone(),
             path: self.path.clone(),
             replies,
             lessons,
@@ -223,19 +237,6 @@ impl Recording {
         let goes_on = self.kind == Kind::Chat || reply["tool_calls"].get(0).is_some();
         let next = goes_on.then(|| Line::after(id, self.shown.0.clone(), reply, clock::now()));
         self.app.fleet.follow_up(backend, id, next, receipt.was_surprised || miss == Some(MissReason::Evicted));
-    }
-
-    fn explain(&self, counts: Counts, receipt: &Receipt) -> Option<MissReason> {
-        let (prompt, cached) = counts.prompt.zip(counts.cached)?;
-        let mut now = Footprint::new(&self.path, &self.shown.0, prompt, receipt.epoch);
-        now.fold = self.shown.1;
-        let rewritten = self.is_rewritten();
-        let earlier = self.app.memory.earlier(self.conversation, &self.path, rewritten);
-        self.app.memory.leave(self.conversation, self.path.tip(), now);
-        match earlier {
-            Some(earlier) => MissReason::between(&earlier, &now, &self.shown.0, rewritten, (cached, receipt.held)),
-            None => MissReason::alone(&now, self.sighting.is_some(), cached),
-        }
     }
 
     fn elapsed(&self) -> Seconds {

@@ -3,8 +3,10 @@
 mod find;
 mod folder;
 mod history;
+mod hold;
 mod kept;
 mod log;
+mod miss;
 mod notes;
 mod replay;
 mod report;
@@ -30,6 +32,7 @@ pub use self::folder::{private_file, private_folder};
 pub use self::history::{Branches, Transcript, TreeNode, branches, resolve, transcript};
 pub use self::kept::Kept;
 pub use self::log::append;
+pub use self::miss::{Explanation, Explanations, Miss, misses};
 pub use self::notes::Notes;
 pub use self::replay::{Replay, recent, replay};
 pub use self::report::{ConversationRow, Stats, TurnRow, conversations, stats};

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use rusqlite::Connection;
 use serde_json::value::RawValue;
 
-use super::StoreError;
 use super::history::{Place, chain, frame};
+use super::{StoreError, hold};
 use crate::clock::Seconds;
 use crate::digest::Digest;
+use crate::steady::Held;
 use crate::tree::{ConversationId, NodeId, Path};
 use crate::wire::{ChatRequest, json_array, json_object};
 
@@ -21,6 +22,8 @@ pub struct Replay {
     pub node: NodeId,
     /// Its last message is the node's.
     pub request: ChatRequest,
+    /// Of the turn that it is rebuilt from, which may end before or after the node.
+    pub held: Held,
     pub backend: String,
     pub ended: Seconds,
 }
@@ -54,6 +57,7 @@ pub fn replay(db: &Connection, place: Place) -> Result<Replay, StoreError> {
             conversation: place.conversation,
             node: place.node,
             request: assemble(&frame, &history)?,
+            held: hold::read(db, turn, sent)?,
             backend,
             ended,
         });
@@ -76,7 +80,10 @@ fn as_echoed(request: &ChatRequest, text: &str) -> String {
     reply.map_or_else(|| text.into(), |reply| request.echo(&reply))
 }
 
-fn assemble([head, tools, options]: &[Option<String>; 3], history: &[String]) -> Result<ChatRequest, StoreError> {
+pub(super) fn assemble(
+    [head, tools, options]: &[Option<String>; 3],
+    history: &[String],
+) -> Result<ChatRequest, StoreError> {
     let head: Vec<&RawValue> = serde_json::from_str(head.as_deref().unwrap_or("[]"))?;
     let messages = json_array(head.iter().map(|message| message.get()).chain(history.iter().map(String::as_str)));
     let options = options.as_deref().unwrap_or("{}");

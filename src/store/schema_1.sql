@@ -55,6 +55,23 @@ CREATE TABLE turns (
 ) STRICT;
 CREATE INDEX turns_by_conversation ON turns (conversation);
 
+-- What went on to the view, for a turn that the steady prefix changed. `spelling` and `updates` are the last links of
+-- chains in `spellings`, of messages and of `steady::Update`s.
+CREATE TABLE holds (
+    turn     INTEGER PRIMARY KEY,
+    head     BLOB NOT NULL,
+    tools    BLOB,
+    spelling BLOB NOT NULL,
+    updates  BLOB
+) STRICT;
+
+-- For a turn that missed: the tokens read again, and a `steady::Difference` as JSON.
+CREATE TABLE misses (
+    turn       INTEGER PRIMARY KEY,
+    tokens     INTEGER NOT NULL,
+    difference TEXT
+) STRICT;
+
 CREATE TABLE replies (
     turn   INTEGER NOT NULL,
     choice INTEGER NOT NULL,

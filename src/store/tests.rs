@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::digest::Digest;
+use crate::steady::Held;
 use crate::tree::{Kind, Path};
 use crate::wire::{ChatRequest, Counts, Message};
 
@@ -21,7 +22,7 @@ fn turn(texts: &[&str], reply: &str, outcome: Outcome) -> Turn {
         kind: Kind::Chat,
         moves_leaf: true,
         path: Arc::new(Path::of("", &request)),
-        request,
+        held: Arc::new(Held::as_it_came(request)),
         replies: vec![(reply.clone(), Message::read(&reply, 0).unwrap())],
         lessons: vec![(Clue(Digest::of("clue")), Some(ONE))],
         backend: "b".into(),

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use rusqlite::{Connection, named_params};
 use serde_json::Value;
 
-use super::StoreError;
 use super::history::preview;
+use super::{Miss, StoreError, hold};
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path};
-use crate::wire::{ChatRequest, Counts, Message, Role, json_array, json_object};
+use crate::steady::Held;
+use crate::tree::{ConversationId, Kind, Lesson, Path};
+use crate::wire::{Counts, Message, Role, json_array, json_object};
 
 pub struct Turn {
     pub conversation: ConversationId,
@@ -19,7 +20,8 @@ pub struct Turn {
     pub kind: Kind,
     /// False for a branch made on request, which leaves the conversation where it was.
     pub moves_leaf: bool,
-    pub request: Arc<ChatRequest>,
+    /// The request as it came, and in its steady form.
+    pub held: Arc<Held>,
     pub path: Arc<Path>,
     /// What the engine said, as JSON texts. They become nodes only if the outcome has a reply.
     pub replies: Vec<(String, Message)>,
@@ -32,7 +34,7 @@ pub struct Turn {
     pub first_token: Option<Seconds>,
     pub duration: Seconds,
     pub counts: Counts,
-    pub miss: Option<MissReason>,
+    pub miss: Option<Miss>,
     /// Everything that was done to the request or for it.
     pub changes: Vec<String>,
 }
@@ -64,12 +66,8 @@ pub enum Purpose {
 
 impl Turn {
     pub(super) fn write(&self, db: &Connection) -> Result<(), StoreError> {
-        let (request, complete) = (&*self.request, self.outcome.has_reply());
-        let spellings = request.history().iter().scan(self.path.root.0, |chain, message| {
-            *chain = chain.then(message.spelling);
-            Some(*chain)
-        });
-        let spellings: Vec<Digest> = spellings.collect();
+        let (request, complete) = (&*self.held.client, self.outcome.has_reply());
+        let spellings = Digest::chain(self.path.root.0, request.history().iter().map(|message| message.spelling));
         let head = json_array(request.head().iter().map(|message| request.bytes_of(message)));
         let options = json_object(request.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools")));
         let unfinished = (!complete && !self.replies.is_empty()).then(|| json_array(self.replies.iter().map(|r| &r.0)));
@@ -96,10 +94,12 @@ impl Turn {
                 ":prompt": self.counts.prompt,
                 ":cached": self.counts.cached,
                 ":generated": self.counts.generated,
-                ":miss": self.miss.map(MissReason::name),
+                ":miss": self.miss.as_ref().map(|miss| miss.reason.name()),
                 ":changes": serde_json::to_string(&self.changes)?,
                 ":unfinished": unfinished.as_deref().map(String::from_utf8_lossy),
             })?;
+        hold::write(db, turn, self.path.root, &self.held)?;
+        self.miss.iter().try_for_each(|miss| miss.write(db, turn))?;
 
         let mut add_node = db.prepare_cached("INSERT OR IGNORE INTO nodes VALUES (?, ?, ?, ?, ?)")?;
         let mut add_spelling = db.prepare_cached("INSERT OR IGNORE INTO spellings VALUES (?, ?, ?)")?;
@@ -137,14 +137,15 @@ impl Turn {
 
     /// The last user message before the first reply: some agents put their start-up context ahead of it.
     fn title(&self) -> String {
-        let opening = self.request.history().iter().take_while(|message| message.role != Role::Assistant);
+        let opening = self.held.client.history().iter().take_while(|message| message.role != Role::Assistant);
         let asked = opening.filter(|message| message.role == Role::User).last();
-        let message = asked.and_then(|message| serde_json::from_slice::<Value>(self.request.bytes_of(message)).ok());
+        let message =
+            asked.and_then(|message| serde_json::from_slice::<Value>(self.held.client.bytes_of(message)).ok());
         message.as_ref().map(preview).unwrap_or_default()
     }
 }
 
-fn text(db: &Connection, json: &[u8]) -> rusqlite::Result<Digest> {
+pub(super) fn text(db: &Connection, json: &[u8]) -> rusqlite::Result<Digest> {
     let digest = Digest::of(json);
     if !db.prepare_cached("SELECT 1 FROM texts WHERE digest = ?")?.exists([digest])? {
         db.prepare_cached("INSERT INTO texts VALUES (?, ?)")?.execute((digest, String::from_utf8_lossy(json)))?;

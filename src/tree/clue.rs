@@ -21,6 +21,8 @@ pub type Lesson = (Clue, Option<ConversationId>);
 /// The replies along a request's path.
 pub struct Trail<'a> {
     path: &'a Path,
+    /// Of the head without its volatile lines.
+    outline: Digest,
     replies: Vec<Step>,
 }
 
@@ -42,8 +44,8 @@ struct Step {
 }
 
 impl<'a> Trail<'a> {
-    pub fn new(path: &'a Path, request: &ChatRequest) -> Self {
-        let mut trail = Self { path, replies: Vec::new() };
+    pub fn new(path: &'a Path, request: &ChatRequest, outline: Digest) -> Self {
+        let mut trail = Self { path, outline, replies: Vec::new() };
         let mut parent = path.root;
         for (message, &node) in request.history().iter().zip(&path.nodes) {
             if message.role == Role::Assistant {
@@ -93,7 +95,7 @@ impl<'a> Trail<'a> {
     /// Strictest first, each with whether it tolerates rewritten messages.
     fn clues(&self, step: Step) -> impl Iterator<Item = (Clue, bool)> {
         let clues = [
-            (0, step.node.0.then(self.path.head), false),
+            (0, step.node.0.then(self.outline), false),
             (UNDER_ANY_HEAD, step.node.0, false),
             (ON_ANY_PATH, step.chain.then(self.path.root.0), true),
         ];

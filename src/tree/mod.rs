@@ -9,5 +9,5 @@ mod tests;
 
 pub use clue::{Clue, Lesson, Sighting, Trail};
 pub use kind::Kind;
-pub use miss::{Footprint, MissReason};
+pub use miss::{Evidence, Footprint, MissReason};
 pub use path::{ConversationId, NodeId, Path};

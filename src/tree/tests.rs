@@ -28,7 +28,7 @@ impl Memory {
     fn turn(&mut self, head: &str, texts: &[impl AsRef<str>], reply: &str) -> ConversationId {
         let request = request(head, texts);
         let path = Path::of("", &request);
-        let trail = Trail::new(&path, &request);
+        let trail = Trail::new(&path, &request, path.head);
         let sighting = trail.recognise(|clue| self.0.get(&clue).copied().flatten());
         let conversation = sighting.map_or(ConversationId(Digest::random()), |sighting| sighting.conversation);
         self.0.extend(trail.lessons(conversation, sighting));
@@ -85,16 +85,18 @@ fn side_requests_are_told_apart() {
 
 #[test]
 fn a_miss_is_put_down_to_what_changed() {
-    let footprint = |head: &str, epoch: &str| {
-        let request = request(head, &["hi"]);
-        Footprint::new(&Path::of("", &request), &request, 1000, Digest::of(epoch))
+    let footprint = |epoch: &str| Footprint { messages: 2, prompt_tokens: 1000, epoch: Digest::of(epoch), fold: None };
+    let check = |change, epoch, (cached, held)| {
+        let (now, earlier) = (footprint(epoch), Some(footprint("1")));
+        let evidence = Evidence { now, earlier, is_known: true, cached, held, closes_loop: false };
+        evidence.loss().map(|_| evidence.reason(change))
     };
-    let check = |now, counts| MissReason::between(&footprint("a", "1"), &now, &request("", &["hi"]), false, counts);
-    assert_eq!(check(footprint("b", "2"), (996, 0)), None);
-    assert_eq!(check(footprint("b", "1"), (0, 0)), Some(MissReason::HeadChanged));
-    assert_eq!(check(footprint("a", "2"), (0, 0)), Some(MissReason::EngineRestarted));
-    assert_eq!(check(footprint("a", "1"), (0, 900)), Some(MissReason::NoCheckpoint));
-    assert_eq!(check(footprint("a", "1"), (0, 0)), Some(MissReason::Evicted));
+    let new_head = Some(MissReason::HeadChanged);
+    assert_eq!(check(new_head, "2", (996, 0)), None);
+    assert_eq!(check(new_head, "1", (0, 0)), new_head);
+    assert_eq!(check(None, "2", (0, 0)), Some(MissReason::EngineRestarted));
+    assert_eq!(check(None, "1", (0, 900)), Some(MissReason::NoCheckpoint));
+    assert_eq!(check(None, "1", (0, 0)), Some(MissReason::Evicted));
 }
 
 proptest! {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::steady::Update;
 use crate::tree::{NodeId, Path};
 
 /// A path obeys the entries that are anchored on its own nodes, in the order in which they were made.
@@ -99,6 +100,8 @@ pub struct Standing {
     pub summaries: Vec<Arc<Summary>>,
     pub pins: Vec<(usize, String)>,
     pub notes: Vec<(usize, String)>,
+    /// From the steady prefix, not from the log.
+    pub updates: Vec<Arc<Update>>,
     pub commands: Vec<(usize, String)>,
     pub answers: Vec<Answer>,
     /// Since the last fold: the size of the prompt at an undo, and the last failure with the size at that time.

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::log::{Action, Answer, Entry, Fold, Kind, Standing, Summary};
 pub use self::rewrite::carried;
+use crate::steady::Update;
 use crate::wire::{ChatRequest, Message, Role, json_array};
 
 pub struct View<'a> {
@@ -23,10 +24,10 @@ pub struct View<'a> {
 
 /// One message of a view.
 pub struct Item<'a> {
-    /// The part of the history that it stands for; empty for a bridge between two messages of one role.
+    /// The part of the history that it stands for; empty for a note, or a bridge between two messages of one role.
     pub range: Range<usize>,
     pub role: Role,
-    /// `None` for a fold or a bridge.
+    /// `None` for a fold, a note or a bridge.
     pub original: Option<&'a Message>,
     /// Its JSON text, where that is not the original's.
     written: Option<String>,
@@ -38,28 +39,46 @@ impl<'a> View<'a> {
         let (history, mut view) = (request.history(), Self { request, items: Vec::new() });
         let mut folds = standing.visible().into_iter().peekable();
         let (mut at, mut notes_from) = (0, 0);
+        let mut untold = standing.updates.as_slice();
+        // An update goes with the first thing that a user says at or after its place, a fold's text included.
+        let mut updates_before = |end: usize| {
+            let (due, later) = untold.split_at(untold.partition_point(|update| update.at < end));
+            untold = later;
+            Update::note(due).map(|note| format!("<keepwarm>\n{note}\n</keepwarm>"))
+        };
         while at < history.len() {
             if let Some(fold) = folds.next_if(|fold| fold.range.start <= at) {
                 // Results that arrive for a call inside the range go with it.
                 let end = fold.range.end.clamp(at, history.len());
                 let end = end + history[end..].iter().take_while(|message| message.role == Role::Tool).count();
                 let follows_reply = view.last_speaker().is_none_or(|role| role == Role::Assistant);
-                view.write(at..end, if follows_reply { Role::User } else { Role::Assistant }, &fold.text);
+                match follows_reply.then(|| updates_before(end)) {
+                    Some(Some(note)) => view.write(at..end, Role::User, &format!("{}\n\n{note}", fold.text)),
+                    Some(None) => view.write(at..end, Role::User, &fold.text),
+                    None => view.write(at..end, Role::Assistant, &fold.text),
+                }
                 notes_from = if fold.range.start == 0 { end } else { notes_from };
                 at = end;
             } else if let Some(end) = command_at(history, at, standing) {
                 at = end;
             } else {
                 let (message, mut written) = (&history[at], None);
+                if let Some(note) = (message.role == Role::Assistant).then(|| updates_before(at)).flatten() {
+                    view.write(at..at, Role::User, &note);
+                }
                 view.bridge(at, message.role);
                 if message.role == Role::User {
                     let notes = standing.notes.iter().filter(|(made, _)| (notes_from..at).contains(made));
-                    written = with_notes(request.bytes_of(message), notes.map(|(_, note)| note.as_str()).collect());
+                    let before = notes.map(|(_, note)| format!("<keepwarm>\n{note}\n</keepwarm>\n\n")).collect();
+                    written = with_notes(request.bytes_of(message), before, updates_before(at + 1));
                     notes_from = at;
                 }
                 view.items.push(Item { range: at..at + 1, role: message.role, original: Some(message), written });
                 at += 1;
             }
+        }
+        if let Some(note) = (next == Role::Assistant).then(|| updates_before(at)).flatten() {
+            view.write(at..at, Role::User, &note);
         }
         view.bridge(at, next);
         view
@@ -69,6 +88,7 @@ impl<'a> View<'a> {
     pub fn is_needed(request: &ChatRequest, standing: &Standing) -> bool {
         !standing.folds.is_empty()
             || !standing.notes.is_empty()
+            || !standing.updates.is_empty()
             || request.history().iter().any(|message| message.is_command)
     }
 
@@ -131,12 +151,14 @@ fn command_at(history: &[Message], at: usize, standing: &Standing) -> Option<usi
     answered.or_else(|| standing.commands.iter().any(|(made, _)| *made == at).then_some(at + 1))
 }
 
-fn with_notes(message: &[u8], notes: Vec<&str>) -> Option<String> {
-    let text = notes.iter().map(|note| format!("<keepwarm>\n{note}\n</keepwarm>\n\n")).collect::<String>();
-    let mut message: Value = (!notes.is_empty()).then(|| serde_json::from_slice(message).ok())??;
+fn with_notes(message: &[u8], before: String, after: Option<String>) -> Option<String> {
+    let mut message: Value =
+        (!before.is_empty() || after.is_some()).then(|| serde_json::from_slice(message).ok())??;
+    let after = after.map(|note| format!("\n\n{note}")).unwrap_or_default();
+    let part = |text: String| (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
     match &mut message["content"] {
-        Value::Array(parts) => parts.insert(0, json!({"type": "text", "text": text})),
-        content => *content = (text + content.as_str().unwrap_or_default()).into(),
+        Value::Array(parts) => *parts = part(before).into_iter().chain(parts.drain(..)).chain(part(after)).collect(),
+        content => *content = (before + content.as_str().unwrap_or_default() + &after).into(),
     }
     Some(message.to_string())
 }

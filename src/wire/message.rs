@@ -155,7 +155,7 @@ fn without_reasoning(text: &str) -> &str {
 }
 
 /// Keys in order, and `1.0` as `1`: JavaScript clients cannot tell the two apart.
-fn canonical(value: Value) -> Value {
+pub fn canonical(value: Value) -> Value {
     match value {
         Value::Object(mut fields) => {
             fields.sort_keys();

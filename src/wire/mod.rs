@@ -22,7 +22,7 @@ mod usage;
 pub use beat::{BEAT_ID, as_events, beat};
 pub use command::{Command, after_tags, own_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
-pub use message::{Message, Role, searchable, text_of};
+pub use message::{Message, REASONING, Role, canonical, searchable, text_of};
 pub use overflow::{Overflow, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, json_array, json_object};

@@ -1,6 +1,7 @@
 //! A Chat Completions request, kept as the bytes that arrived.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Deserialize;
@@ -70,6 +71,11 @@ impl ChatRequest {
         super::scan::scan(body.into(), &[])
     }
 
+    /// The same, without reading again the messages that `known` holds byte for byte.
+    pub fn parse_like(body: Bytes, known: &Arc<Self>) -> Result<Self, BadRequest> {
+        super::scan::scan(body, std::slice::from_ref(known))
+    }
+
     pub(super) fn new(
         body: Bytes,
         fields: Vec<(String, Range<usize>)>,
@@ -87,9 +93,7 @@ impl ChatRequest {
             }
         }
         request.tools = Digest::of(request.raw("tools").unwrap_or_default());
-        let options =
-            request.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools") && shapes_prompt(name));
-        request.options = Digest::of_parts(options.flat_map(|(name, raw)| [name.as_bytes(), raw]));
+        request.options = Digest::of_parts(request.template_options().flat_map(|(name, raw)| [name.as_bytes(), raw]));
         Ok(request)
     }
 
@@ -103,6 +107,11 @@ impl ChatRequest {
 
     pub fn bytes_of(&self, message: &Message) -> &[u8] {
         &self.body[message.span.clone()]
+    }
+
+    /// Null for a message that is not Rust text.
+    pub fn value_of(&self, message: &Message) -> Value {
+        serde_json::from_slice(self.bytes_of(message)).unwrap_or_default()
     }
 
     /// The leading system messages. The last message is never among them, so every request has a node.
@@ -120,11 +129,6 @@ impl ChatRequest {
         self.tools
     }
 
-    /// Of the model's name and every other option that may reach the template.
-    pub fn options(&self) -> Digest {
-        self.options
-    }
-
     /// A field's JSON text. Of two with one name the last counts, as it does for the engines.
     pub fn raw(&self, name: &str) -> Option<&[u8]> {
         self.fields().filter(|(field, _)| *field == name).last().map(|(_, raw)| raw)
@@ -137,6 +141,11 @@ impl ChatRequest {
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.fields.iter().map(|(name, span)| (name.as_str(), &self.body[span.clone()]))
+    }
+
+    /// The model's name and every other option that may reach the template.
+    pub fn template_options(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools") && shapes_prompt(name))
     }
 
     pub fn streams(&self) -> bool {

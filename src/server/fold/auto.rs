@@ -10,9 +10,7 @@ use super::condense::Wish;
 use super::{Desk, FoldError, Order};
 use crate::compact::Budget;
 use crate::config::Strategy;
-use crate::server::recording::TENANT;
 use crate::telemetry;
-use crate::tree::Path;
 use crate::view::{Action, Fold, Kind, Standing};
 use crate::wire::{ChatRequest, Role, json_array, text_of};
 
@@ -86,7 +84,7 @@ impl Desk {
             let messages = desk.request.messages().iter().map(|message| desk.request.bytes_of(message));
             let body = desk.request.with_fields(&[("messages", json_array(messages.chain([echo.as_bytes()])))]);
             let request = Arc::new(ChatRequest::parse(body).ok()?);
-            let desk = Self { path: Arc::new(Path::of(TENANT, &request)), request, next: Role::User, ..desk };
+            let desk = Self { next: Role::User, ..desk.along(request) };
             // A request that has come meanwhile, and wants the summary, makes it itself.
             let is_alone = |desk: &Self| {
                 !desk.app.folding.is_running(desk.conversation)

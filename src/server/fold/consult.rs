@@ -64,7 +64,7 @@ impl Desk {
             tenant: TENANT.into(),
             kind: Kind::Chat,
             moves_leaf: false,
-            request: self.request.clone(),
+            held: self.held.clone(),
             path: self.path.clone(),
             replies: Vec::new(),
             lessons: Vec::new(),

@@ -24,11 +24,13 @@ use tokio_util::task::TaskTracker;
 pub use self::orders::Order;
 pub use self::sight::Sight;
 use super::App;
+use super::precedents::Steadied;
 use super::recording::TENANT;
 use crate::clock;
 use crate::compact::Budget;
-use crate::config::{Compaction, Config, Model};
+use crate::config::{Compaction, Config, Model, PrefixMode};
 use crate::engine::{Backend, Call};
+use crate::steady::Held;
 use crate::store::{self, Replay, StoreError};
 use crate::tree::{ConversationId, Path};
 use crate::view::{Action, Entry, Standing, View, carried};
@@ -58,6 +60,8 @@ pub struct Desk {
     app: Arc<App>,
     pub conversation: ConversationId,
     request: Arc<ChatRequest>,
+    /// The same in its steady form, from which views are made.
+    held: Arc<Held>,
     path: Arc<Path>,
     /// How to reach its engine.
     call: Call,
@@ -119,6 +123,12 @@ fn shared_entry<T: Default>(map: &Mutex<HashMap<ConversationId, Weak<T>>>, key: 
     entry
 }
 
+/// The client's name for the model, then the backend's.
+fn model_names(app: &App, request: &ChatRequest, call: &Call) -> Vec<String> {
+    let asked: Option<String> = request.get("model");
+    asked.clone().into_iter().chain(app.fleet.first_for(call).map(|backend| backend.label(asked))).collect()
+}
+
 impl Desk {
     pub fn new(
         app: Arc<App>,
@@ -130,16 +140,14 @@ impl Desk {
         let folding = &app.folding;
         let mut settings = folding.general.clone();
         if !folding.models.is_empty() {
-            // By the client's name for the model, or else the backend's.
-            let asked: Option<String> = request.get("model");
-            let names = asked.clone().into_iter().chain(app.fleet.first_for(&call).map(|backend| backend.label(asked)));
-            let own = names.into_iter().find_map(|name| folding.models.get(&name));
+            let own = model_names(&app, &request, &call).into_iter().find_map(|name| folding.models.get(&name));
             settings = own.map(|model| model.compaction.clone()).unwrap_or_default().over(settings);
         }
         let is_asking = request.history().last().is_some_and(|last| last.role != Role::Assistant);
         Self {
             app,
             conversation,
+            held: Arc::new(Held::as_it_came(request.clone())),
             request,
             path,
             call,
@@ -152,11 +160,31 @@ impl Desk {
     pub fn at(app: Arc<App>, replay: Replay) -> Self {
         let request = Arc::new(replay.request);
         let (path, call) = (Arc::new(Path::of(TENANT, &request)), Call::own(request.clone(), Some(replay.backend)));
-        Self::new(app, replay.conversation, request, path, call)
+        let held = Arc::new(replay.held.along(request.clone()));
+        Self { held, ..Self::new(app, replay.conversation, request, path, call) }
+    }
+
+    /// For the same history, cut short or carried further.
+    fn along(self, request: Arc<ChatRequest>) -> Self {
+        let (path, held) = (Arc::new(Path::of(TENANT, &request)), Arc::new(self.held.along(request.clone())));
+        Self { request, path, held, ..self }
+    }
+
+    /// Puts the request in its steady form, on which the conversation's next request will build.
+    pub fn steady(&mut self, mode: Option<PrefixMode>) -> Steadied {
+        let (app, conversation) = (&self.app, self.conversation);
+        let mode = mode.unwrap_or_else(|| app.precedents.mode(|| model_names(app, &self.request, &self.call)));
+        let folded: Vec<_> = self.standing().visible().into_iter().map(|fold| fold.range.clone()).collect();
+        let steadied = app.steady(conversation, &self.request, mode, &folded);
+        app.precedents.remember(conversation, self.path.root, steadied.held.clone());
+        self.held = steadied.held.clone();
+        steadied
     }
 
     pub fn standing(&self) -> Standing {
-        Standing::of(&self.log(), &self.path)
+        let mut standing = Standing::of(&self.log(), &self.path);
+        standing.updates.clone_from(&self.held.updates);
+        standing
     }
 
     /// For a request that has the conversation's replies among rewritten messages: keeps its folds and pins.
@@ -189,7 +217,7 @@ impl Desk {
     /// The request as the model is to see it.
     pub fn shown(&self, standing: &Standing) -> Arc<ChatRequest> {
         if !View::is_needed(&self.request, standing) {
-            return self.request.clone();
+            return self.held.request.clone();
         }
         let view = self.view(standing);
         self.app.recents.parse(view.body(view.items.len())).unwrap_or_else(|_| self.request.clone())
@@ -199,7 +227,7 @@ impl Desk {
     pub fn plain(&self) -> Arc<ChatRequest> {
         let mut standing = Standing::default();
         standing.commands = self.standing().commands;
-        self.shown(&standing)
+        Self { held: Arc::new(Held::as_it_came(self.request.clone())), ..self.clone() }.shown(&standing)
     }
 
     pub fn home(&self) -> Option<String> {
@@ -207,7 +235,7 @@ impl Desk {
     }
 
     fn view(&self, standing: &Standing) -> View<'_> {
-        View::new(&self.request, standing, self.next)
+        View::new(&self.held.request, standing, self.next)
     }
 
     fn tip(&self) -> usize {
@@ -215,7 +243,7 @@ impl Desk {
     }
 
     fn message(&self, at: usize) -> Value {
-        serde_json::from_slice(self.request.bytes_of(&self.request.history()[at])).unwrap_or_default()
+        self.request.value_of(&self.request.history()[at])
     }
 
     fn backend(&self) -> Option<&Arc<Backend>> {

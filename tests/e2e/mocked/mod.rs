@@ -14,6 +14,7 @@ mod relay;
 mod remote;
 mod routes;
 mod startup;
+mod steady;
 mod telemetry;
 mod tokenizer;
 mod transfer;

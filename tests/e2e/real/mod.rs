@@ -13,6 +13,7 @@ mod router;
 mod sleep;
 mod slot_traps;
 mod snapshots;
+mod steady;
 mod warm_command;
 mod warming;
 

@@ -1,0 +1,48 @@
+//! `[prefix]`: whether a client's small changes to its prompt are held back, and which lines count as volatile.
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prefix {
+    pub mode: PrefixMode,
+    /// Rows of the pattern table, by name. One with a built-in row's name replaces it.
+    pub volatile: BTreeMap<String, Vec<Pattern>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelPrefix {
+    pub mode: Option<PrefixMode>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PrefixMode {
+    #[default]
+    Steady,
+    Exact,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern(pub Regex);
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Regex::new(&String::deserialize(deserializer)?).map(Self).map_err(|error| {
+            let text = error.to_string();
+            let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            D::Error::custom(format!("not a regular expression: {cause}"))
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! The table of volatile lines, and a text cut into lines that know their row in it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use regex::{Captures, Regex};
+
+use crate::config::Prefix;
+use crate::digest::Digest;
+use crate::wire::{ChatRequest, text_of};
+
+/// Lines of this row mean nothing to the model, so it is not told when they change.
+const STAMP: &str = "stamp";
+
+const DATE_LABEL: &str = r"(?:\b(?:today's date|today is|today:|it is now|current[ _](?:local )?(?:date|time)|(?:date|time) (?:is|now))|(?:^[-*#<\s]*|[.;,|(\[] *)(?:date|time|datetime|timestamp|now) *[:=>])";
+const DATE_WORD: &str =
+    r"(?:[0-9]+(?:st|nd|rd|th)?|(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)";
+
+pub struct Patterns {
+    rows: Vec<(String, Vec<Regex>)>,
+    /// A line that names the working directory is never a mere addition.
+    workplace: Regex,
+}
+
+/// A line that is neither blank nor a stamp.
+#[derive(Clone)]
+pub struct Line<'a> {
+    pub text: &'a str,
+    /// The name of the row that calls it volatile.
+    pub topic: Option<&'a str>,
+    /// The part that is not volatile; `None` if the whole line may come and go.
+    pub fixed: Option<Cow<'a, str>>,
+    /// The number of the outermost `<tag>` block that it lies in. Agents wrap their own context in these.
+    pub block: Option<usize>,
+}
+
+impl Patterns {
+    pub fn new(settings: &Prefix) -> Self {
+        let compile = |pattern: &str| Regex::new(pattern).expect("a built-in pattern is valid");
+        let date = format!(
+            r"(?i-u:{DATE_LABEL}).{{0,24}}?(?i-u:\b(?<value>{DATE_WORD}(?:[-+:/.,() ]*(?:{DATE_WORD}|[ap]m\b|utc|gmt|at\b|[tz]))*))"
+        );
+        let built_in: [(&str, &[&str]); 4] = [
+            (STAMP, &[r"^x-anthropic-billing-header:"]),
+            ("date or time", &[&date, r"^\s*(?<value>[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.+Z-]{5,})$"]),
+            (
+                "git status",
+                &[
+                    r"^git: ",
+                    r"^(?:[ MADRCUT]?[MADRCUT]|\?\?) +\S+(?: -> \S+)?$",
+                    r"^\s*(?:modified|new file|deleted|renamed): ",
+                    r"^(?:\(clean\)$|On branch |Current branch: |nothing to commit|[Gg]it status: *\S|[0-9a-f]{7,12} \S)",
+                ],
+            ),
+            ("directory listing", &[r"^[ │|]*[├└]", r"^ *[[:word:].@+-]+(?:/[[:word:].@+-]+)*(?:/|\.[a-z0-9]{1,8})$"]),
+        ];
+        let built_in = built_in.into_iter().filter(|(name, _)| !settings.volatile.contains_key(*name));
+        let built_in = built_in.map(|(name, patterns)| (name.into(), patterns.iter().copied().map(compile).collect()));
+        let own = settings.volatile.iter().map(|(name, row)| (name.clone(), row.iter().map(|p| p.0.clone()).collect()));
+        Self {
+            rows: own.chain(built_in).collect(),
+            workplace: compile(r"(?i-u:working[ _]dir|current[ _]dir|\bcwd\b|workspace).*(?:[ >:=`][/~]|:\\)"),
+        }
+    }
+
+    pub fn lines<'a>(&'a self, text: &'a str) -> Vec<Line<'a>> {
+        let closers = text.match_indices("</").filter_map(|(at, _)| Some((tag_name(&text[at + 2..])?, at)));
+        let last_closer: HashMap<&str, usize> = closers.collect();
+        let (mut lines, mut open, mut blocks, mut offset) = (Vec::new(), None, 0, 0);
+        for whole in text.split_inclusive('\n') {
+            let line = whole.trim_end();
+            if open.is_none() {
+                let name = line.trim_start().strip_prefix('<').and_then(tag_name);
+                open = name.filter(|name| last_closer.get(name).is_some_and(|closer| *closer > offset));
+                blocks += usize::from(open.is_some());
+            }
+            let block = open.map(|_| blocks);
+            open = open.filter(|name| !line.contains(&format!("</{name}>")));
+            offset += whole.len();
+            let (topic, fixed) = self.judge(line);
+            let is_stamp = topic == Some(STAMP) && fixed.is_none();
+            if !line.is_empty() && !is_stamp {
+                lines.push(Line { text: line, topic: topic.filter(|topic| *topic != STAMP), fixed, block });
+            }
+        }
+        lines
+    }
+
+    /// Of a request's system messages without what is volatile in them.
+    pub fn outline(&self, request: &ChatRequest) -> Digest {
+        let texts: Vec<String> = request.head().iter().map(|message| text_of(&request.value_of(message))).collect();
+        let lines = texts.iter().flat_map(|text| self.lines(text));
+        Digest::of_parts(lines.filter_map(|line| Some(line.fixed?.into_owned())))
+    }
+
+    pub fn names_workplace(&self, line: &str) -> bool {
+        self.workplace.is_match(line)
+    }
+
+    /// A pattern with a group named `value` makes only that part of its line volatile.
+    fn judge<'a>(&'a self, line: &'a str) -> (Option<&'a str>, Option<Cow<'a, str>>) {
+        let mut patterns = self.rows.iter().flat_map(|(name, row)| row.iter().map(move |pattern| (name, pattern)));
+        let Some((name, pattern)) = patterns.find(|(_, pattern)| pattern.is_match(line)) else {
+            return (None, Some(line.into()));
+        };
+        let without_value = |found: &Captures<'_>| {
+            let whole = found.get_match().range();
+            let value = found.name("value").map_or(whole.end..whole.end, |value| value.range());
+            [&line[whole.start..value.start], &line[value.end..whole.end]].concat()
+        };
+        let has_value = pattern.capture_names().any(|group| group == Some("value"));
+        (Some(name), has_value.then(|| pattern.replace_all(line, without_value)))
+    }
+}
+
+fn tag_name(text: &str) -> Option<&str> {
+    let end = text.find(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | ':'))?;
+    (end > 0).then(|| &text[..end])
+}

@@ -1,0 +1,25 @@
+//! Reminders: lines that a client takes off each message as soon as there is a newer one to put them on.
+
+use super::patterns::Line;
+
+/// The lines of a message as it was, without each reminder that it has lost and that the newest message carries. A
+/// reminder is a tagged block, or the lines with which both messages start or end. Its date may have moved on.
+pub fn without_moved<'a>(mut old: Vec<Line<'a>>, new: &[Line<'_>], newest: &[Line<'_>]) -> Vec<Line<'a>> {
+    let blocks = newest.chunk_by(|one, next| one.block == next.block).filter(|run| run[0].block.is_some());
+    blocks.for_each(|block| remove(&mut old, new, block));
+    let ending = old.iter().rev().zip(newest.iter().rev()).take_while(|(a, b)| a.fixed == b.fixed).count();
+    remove(&mut old, new, &newest[newest.len() - ending..]);
+    let opening = old.iter().zip(newest).take_while(|(a, b)| a.fixed == b.fixed).count();
+    remove(&mut old, new, &newest[..opening]);
+    old
+}
+
+fn remove(old: &mut Vec<Line<'_>>, new: &[Line<'_>], reminder: &[Line<'_>]) {
+    let find = |lines: &[Line<'_>]| {
+        let is_copy = |run: &[Line<'_>]| run.iter().zip(reminder).all(|(a, b)| a.fixed == b.fixed);
+        (!reminder.is_empty()).then(|| lines.windows(reminder.len()).position(is_copy))?
+    };
+    if let Some(start) = find(old).filter(|_| find(new).is_none()) {
+        old.drain(start..start + reminder.len());
+    }
+}

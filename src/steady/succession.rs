@@ -1,0 +1,187 @@
+//! Goes through a request beside its precedent, and decides for each difference whether the old text may stay.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::patterns::Line;
+use super::reminder::without_moved;
+use super::spelling::{same_but_for_text, same_extras, same_tools, with_arguments_of};
+use super::update::Revision;
+use super::{Held, Patterns, Precedent, Update, is_spelt_alike};
+use crate::wire::{ChatRequest, Message, Role, text_of};
+
+/// A change of meaning is held back only if that spares the engine this many bytes, beyond twice its note.
+const WORTHWHILE: usize = 1024;
+
+pub struct Succession<'a> {
+    precedent: &'a Precedent,
+    /// As the model has read it.
+    old: &'a ChatRequest,
+    new: &'a Arc<ChatRequest>,
+    patterns: &'a Patterns,
+    folded: &'a [Range<usize>],
+    /// Where a note would go.
+    end: usize,
+}
+
+enum Verdict {
+    /// The old message stays, with nothing to tell: it is the same, or lacks only a reminder that has moved.
+    Keep,
+    /// It stays, though its text has changed.
+    Revise,
+    /// The new one goes, at no certain cost to the cache.
+    Replace,
+    /// The new one goes, and the engine reads on from here.
+    Break,
+}
+
+impl<'a> Succession<'a> {
+    pub fn new(
+        precedent: &'a Precedent,
+        new: &'a Arc<ChatRequest>,
+        patterns: &'a Patterns,
+        folded: &'a [Range<usize>],
+    ) -> Self {
+        let end = new.history().iter().rposition(|message| message.role != Role::System).unwrap_or(0);
+        Self { precedent, old: &precedent.held.request, new, patterns, folded, end }
+    }
+
+    /// `None` if the request is to go as it came.
+    pub fn held(&self) -> Option<Held> {
+        let (held, old) = (&self.precedent.held, self.old);
+        if self.precedent.is_merely_continued_by(self.new) {
+            let kept = old.history().iter().map(|message| old.bytes_of(message).into());
+            return Some(held.spliced(self.new.clone(), kept.chain(self.reply()).collect(), held.updates.clone()));
+        } else if old.raw("model") != self.new.raw("model") || !same_tools(old, self.new) {
+            return None;
+        }
+
+        let newest = self.new.history().iter().rfind(|message| message.role == Role::User);
+        let newest = newest.map(|message| text_of(&self.new.value_of(message))).unwrap_or_default();
+        let newest = self.patterns.lines(&newest);
+        let mut verdicts: Vec<Verdict> = (0..old.history().len().min(self.new.history().len()))
+            .map(|at| self.judge(at, &newest))
+            .take_while(|verdict| !matches!(verdict, Verdict::Break))
+            .collect();
+        // Notes go with the messages that carry them, so what is left to tell is known only once the break is.
+        let (mut updates, fresh) = loop {
+            let told: Vec<_> = held.updates.iter().filter(|update| update.at < verdicts.len()).cloned().collect();
+            let places = (0..verdicts.len()).filter(|at| {
+                let is_told_of = told.iter().any(|update| update.place == Some(*at));
+                matches!(verdicts[*at], Verdict::Revise) || (is_told_of && !self.is_folded(*at))
+            });
+            let fresh: Result<Vec<_>, _> = (std::iter::once(None).chain(places.map(Some)))
+                .map(|place| self.revise(place, &told, &newest).ok_or(place))
+                .collect();
+            match fresh {
+                Ok(fresh) => break (told, fresh.concat()),
+                Err(place) => verdicts.truncate(place?),
+            }
+        };
+        // A final reply of the client's is to be continued, so nothing may follow it.
+        let can_tell = fresh.is_empty() || self.new.history()[self.end].role != Role::Assistant;
+        if !can_tell || !self.repays(verdicts.len(), &fresh) {
+            return None;
+        }
+
+        let kept = verdicts.iter().enumerate().map(|(at, verdict)| match verdict {
+            Verdict::Replace => Cow::from(self.new.bytes_of(&self.new.history()[at])),
+            _ => old.bytes_of(&old.history()[at]).into(),
+        });
+        let reply = (verdicts.len() == old.history().len()).then(|| self.reply()).flatten();
+        updates.extend(fresh.into_iter().map(Arc::new));
+        Some(held.spliced(self.new.clone(), kept.chain(reply).collect(), updates))
+    }
+
+    fn judge(&self, at: usize, newest: &[Line<'_>]) -> Verdict {
+        let (old, new) = (&self.old.history()[at], &self.new.history()[at]);
+        if old.spelling == new.spelling {
+            return Verdict::Keep;
+        }
+        let (before, after) = (self.old.value_of(old), self.new.value_of(new));
+        if old.meaning == new.meaning {
+            // Most templates leave out older reasoning anyway.
+            return if same_extras(&before, &after) { Verdict::Keep } else { Verdict::Replace };
+        }
+        // A person who edits a message drops the replies to it.
+        let is_answered = self.new.history()[at..].iter().any(|message| message.role == Role::Assistant);
+        if new.role == Role::User && is_answered && same_but_for_text(&before, &after) {
+            let (before, after) = (text_of(&before), text_of(&after));
+            let after = self.patterns.lines(&after);
+            let before = without_moved(self.patterns.lines(&before), &after, newest);
+            if before.iter().map(|line| line.text).eq(after.iter().map(|line| line.text)) {
+                return Verdict::Keep;
+            } else if at < self.opening() && !self.is_folded(at) {
+                return Verdict::Revise;
+            }
+        }
+        if old.role == new.role && self.is_folded(at) { Verdict::Replace } else { Verdict::Break }
+    }
+
+    /// What to tell of the head, or of a message of the opening.
+    fn revise(&self, place: Option<usize>, told: &[Arc<Update>], newest: &[Line<'_>]) -> Option<Vec<Update>> {
+        let part = |request: &'a ChatRequest| place.map_or(request.head(), |at| &request.history()[at..=at]);
+        let (old, new) = (part(self.old), part(self.new));
+        if is_spelt_alike(old, new) && told.iter().all(|update| update.place != place) {
+            return Some(Vec::new());
+        } else if old.is_empty() || old.iter().chain(new).any(|message| message.has_media && place.is_none()) {
+            return None;
+        }
+        let text = |request: &ChatRequest, messages: &[Message]| {
+            let values = messages.iter().map(|message| Some(request.value_of(message)).filter(|v| v.is_object()));
+            Some(values.map(|value| Some(text_of(&value?))).collect::<Option<Vec<_>>>()?.join("\n"))
+        };
+        let (old, new) = (text(self.old, old)?, text(self.new, new)?);
+        let (old, new) = (self.patterns.lines(&old), self.patterns.lines(&new));
+        let old = if place.is_some() { without_moved(old, &new, newest) } else { old };
+        // Outside its tags, the last message of the opening is the person's own.
+        let is_typed = |line: &Line<'_>| line.block.is_none() && place.is_some_and(|at| at + 1 == self.opening());
+        Revision { old: &old, new: &new, place, at: self.end }
+            .updates(told, |line| !is_typed(line) && !self.patterns.names_workplace(line.text))
+    }
+
+    /// Whether keeping the first `count` messages spares the engine more than it costs.
+    fn repays(&self, count: usize, fresh: &[Update]) -> bool {
+        let (old, new) = (self.old, &**self.new);
+        let seen = || (0..count).filter(|at| !self.is_folded(*at)).map(|at| (&old.history()[at], &new.history()[at]));
+        if fresh.is_empty() {
+            // For a reminder, all of the prompt is at stake: a hybrid model may have no checkpoint just before it.
+            return seen().all(|(old, new)| old.meaning == new.meaning) || old.size() >= WORTHWHILE;
+        }
+        let pairs = old.head().iter().zip(new.head()).chain(seen());
+        let mut differing = pairs.skip_while(|(a, b)| a.spelling == b.spelling && old.tools() == new.tools());
+        let first = differing.next().map_or(0, |(a, b)| {
+            let (a, b) = (old.bytes_of(a), new.bytes_of(b));
+            a.len().min(b.len()) - a.iter().zip(b).take_while(|(a, b)| a == b).count()
+        });
+        let spared = first + differing.map(|(_, message)| new.bytes_of(message).len()).sum::<usize>();
+        let note: usize = fresh.iter().map(|update| update.text.len()).sum();
+        spared >= WORTHWHILE + 2 * note + self.loop_at_stake(count)
+    }
+
+    /// A note after a tool result is a user message, at which templates drop the reasoning of the loop so far.
+    fn loop_at_stake(&self, count: usize) -> usize {
+        let history = self.new.history();
+        let asked = history.iter().rposition(|message| message.role == Role::User);
+        let start = asked.max(self.precedent.held.updates.last().map(|update| update.at)).unwrap_or(0);
+        let from_reasoning = history[start.min(count)..count].iter().skip_while(|message| !message.has_reasoning);
+        from_reasoning.map(|message| self.new.bytes_of(message).len()).sum()
+    }
+
+    /// The echo of the precedent's reply, where it differs from what the engine wrote.
+    fn reply(&self) -> Option<Cow<'a, [u8]>> {
+        let (reply, written) = self.precedent.reply.as_ref()?;
+        let echo = self.new.history().get(self.old.history().len()).filter(|echo| echo.meaning == written.meaning)?;
+        Some(with_arguments_of(reply, self.new.value_of(echo))?.into_bytes().into())
+    }
+
+    /// The number of messages before the first reply.
+    fn opening(&self) -> usize {
+        self.new.history().iter().take_while(|message| message.role != Role::Assistant).count()
+    }
+
+    fn is_folded(&self, at: usize) -> bool {
+        self.folded.iter().any(|range| range.contains(&at))
+    }
+}

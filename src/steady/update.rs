@@ -1,0 +1,157 @@
+//! What the model is told when a text that it has read stays in the prompt although the client has changed it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::patterns::Line;
+use crate::digest::Digest;
+
+/// Volatile lines of up to this many bytes are told whole; more, by their difference if that is shorter.
+const TOLD_WHOLE: usize = 400;
+/// How much of the line before an addition is quoted.
+const LANDMARK: usize = 60;
+
+/// Stored as JSON, so its shape is part of the stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Update {
+    /// The position in the history at whose end it is told.
+    pub at: usize,
+    /// The position of the message that has changed; `None` for the head.
+    pub(super) place: Option<usize>,
+    subject: Subject,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Subject {
+    /// These lines were added.
+    Added(Vec<Digest>),
+    /// The lines of a volatile topic now have this digest.
+    Topic(String, Digest),
+}
+
+/// One text as the model has read it and as the client now has it.
+pub(super) struct Revision<'a> {
+    pub old: &'a [Line<'a>],
+    pub new: &'a [Line<'a>],
+    pub place: Option<usize>,
+    pub at: usize,
+}
+
+impl Update {
+    /// One note for these updates, without those that a later one replaces.
+    pub fn note(updates: &[Arc<Self>]) -> Option<String> {
+        let mut topics = Vec::new();
+        let mut texts: Vec<&str> = Vec::new();
+        for update in updates.iter().rev() {
+            if let Subject::Topic(topic, _) = &update.subject {
+                if topics.contains(&(update.place, topic)) {
+                    continue;
+                }
+                topics.push((update.place, topic));
+            }
+            texts.push(&update.text);
+        }
+        texts.reverse();
+        (!texts.is_empty()).then(|| texts.join("\n"))
+    }
+}
+
+impl Revision<'_> {
+    /// What the model must be told beyond `told` to know the new text. `None` if a line has been removed or reworded,
+    /// or if one is added that `may_add` refuses.
+    pub fn updates(&self, told: &[Arc<Update>], may_add: impl Fn(&Line<'_>) -> bool) -> Option<Vec<Update>> {
+        let told: Vec<&Subject> = told.iter().filter(|u| u.place == self.place).map(|u| &u.subject).collect();
+        let mut updates = self.additions(&told, may_add)?;
+        let mut topics: Vec<&str> = self.old.iter().chain(self.new).filter_map(|line| line.topic).collect();
+        topics.extend(told.iter().filter_map(|subject| subject.topic()).map(|(topic, _)| topic));
+        topics.sort_unstable();
+        topics.dedup();
+        updates.extend(topics.into_iter().filter_map(|topic| self.on_topic(topic, &told)));
+        Some(updates)
+    }
+
+    fn additions(&self, told: &[&Subject], may_add: impl Fn(&Line<'_>) -> bool) -> Option<Vec<Update>> {
+        let told =
+            told.iter().filter_map(|subject| if let Subject::Added(lines) = subject { Some(lines) } else { None });
+        let mut known = tally(told.flatten().copied());
+        let mut old = self.old.iter().filter_map(|line| line.fixed.as_ref()).peekable();
+        let mut added = Vec::new();
+        for (index, line) in self.new.iter().enumerate().filter(|(_, line)| line.fixed.is_some()) {
+            if old.next_if(|old| Some(*old) == line.fixed.as_ref()).is_some() || line.topic.is_some() {
+                continue;
+            } else if !may_add(line) {
+                return None;
+            }
+            added.extend((!take(&mut known, &Digest::of(line.text))).then_some(index));
+        }
+        // To take back an addition is to remove an instruction.
+        if old.next().is_some() || known.values().any(|left| *left > 0) {
+            return None;
+        }
+        let runs = added.chunk_by(|one, next| one + 1 == *next).map(|run| {
+            let lines: Vec<&str> = run.iter().map(|index| self.new[*index].text).collect();
+            let after = self.new[..run[0]].iter().rfind(|line| line.topic.is_none()).map(|line| line.text.trim());
+            let after = after.map_or("near its start".into(), |line| {
+                format!("after \"{}\"", &line[line.ceil_char_boundary(line.len().saturating_sub(LANDMARK))..])
+            });
+            let text = format!("Added to {}, {after}:\n{}", self.name(), lines.join("\n"));
+            self.update(Subject::Added(lines.iter().map(Digest::of).collect()), text)
+        });
+        Some(runs.collect())
+    }
+
+    fn on_topic(&self, topic: &str, told: &[&Subject]) -> Option<Update> {
+        let [old, new] = [self.old, self.new]
+            .map(|lines| lines.iter().filter(|line| line.topic == Some(topic)).map(|l| l.text).collect::<Vec<_>>());
+        let last_told = told.iter().rev().filter_map(|subject| subject.topic()).find(|(name, _)| *name == topic);
+        let state = Digest::of_parts(&new);
+        if state == last_told.map_or_else(|| Digest::of_parts(&old), |(_, state)| state) {
+            return None;
+        }
+        let (name, whole) = (self.name(), new.join("\n"));
+        let parts = [("has gained", only_in(&new, &old)), ("has lost", only_in(&old, &new))];
+        let parts = parts.iter().filter(|(_, lines)| !lines.is_empty());
+        let difference: String = parts.map(|(verb, lines)| format!("\nIt {verb}:\n{}", lines.join("\n"))).collect();
+        let text = if new.is_empty() {
+            format!("The {topic} in {name} no longer holds.")
+        } else if whole.len() > TOLD_WHOLE && (1..whole.len()).contains(&difference.len()) {
+            format!("The {topic} in {name} has changed since it was first written.{difference}")
+        } else {
+            format!("The {topic} in {name} now reads:\n{whole}")
+        };
+        Some(self.update(Subject::Topic(topic.into(), state), text))
+    }
+
+    fn name(&self) -> &'static str {
+        if self.place.is_none() { "the system prompt" } else { "the opening context" }
+    }
+
+    fn update(&self, subject: Subject, text: String) -> Update {
+        Update { at: self.at, place: self.place, subject, text }
+    }
+}
+
+impl Subject {
+    fn topic(&self) -> Option<(&str, Digest)> {
+        if let Self::Topic(topic, state) = self { Some((topic, *state)) } else { None }
+    }
+}
+
+fn only_in<'a>(one: &[&'a str], other: &[&'a str]) -> Vec<&'a str> {
+    let mut other = tally(other.iter().copied());
+    one.iter().copied().filter(|line| !take(&mut other, line)).collect()
+}
+
+fn tally<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> HashMap<T, usize> {
+    let mut counts = HashMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+fn take<T: Eq + std::hash::Hash>(counts: &mut HashMap<T, usize>, item: &T) -> bool {
+    counts.get_mut(item).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+}

@@ -1,0 +1,126 @@
+//! What goes upstream when a client changes what it has sent before, and how a miss is explained.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn head(time: &str) -> String {
+    format!("You work in /shop.\nCurrent time: {time}\nNever push.")
+}
+
+/// A conversation of one long turn, at nine o'clock.
+async fn begun(proxy: &Proxy) -> Chat {
+    let mut chat = Chat::new(1, 0);
+    chat.messages[0]["content"] = head("09:00").into();
+    let answer = proxy.chat(&chat.ask(600)).await;
+    chat.hear(&answer);
+    chat
+}
+
+/// Gives the messages that the engine got.
+async fn ask_at(time: &str, chat: &mut Chat, proxy: &Proxy, engine: &Mock) -> Vec<Value> {
+    chat.messages[0]["content"] = head(time).into();
+    let answer = proxy.chat(&chat.ask(5)).await;
+    chat.hear(&answer);
+    engine.chats().pop().unwrap().json()["messages"].as_array().unwrap().clone()
+}
+
+#[tokio::test]
+async fn a_note_is_replayed_after_a_restart_and_survives_a_fold() {
+    let engine = Mock::start();
+    let mut proxy = Proxy::start(&engine.url, &[]).await;
+    let mut chat = begun(&proxy).await;
+    let first = ask_at("09:01", &mut chat, &proxy, &engine).await;
+    assert_eq!(first[0]["content"], head("09:00"));
+    assert_mentions(&first[3].to_string(), &["Current time: 09:01"]);
+    assert_mentions(&proxy.cli(&["show"]).await, &["system prompt kept as first read", "changes told in notes: 1"]);
+
+    proxy.restart().await;
+    let second = ask_at("09:01", &mut chat, &proxy, &engine).await;
+    assert_eq!(second[..4], first);
+    assert_eq!(second[5], chat.messages[5]);
+    assert_eq!(proxy.cli_json(&["export"]).await.to_string().matches("09:0").count(), 1);
+
+    ask_at("09:01", &mut chat, &proxy, &engine).await;
+    proxy.cli(&["handoff"]).await;
+    let folded = ask_at("09:01", &mut chat, &proxy, &engine).await;
+    assert!(folded.len() < 7, "{folded:?}");
+    assert_eq!(folded[0], first[0]);
+    assert_mentions(&folded[1].to_string(), &["Current time: 09:01"]);
+}
+
+#[tokio::test]
+async fn each_branch_keeps_its_own_notes() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let mut main = begun(&proxy).await;
+    let before = ask_at("09:01", &mut main, &proxy, &engine).await;
+    let aside = ask_at("09:02", &mut main.fork(1), &proxy, &engine).await;
+    assert_eq!(aside[..3], before[..3]);
+    assert_mentions(&aside[3].to_string(), &["09:02"]);
+    let after = ask_at("09:03", &mut main, &proxy, &engine).await;
+    assert_eq!(after[..4], before);
+    assert_mentions(&after[5].to_string(), &["09:03"]);
+}
+
+#[tokio::test]
+async fn exact_mode_sends_every_change() {
+    let engine = Mock::start();
+    for setting in ["prefix.mode=exact", "models.local.prefix.mode=exact"] {
+        let proxy = Proxy::start(&engine.url, &["--set", setting]).await;
+        let mut chat = begun(&proxy).await;
+        assert_eq!(ask_at("09:01", &mut chat, &proxy, &engine).await, chat.messages[..4]);
+    }
+}
+
+#[tokio::test]
+async fn one_opening_in_two_repositories_never_shares_a_head() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let mut chat = begun(&proxy).await;
+    // With the other's reply too, as from a model that always answers alike.
+    for length in [2, 4] {
+        chat.messages[0]["content"] = head("09:01").replace("/shop", "/bank").into();
+        chat.ask(5);
+        let body = with(chat.body(), "messages", &chat.messages[..length]);
+        proxy.chat(&body).await.ok();
+        assert_eq!(engine.chats().pop().unwrap().json(), body);
+    }
+}
+
+#[tokio::test]
+async fn an_engine_that_refuses_a_note_after_a_tool_result_gets_the_request_as_it_came() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let mut chat = begun(&proxy).await;
+    chat.messages[0]["content"] = head("09:01").into();
+    chat.messages.extend([user("Read it."), calling(&["a"]), result("a", "Read.")]);
+    let mut inbox = engine.take_over();
+    let client = proxy.begin(&chat.body());
+    inbox.next().await.answer(500, &json!({"error": {"message": "roles must alternate"}}));
+    inbox.next().await.answer(200, &completion(&[assistant("Done.")]));
+    assert_eq!(client.await.unwrap().content(), "Done.");
+    let sent = engine.chats();
+    assert_eq!(sent[1].json()["messages"][6]["role"], "user");
+    assert_eq!(sent[2].json(), chat.body());
+}
+
+#[tokio::test]
+async fn arguments_go_back_as_the_engine_wrote_them() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let spelt = |arguments: &str| {
+        let mut reply = calling(&["call-1"]);
+        reply["tool_calls"][0]["function"]["arguments"] = arguments.into();
+        reply
+    };
+    let (mut inbox, mut chat) = (engine.take_over(), Chat::new(1, 10));
+    chat.ask(10);
+    for _ in 0..2 {
+        let client = proxy.begin(&chat.body());
+        inbox.next().await.answer(200, &completion(&[spelt(r#"{"path": "a", "line": 1}"#)]));
+        client.await.unwrap().ok();
+        chat.messages.extend([spelt(r#"{"line":1,"path":"a"}"#), result("call-1", "Read.")]);
+    }
+    assert_eq!(engine.chats()[1].json()["messages"][2], spelt(r#"{"path": "a", "line": 1}"#));
+}

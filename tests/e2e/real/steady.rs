@@ -1,0 +1,86 @@
+//! A client that changes its own prefix: what that costs, and what `keepwarm why` says of it.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn replace(chat: &mut Chat, message: usize, old: &str, new: &str) {
+    let content = &mut chat.messages[message]["content"];
+    *content = content.as_str().unwrap().replacen(old, new, 1).into();
+}
+
+fn chat() -> Chat {
+    let mut chat = Chat::new(1, 800);
+    replace(&mut chat, 0, "", "Current time: 09:00\nNever push.\n");
+    chat
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_new_time_or_rule_costs_only_its_note_and_reaches_the_model() {
+    for model in Model::BOTH {
+        let (rig, tap) = Rig::tapped(model, &[], &[]).await;
+        let mut chat = chat();
+        rig.turn(&mut chat, 300).await;
+        for (old, new) in [("09:00", "09:01"), ("Never push.", "Never push.\nUse tabs."), ("09:01", "09:02")] {
+            replace(&mut chat, 0, old, new);
+            rig.turn(&mut chat, 100).await.assert_read_only(100);
+        }
+        let sent = tap.passed().into_iter().rfind(|passed| passed.route == CHAT).unwrap().json;
+        let prompt = rig.engine.post("/apply-template", &sent).await.json["prompt"].take();
+        assert!(prompt.as_str().unwrap().rsplit("Current time: ").next().unwrap().starts_with("09:02"), "{prompt}");
+        assert_mentions(prompt.as_str().unwrap(), &["Use tabs."]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn each_miss_is_explained() {
+    let (mut rig, _tap) = Rig::tapped(Model::Dense, &[], &["--set", "warming.enabled=false"]).await;
+    let mut chat = chat();
+    let newest = async |rig: &Rig, reason: &str| -> Value {
+        let miss = rig.proxy.cli_json(&["why"]).await["misses"][0].take();
+        assert_eq!(miss["reason"], reason, "{miss}");
+        miss
+    };
+    // Only a reply of some length tells a conversation whose messages have been rewritten.
+    chat.ask(300);
+    let reply = chat.text(40);
+    chat.messages.push(assistant(&reply));
+    rig.turn(&mut chat, 300).await;
+    newest(&rig, "first_sight").await;
+
+    replace(&mut chat, 0, "Never push.", "Always push.");
+    let turn = rig.turn(&mut chat, 10).await;
+    let miss = newest(&rig, "head_changed").await;
+    assert!((turn.read - 100..turn.read).contains(&(miss["tokens"].as_u64().unwrap() as usize)), "{miss}");
+    assert!(miss["seconds"].as_f64().unwrap() > 0.0);
+    let told = rig.proxy.cli(&["why"]).await;
+    assert_mentions(&told, &["the system prompt, line 2", "- Never push.", "+ Always push.", "What to do: "]);
+
+    replace(&mut chat, 3, "", "Rewritten.\n");
+    rig.turn(&mut chat, 10).await;
+    assert_eq!(newest(&rig, "history_edited").await["difference"]["after"], "Rewritten.");
+
+    rig.restart_engine().await;
+    rig.turn(&mut chat, 10).await;
+    assert_eq!(newest(&rig, "engine_restarted").await["difference"], Value::Null);
+
+    let mut thinker = calling(&["a"]);
+    thinker["reasoning_content"] = "I should read it.".into();
+    chat.ask(10);
+    let long = chat.text(300);
+    chat.messages.extend([thinker, result("a", &long)]);
+    let turn = rig.send(chat.body()).await;
+    chat.hear(&turn.answer);
+    rig.turn(&mut chat, 10).await;
+    assert_mentions(&newest(&rig, "template_rewrote").await["difference"].to_string(), &["I should read it."]);
+
+    rig.send(with(
+        chat.ask(10),
+        "tools",
+        json!([{"type": "function", "function": {"name": "read", "parameters": {}}}]),
+    ))
+    .await;
+    assert_eq!(newest(&rig, "tools_changed").await["difference"]["after"], "read");
+}
