@@ -2,6 +2,7 @@
 //!
 //! The product is the `keepwarm` command, and this library only runs it. `docs/architecture.md` maps the modules.
 
+mod agent;
 mod cli;
 mod clock;
 mod compact;

@@ -92,7 +92,9 @@ impl Draft<'_> {
 
     fn opening(&self) -> String {
         let what = match self.kind {
-            Kind::Compaction => "Earlier messages have been replaced by these notes. Carry on with the work.",
+            Kind::Compaction | Kind::Agent => {
+                "Earlier messages have been replaced by these notes. Carry on with the work."
+            }
             Kind::Handoff => "The planning is over, and these notes replace it. Carry out the plan at their end.",
             Kind::Tangent => "A detour has been replaced by its outcome. Go back to what came before it.",
             Kind::Rewind => "My last steps were taken back by the person. Any effects listed here remain.",

@@ -1,5 +1,6 @@
 //! Typed settings. Whatever this module hands out is valid.
 
+mod agent;
 mod compaction;
 mod load;
 mod prefix;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+pub use self::agent::{AgentCompaction, Pattern, Words};
 pub use self::compaction::{Compaction, Model, Strategy, Threshold};
 pub use self::load::load;
 pub use self::prefix::{Prefix, PrefixMode};
@@ -32,6 +34,7 @@ pub struct Config {
     pub warming: Warming,
     pub prefix: Prefix,
     pub compaction: Compaction,
+    pub agent_compaction: AgentCompaction,
     pub models: HashMap<String, Model>,
 }
 

@@ -130,13 +130,17 @@ impl Ledger {
     /// would still hold.
     pub fn base(&self, request: &ChatRequest, pool: usize) -> usize {
         let is_base = |old: &ChatRequest| request.messages().len() > old.messages().len() && request.extends(old);
-        let bases = self.entries.iter().filter(|entry| entry.is_answered && is_base(&entry.request));
-        let is_held = |base: &&Entry| {
+        self.held(pool).filter(|old| is_base(old)).map(ChatRequest::size).max().unwrap_or_default()
+    }
+
+    /// The answered requests that an LRU cache of `pool` tokens would still hold.
+    pub fn held(&self, pool: usize) -> impl Iterator<Item = &ChatRequest> {
+        let is_held = move |base: &&Entry| {
             let rivals =
                 self.entries.iter().filter(|new| new.serial > base.serial && !new.request.extends(&base.request));
-            base.tokens + rivals.map(|rival| rival.tokens).sum::<usize>() <= pool
+            base.is_answered && base.tokens + rivals.map(|rival| rival.tokens).sum::<usize>() <= pool
         };
-        bases.filter(is_held).map(|entry| entry.request.size()).max().unwrap_or_default()
+        self.entries.iter().filter(is_held).map(|entry| &*entry.request)
     }
 
     /// `home` is the bytes that this backend is known to have read as the conversation's last one. `queue` is how

@@ -9,6 +9,7 @@ mod costs;
 mod decide;
 mod doubt;
 mod flock;
+mod forecast;
 mod holding;
 mod job;
 mod keep;

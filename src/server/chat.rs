@@ -12,6 +12,7 @@ use bytes::Bytes;
 use futures_util::stream;
 
 use super::fold::Desk;
+use super::fold::agent::Arrival;
 use super::recording::{Origin, Recording};
 use super::{App, Refusal, headers, keep_alive};
 use crate::clock;
@@ -34,14 +35,15 @@ pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response,
     let request = app.recents.parse(body)?;
     let is_sub_agent = SUB_AGENT_HEADERS.iter().any(|name| parts.headers.contains_key(*name));
     let origin = if is_sub_agent { Origin::SubAgent } else { Origin::Client };
-    let recording = Recording::begin(app.clone(), request.clone(), origin);
+    let mut call = headers::call(parts.clone(), "/v1/chat/completions", Work::Chat(request.clone()));
+    let arrival = Arrival::of(&app, request, &mut call).await;
+    let recording = Recording::begin(app.clone(), arrival.request.clone(), arrival.origin().unwrap_or(origin));
     let ids = [("x-keepwarm-node", recording.path.tip().0), ("x-keepwarm-conversation", recording.conversation.0)];
-    keep_alive::announce(&parts, &request, &ids);
-    let mut call = headers::call(parts, "/v1/chat/completions", Work::Chat(request));
+    keep_alive::announce(&parts, &arrival.request, &ids);
     if app.fleet.backends.len() > 1 {
         call.home = app.store.home(recording.conversation);
     }
-    let mut response = respond(&app, call, recording).await.into_response();
+    let mut response = arrival.respond(&app, call, recording).await.into_response();
     for (name, id) in ids {
         HeaderValue::try_from(id.to_string()).ok().and_then(|id| response.headers_mut().insert(name, id));
     }
@@ -96,11 +98,15 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
     }
 }
 
-fn own_answer(text: &str, tokens: usize, mut recording: Recording) -> Response {
+fn own_answer(text: &str, tokens: usize, recording: Recording) -> Response {
     let (model, streams) = (recording.request.get::<String>("model").unwrap_or_default(), recording.request.streams());
-    let pages = own_reply(&model, text, tokens, streams, clock::now());
-    recording.answer(&pages);
-    if !streams {
+    deliver(&own_reply(&model, text, tokens, streams, clock::now()), recording)
+}
+
+/// Answers with a reply that keepwarm has put together.
+pub fn deliver(pages: &[serde_json::Value], mut recording: Recording) -> Response {
+    recording.answer(pages);
+    if !recording.request.streams() {
         return axum::Json(pages.first()).into_response();
     }
     let events: String =

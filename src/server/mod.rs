@@ -58,6 +58,7 @@ pub struct App {
     memory: Memory,
     precedents: Precedents,
     folding: Folding,
+    agents: fold::agent::Agents,
 }
 
 impl App {
@@ -66,6 +67,7 @@ impl App {
         Self {
             settings,
             folding,
+            agents: fold::agent::Agents::new(config),
             fleet,
             memory: Memory::new(store.clone()),
             precedents: Precedents::new(config),

@@ -27,6 +27,8 @@ pub enum Origin {
     Client,
     /// A client that says it is one.
     SubAgent,
+    /// An agent's request for a summary.
+    Compaction,
     Branch(ConversationId),
     Import,
 }
@@ -72,6 +74,7 @@ impl Recording {
         app.memory.learn(&lessons);
         let kind = match origin {
             Origin::SubAgent => Kind::SubAgent,
+            Origin::Compaction => Kind::Compaction,
             Origin::Client => Kind::of(&path, &request, |clue| app.memory.follow(clue).is_some()),
             Origin::Branch(_) | Origin::Import => Kind::Chat,
         };
@@ -182,7 +185,8 @@ impl Recording {
         let texts = messages.iter().map(ToString::to_string);
         let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
         let mut lessons = std::mem::take(&mut self.lessons);
-        if outcome.has_reply() {
+        // A summary comes back in the agent's next history, which does not continue the request for it.
+        if outcome.has_reply() && self.kind != Kind::Compaction {
             let (known, trail) = (lessons.len(), Trail::new(&self.path, &self.request, self.outline));
             lessons.extend(replies.iter().flat_map(|(_, reply)| trail.lessons_of(reply, self.conversation)));
             let briefs = messages.iter().flat_map(|message| Kind::briefs(&self.path, message));
@@ -196,7 +200,7 @@ impl Recording {
             conversation: self.conversation,
             tenant: TENANT.into(),
             kind: self.kind,
-            moves_leaf: !matches!(self.origin, Origin::Branch(_)),
+            moves_leaf: !matches!((self.origin, self.sighting), (Origin::Branch(_), _) | (Origin::Compaction, Some(_))),
             held: self.steadied.held.clone(),
             path: self.path.clone(),
             replies,

@@ -5,6 +5,7 @@ mod folder;
 mod history;
 mod hold;
 mod kept;
+mod leaves;
 mod log;
 mod miss;
 mod notes;
@@ -31,6 +32,7 @@ pub use self::find::{Found, find, place, title};
 pub use self::folder::{private_file, private_folder};
 pub use self::history::{Branches, Transcript, TreeNode, branches, resolve, transcript};
 pub use self::kept::Kept;
+pub use self::leaves::leaves;
 pub use self::log::append;
 pub use self::miss::{Explanation, Explanations, Miss, misses};
 pub use self::notes::Notes;
@@ -40,7 +42,7 @@ pub use self::response::response;
 pub use self::savings::{Savings, revision, savings};
 pub use self::search::{index, search};
 pub use self::turn::{Outcome, Purpose, Turn};
-use crate::tree::{Clue, ConversationId};
+use crate::tree::{Clue, ConversationId, Lesson};
 
 /// Writes that may wait at once. Each holds its request, so a stalled disk must not queue without end.
 const BACKLOG: usize = 512;
@@ -93,6 +95,10 @@ impl Store {
 
     pub fn record(&self, turn: Turn) {
         self.write(move |db| turn.write(db));
+    }
+
+    pub fn teach(&self, lessons: Vec<Lesson>) {
+        self.write(move |db| turn::teach(db, &lessons));
     }
 
     /// Runs `job` after every write that was queued before it.

@@ -126,13 +126,7 @@ impl Turn {
             let row = (self.conversation.0, &self.tenant, self.kind.name(), self.title(), leaf, turn);
             db.prepare_cached("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
         }
-        for (clue, conversation) in &self.lessons {
-            match conversation {
-                Some(id) => db.prepare_cached("INSERT OR REPLACE INTO clues VALUES (?, ?)")?.execute((clue.0, id.0))?,
-                None => db.prepare_cached("DELETE FROM clues WHERE clue = ?")?.execute([clue.0])?,
-            };
-        }
-        Ok(())
+        teach(db, &self.lessons)
     }
 
     /// The last user message before the first reply: some agents put their start-up context ahead of it.
@@ -143,6 +137,16 @@ impl Turn {
             asked.and_then(|message| serde_json::from_slice::<Value>(self.held.client.bytes_of(message)).ok());
         message.as_ref().map(preview).unwrap_or_default()
     }
+}
+
+pub(super) fn teach(db: &Connection, lessons: &[Lesson]) -> Result<(), StoreError> {
+    for (clue, conversation) in lessons {
+        match conversation {
+            Some(id) => db.prepare_cached("INSERT OR REPLACE INTO clues VALUES (?, ?)")?.execute((clue.0, id.0))?,
+            None => db.prepare_cached("DELETE FROM clues WHERE clue = ?")?.execute([clue.0])?,
+        };
+    }
+    Ok(())
 }
 
 pub(super) fn text(db: &Connection, json: &[u8]) -> rusqlite::Result<Digest> {

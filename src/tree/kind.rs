@@ -16,6 +16,8 @@ pub enum Kind {
     Chat,
     Title,
     SubAgent,
+    /// An agent's request for a summary.
+    Compaction,
 }
 
 impl Kind {
@@ -69,6 +71,7 @@ impl Kind {
             Self::Chat => "chat",
             Self::Title => "title",
             Self::SubAgent => "sub-agent",
+            Self::Compaction => "compaction",
         }
     }
 }

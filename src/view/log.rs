@@ -71,6 +71,8 @@ pub enum Kind {
     Handoff,
     Tangent,
     Rewind,
+    /// A compaction that the agent made itself.
+    Agent,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -194,6 +196,7 @@ impl Kind {
             Self::Handoff => "handoff",
             Self::Tangent => "tangent",
             Self::Rewind => "rewind",
+            Self::Agent => "agent's compaction",
         }
     }
 }

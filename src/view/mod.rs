@@ -52,7 +52,7 @@ impl<'a> View<'a> {
                 let end = fold.range.end.clamp(at, history.len());
                 let end = end + history[end..].iter().take_while(|message| message.role == Role::Tool).count();
                 let follows_reply = view.last_speaker().is_none_or(|role| role == Role::Assistant);
-                match follows_reply.then(|| updates_before(end)) {
+                match (follows_reply || fold.kind == Kind::Agent).then(|| updates_before(end)) {
                     Some(Some(note)) => view.write(at..end, Role::User, &format!("{}\n\n{note}", fold.text)),
                     Some(None) => view.write(at..end, Role::User, &fold.text),
                     None => view.write(at..end, Role::Assistant, &fold.text),

@@ -46,19 +46,31 @@ pub fn after_tags(mut text: &str) -> &str {
     }
 }
 
-/// A reply that keepwarm writes itself: the whole response, or the data of a stream's events.
+/// The answer to a command.
 pub fn own_reply(model: &str, text: &str, prompt_tokens: usize, streams: bool, now: f64) -> Vec<Value> {
+    written_reply(model, (&format!("{SIGNATURE}{text}"), false), prompt_tokens, streams, now)
+}
+
+/// A reply with this text, which may have been cut off: the whole response, or the data of a stream's events.
+pub fn written_reply(
+    model: &str,
+    (text, is_cut): (&str, bool),
+    prompt_tokens: usize,
+    streams: bool,
+    now: f64,
+) -> Vec<Value> {
+    let ending = if is_cut { "length" } else { "stop" };
     let generated = text.len().div_ceil(4);
     let usage = json!({"prompt_tokens": prompt_tokens, "completion_tokens": generated, "total_tokens": prompt_tokens + generated});
     let id = format!("chatcmpl-{}", Digest::random());
     let page = |object: &str, choice: Value, usage: &Value| json!({"id": id, "object": object, "created": now as u64, "model": model, "choices": [choice], "usage": usage});
-    let message = json!({"role": "assistant", "content": format!("{SIGNATURE}{text}")});
+    let message = json!({"role": "assistant", "content": text});
     if !streams {
-        return vec![page("chat.completion", json!({"index": 0, "message": message, "finish_reason": "stop"}), &usage)];
+        return vec![page("chat.completion", json!({"index": 0, "message": message, "finish_reason": ending}), &usage)];
     }
     vec![
         page("chat.completion.chunk", json!({"index": 0, "delta": message, "finish_reason": null}), &Value::Null),
-        page("chat.completion.chunk", json!({"index": 0, "delta": {}, "finish_reason": "stop"}), &usage),
+        page("chat.completion.chunk", json!({"index": 0, "delta": {}, "finish_reason": ending}), &usage),
     ]
 }
 

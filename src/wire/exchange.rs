@@ -19,13 +19,18 @@ impl ChatRequest {
     /// A result for each call that the last reply made and that has none, as JSON texts. Templates and other clients
     /// refuse a call with no result.
     pub fn missing_results(&self) -> Vec<String> {
-        let read = |message| serde_json::from_slice::<Value>(self.bytes_of(message)).unwrap_or_default();
-        let mut backwards = self.messages().iter().rev().peekable();
+        let open = self.open_calls(self.messages().len()).into_iter();
+        open.map(|call| json!({"role": "tool", "tool_call_id": call, "content": NOT_RUN}).to_string()).collect()
+    }
+
+    /// The ids of the calls that have no result where the first `count` messages end.
+    pub fn open_calls(&self, count: usize) -> Vec<Value> {
+        let read = |message| self.value_of(message);
+        let mut backwards = self.messages()[..count].iter().rev().peekable();
         let results: Vec<Value> =
             std::iter::from_fn(|| backwards.next_if(|m| m.role == Role::Tool)).map(read).collect();
         let reply = backwards.next().filter(|message| message.role == Role::Assistant).map(read).unwrap_or_default();
-        let calls = reply["tool_calls"].as_array().into_iter().flatten();
-        let open = calls.filter(|call| results.iter().all(|result| result["tool_call_id"] != call["id"]));
-        open.map(|call| json!({"role": "tool", "tool_call_id": call["id"], "content": NOT_RUN}).to_string()).collect()
+        let calls = reply["tool_calls"].as_array().into_iter().flatten().map(|call| call["id"].clone());
+        calls.filter(|call| results.iter().all(|result| result["tool_call_id"] != *call)).collect()
     }
 }

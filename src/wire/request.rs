@@ -114,6 +114,10 @@ impl ChatRequest {
         serde_json::from_slice(self.bytes_of(message)).unwrap_or_default()
     }
 
+    pub fn text_of(&self, message: &Message) -> String {
+        super::text_of(&self.value_of(message))
+    }
+
     /// The leading system messages. The last message is never among them, so every request has a node.
     pub fn head(&self) -> &[Message] {
         let candidates = &self.messages[..self.messages.len() - 1];

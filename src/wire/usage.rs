@@ -1,8 +1,10 @@
-//! Takes out of a stream the usage chunk that keepwarm asked for and the client did not.
+//! Changes to the usage that a client is told.
 
 use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 
+/// Takes out of a stream the usage chunk that keepwarm asked for and the client did not.
+///
 /// Holds bytes only until their event is whole. Every other event goes on as it came.
 #[derive(Default)]
 pub struct UsageFilter(BytesMut);
@@ -28,6 +30,18 @@ impl UsageFilter {
     pub fn rest(&mut self) -> Bytes {
         self.0.split().freeze()
     }
+}
+
+/// The page with no more than this many prompt tokens. `None` if it reports no more than that.
+pub fn cap_usage(page: &[u8], most: usize) -> Option<String> {
+    let mut page: Value = serde_json::from_slice(page).ok()?;
+    let excess = page["usage"]["prompt_tokens"].as_u64()?.checked_sub(most as u64)?;
+    for field in ["prompt_tokens", "total_tokens", "prompt_tokens_details/cached_tokens"] {
+        if let Some(count) = page.pointer_mut(&format!("/usage/{field}")).filter(|count| count.is_u64()) {
+            *count = count.as_u64()?.saturating_sub(excess).into();
+        }
+    }
+    Some(page.to_string())
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod count;
 mod detect;
+mod forecast;
 mod survey;
 mod tend;
 

@@ -4,6 +4,7 @@ mod acquaint;
 mod api;
 mod drive;
 mod folder;
+mod forecast;
 mod probe;
 mod render;
 mod survey;

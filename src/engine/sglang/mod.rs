@@ -93,6 +93,10 @@ impl Sglang {
         self.known.lock().as_ref().map(|(facts, _)| facts.max_req_input_len)
     }
 
+    pub fn pool(&self) -> usize {
+        self.facts().max_total_num_tokens
+    }
+
     fn facts(&self) -> Facts {
         self.known.lock().as_ref().map(|(facts, _)| facts.clone()).unwrap_or_default()
     }

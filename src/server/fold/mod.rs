@@ -1,5 +1,6 @@
 //! Folds at work: the view of each request, automatic compaction, chat commands, and their admin routes.
 
+pub mod agent;
 mod answer;
 pub mod api;
 mod auto;

@@ -228,7 +228,7 @@ impl Desk {
                 )
                 .await?
             }
-            Kind::Compaction => {
+            Kind::Compaction | Kind::Agent => {
                 let (survey, budget) = (self.survey(&originals).await, self.budget());
                 let budget = if budget.strategy.calls_model() { budget } else { budget.by(Strategy::Summary) };
                 let wish = Wish { instruction: Some(instruction), end, ..Wish::default() };

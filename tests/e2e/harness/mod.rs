@@ -2,6 +2,7 @@
 
 mod chat;
 mod client;
+mod compactor;
 mod llama;
 mod mock;
 mod port;
@@ -15,6 +16,7 @@ mod wait;
 
 pub use self::chat::{Chat, assistant, calling, hello, result, user, with};
 pub use self::client::{Answer, CHAT, Client, read_to_end};
+pub use self::compactor::{Compactor, DEMAND, with_tools};
 pub use self::llama::{Engine, Model, STEADY_FLAGS, llama_server};
 pub use self::mock::{Mock, completion, delta, event};
 pub use self::port::Port;

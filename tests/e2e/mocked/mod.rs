@@ -1,6 +1,7 @@
 //! keepwarm in front of a mock, which it takes for a generic backend.
 
 mod activity;
+mod agent;
 mod bad_input;
 mod branch;
 mod fleet;

@@ -1,5 +1,6 @@
 //! keepwarm in front of a real llama-server. Costs are the engine's own count of the tokens that it computed.
 
+mod agent;
 mod branch;
 mod fleet;
 mod hang_ups;

@@ -1,0 +1,12 @@
+//! An agent's own compaction: knowing its request, finding the history that it quotes, and joining the history that
+//! follows to the old one. No I/O.
+
+mod graft;
+mod pattern;
+mod quote;
+#[cfg(test)]
+mod tests;
+
+pub use graft::{Seam, candidates, clues_in, grafted, is_head_split};
+pub use pattern::{Petition, Table};
+pub use quote::{Quotation, best};

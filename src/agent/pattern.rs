@@ -1,0 +1,83 @@
+//! Knows an agent's request for a summary by its opening words, and takes it apart.
+
+use crate::config::{Pattern, Words};
+use crate::wire::{ChatRequest, Role};
+
+pub struct Table(Vec<Pattern>);
+
+/// A request for a summary.
+pub struct Petition {
+    pub pattern: Pattern,
+    /// `None` if the history came as messages.
+    pub transcript: Option<String>,
+    /// All that the agent says before the transcript, and after it.
+    around: [String; 2],
+}
+
+impl Table {
+    pub fn new(configured: &[Pattern]) -> Self {
+        let words = |text: &str| Words(text.into());
+        let row = |name, opening| Pattern {
+            name: words(name),
+            opening: words(opening),
+            transcript: None,
+            person: None,
+            pair: None,
+        };
+        let flattened = |name, opening, tag: &str, person| Pattern {
+            transcript: Some([Words(format!("<{tag}>")), Words(format!("</{tag}>"))]),
+            person: Some(words(person)),
+            ..row(name, opening)
+        };
+        let built_in = [
+            flattened("opencode", "You are a context summarization agent", "conversation", "[User]:"),
+            Pattern {
+                pair: Some(words("This is the PREFIX of a turn")),
+                ..flattened("pi", "You are a context summarization assistant", "conversation", "[User]:")
+            },
+            flattened("OpenHands", "You are maintaining a context-aware state summary", "EVENT", "user:"),
+            row("Codex", "You are performing a CONTEXT CHECKPOINT COMPACTION"),
+        ];
+        Self(configured.iter().cloned().chain(built_in).collect())
+    }
+
+    /// A request that offers tools is the agent at work, whatever it says.
+    pub fn recognise(&self, request: &ChatRequest) -> Option<Petition> {
+        let has_tool = |tools: &[u8]| tools.contains(&b'{');
+        let messages = request.messages();
+        let last = messages.last().filter(|last| last.role == Role::User)?;
+        if request.raw("tools").is_some_and(has_tool) {
+            return None;
+        }
+        let is_flat = messages.iter().all(|message| matches!(message.role, Role::System | Role::User));
+        let ends = [request.text_of(if is_flat { &messages[0] } else { last }), request.text_of(last)];
+        let mut rows = self.0.iter().filter(|row| ends.iter().any(|text| text.starts_with(&row.opening.0)));
+        rows.find_map(|row| {
+            let Some([Words(start), Words(end)]) = &row.transcript else {
+                let around = [String::new(), ends[1].clone()];
+                return (!is_flat).then(|| Petition { pattern: row.clone(), transcript: None, around });
+            };
+            let (before, rest) = ends[1].split_once(start).filter(|_| is_flat)?;
+            let (transcript, after) = rest.rsplit_once(end)?;
+            let earlier = messages[..messages.len() - 1].iter().map(|message| request.text_of(message) + "\n\n");
+            let around = [earlier.collect::<String>() + before, after.into()];
+            Some(Petition { pattern: row.clone(), transcript: Some(transcript.into()), around })
+        })
+    }
+}
+
+impl Petition {
+    pub fn is_second_of_pair(&self) -> bool {
+        self.pattern.pair.as_ref().is_some_and(|words| self.around[1].contains(&words.0))
+    }
+
+    /// The agent's own words, for the end of the conversation. `unseen` is what it quotes that is not in there.
+    pub fn instruction(&self, unseen: &str) -> String {
+        let [before, after] = &self.around;
+        let quoted = self.pattern.transcript.as_ref().map(|[Words(start), Words(end)]| {
+            let more = if unseen.is_empty() { "." } else { ", which ends as follows." };
+            format!("{start}\n(The whole conversation above{more})\n{unseen}\n{end}")
+        });
+        format!("[keepwarm] Pause the work, and call no tool.\n\n{before}{}{after}", quoted.unwrap_or_default())
+    }
+}
