@@ -15,6 +15,7 @@ mod models;
 mod openapi;
 mod outline;
 mod overview;
+mod page;
 mod pass;
 mod precedents;
 mod recording;
@@ -83,16 +84,13 @@ impl App {
         Router::new()
             .route("/v1/chat/completions", post(chat::complete))
             .route("/chat/completions", post(chat::complete))
-            .route(
-                "/",
-                get(async || "keepwarm is running. Give your agent this address followed by /v1 as its base URL.\n"),
-            )
             .route("/v1/models", get(models::list))
             .route("/health", get(async || Json(json!({"status": "ok"}))))
             .route("/metrics", get(metrics))
             .route("/mcp", mcp::route(self.clone()))
             .nest(openapi::BASE, openapi::served(admin::routes()))
             .merge(foreign::routes())
+            .merge(page::routes())
             .merge(pass::routes())
             .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))
             .method_not_allowed_fallback(async |request: Request| Refusal::WrongMethod(request.method().clone()))

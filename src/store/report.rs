@@ -25,7 +25,7 @@ pub struct ConversationRow {
     pub cached_tokens: u64,
 }
 
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TurnRow {
     pub node: NodeId,
     pub replies: Vec<NodeId>,

@@ -48,8 +48,8 @@ struct Span {
 struct Misses {
     reason: String,
     turns: u64,
-    /// All that those turns read.
-    read_tokens: u64,
+    /// Read although they were not new.
+    tokens: u64,
     /// Where it last happened.
     conversation: ConversationId,
 }
@@ -125,12 +125,12 @@ fn seconds_saved(db: &Connection, since: Seconds) -> rusqlite::Result<Option<Sec
 fn misses(db: &Connection, since: Seconds) -> rusqlite::Result<Vec<Misses>> {
     // Beside `max`, SQLite takes a bare column from the row that has the maximum.
     let mut query = db.prepare(&format!(
-        "SELECT miss, count(*), sum(max(prompt_tokens - cached_tokens, 0)), conversation, max(id)
+        "SELECT miss, count(*), coalesce(sum((SELECT tokens FROM misses WHERE turn = id)), 0), conversation, max(id)
          FROM {COUNTED} AND miss IS NOT NULL GROUP BY 1 ORDER BY 3 DESC"
     ))?;
     let rows = query.query_map([since], |row| {
         let conversation = ConversationId(row.get(3)?);
-        Ok(Misses { reason: row.get(0)?, turns: row.get(1)?, read_tokens: row.get(2)?, conversation })
+        Ok(Misses { reason: row.get(0)?, turns: row.get(1)?, tokens: row.get(2)?, conversation })
     })?;
     rows.collect()
 }

@@ -20,7 +20,7 @@ pub struct Family<'a> {
 }
 
 /// A node's place among its siblings.
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Fork {
     /// From 1.
     number: usize,
@@ -29,7 +29,7 @@ pub struct Fork {
     others: Vec<Sibling>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Sibling {
     number: usize,
     id: NodeId,

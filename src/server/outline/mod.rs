@@ -1,7 +1,8 @@
 //! The admin routes with which the page draws and searches a conversation.
 
 mod family;
-mod rows;
+mod layout;
+mod row;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,11 +10,11 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
 use self::family::{Family, Fork};
-use self::rows::{Layout, Row};
+use self::layout::Layout;
+use self::row::Row;
 use super::admin::Answer;
 use super::fold::Desk;
 use super::{App, Refusal};
@@ -27,26 +28,31 @@ const MOST_OPEN: usize = 500;
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Asked {
+    /// A node on the branch to show. Left out, the branch of the conversation's leaf.
     through: Option<String>,
+    /// A node to show with its reply, even within a run.
+    around: Option<NodeId>,
+    /// As the model sees it, and not as the client sent it.
     seen: bool,
+    /// Positions to show, as in `10-40,90-120`.
     open: String,
+    /// Folds whose originals are to follow them, with commas between.
     unfold: String,
+    /// Nodes, folds and `head`, whose texts are not to be clipped, with commas between.
     whole: String,
 }
 
-/// What to show beyond the landmarks.
+/// [`Asked`], parsed.
 struct Wish {
-    /// As the model sees it, and not as the client sent it.
     seen: bool,
     open: Vec<Range<usize>>,
-    /// Folds whose originals are to follow them.
+    around: Option<NodeId>,
     unfold: Vec<String>,
-    /// Nodes, folds and `head`, whose texts are not to be clipped.
     whole: Vec<String>,
 }
 
-#[derive(Serialize)]
-struct Outline<'a> {
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Outline {
     conversation: ConversationId,
     title: String,
     /// Where the client last left the conversation, and where the path that is shown ends.
@@ -55,7 +61,7 @@ struct Outline<'a> {
     messages: usize,
     can_undo: bool,
     can_redo: bool,
-    rows: Vec<Row<'a>>,
+    rows: Vec<Row>,
     beyond: Fork,
 }
 
@@ -66,12 +72,12 @@ pub struct Search {
 }
 
 /// One path through a conversation, as the rows that the page draws.
-#[utoipa::path(get, path = "/conversations/{id}/outline", params(Asked), responses((status = OK, body = Object)))]
+#[utoipa::path(get, path = "/conversations/{id}/outline", params(Asked), responses((status = OK, body = Outline)))]
 pub async fn outline(
     State(app): State<Arc<App>>,
     Path(id): Path<String>,
     asked: Result<Query<Asked>, QueryRejection>,
-) -> Result<Response, Refusal> {
+) -> Answer<Outline> {
     let Query(asked) = asked.map_err(|error| Refusal::BadInput(error.body_text()))?;
     let wish = Wish::of(&asked)?;
     let stored = app.store.run(move |db| {
@@ -98,7 +104,7 @@ pub async fn outline(
         rows: Layout { sight: &sight, family: &family, path: &path, turns: &branches.turns, reach, wish: &wish }.rows(),
         beyond: family.beyond(tip),
     };
-    Ok(Json(outline).into_response())
+    Ok(Json(outline))
 }
 
 /// The messages, on any branch, that hold all the words.
@@ -125,6 +131,12 @@ impl Wish {
         let open = open.filter(|open| size(open) <= MOST_OPEN).ok_or_else(|| {
             Refusal::BadInput(format!("`open` takes ranges such as 10-40,90-120, of up to {MOST_OPEN} messages in all"))
         })?;
-        Ok(Self { seen: asked.seen, open, unfold: list(&asked.unfold), whole: list(&asked.whole) })
+        Ok(Self {
+            seen: asked.seen,
+            open,
+            around: asked.around,
+            unfold: list(&asked.unfold),
+            whole: list(&asked.whole),
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! What the tests are built from. Everything listens on loopback, and ends when its handle is dropped.
 
+mod browser;
 mod chat;
 mod client;
 mod compactor;
@@ -14,6 +15,7 @@ mod tap;
 mod tls;
 mod wait;
 
+pub use self::browser::Browser;
 pub use self::chat::{Chat, assistant, calling, hello, result, user, with};
 pub use self::client::{Answer, CHAT, Client, read_to_end};
 pub use self::compactor::{Compactor, DEMAND, with_tools};

@@ -11,6 +11,7 @@ mod keys;
 mod mcp;
 mod openapi;
 mod outage;
+mod page;
 mod relay;
 mod remote;
 mod routes;

@@ -15,6 +15,7 @@ mod sleep;
 mod slot_traps;
 mod snapshots;
 mod steady;
+mod survey;
 mod warm_command;
 mod warming;
 

@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::Wish;
-use super::family::{Family, Fork};
+use super::family::Family;
+use super::row::{Folded, Residence, Row, Said, Text};
 use crate::plan::Reach;
 use crate::server::fold::Sight;
 use crate::store::TurnRow;
 use crate::tree::NodeId;
-use crate::view::{Fold, Kind};
+use crate::view::Fold;
 use crate::wire::{ChatRequest, Message, searchable};
 
 /// Always shown: this many messages at each end, and this many of the newest forks and misses.
@@ -22,76 +22,6 @@ const ENDING: usize = 6;
 const LANDMARKS: usize = 20;
 /// A shorter run takes less room open than closed.
 const SHORTEST_RUN: usize = 2;
-/// Characters of a text that has not been asked for whole.
-const CLIP: usize = 500;
-
-#[derive(Serialize)]
-#[serde(tag = "row", rename_all = "snake_case")]
-pub enum Row<'a> {
-    Head {
-        text: Text,
-        tools: usize,
-        residence: Option<Residence>,
-    },
-    Message(Box<Said<'a>>),
-    /// A message of keepwarm's that stands for none of the client's.
-    Added {
-        at: usize,
-        role: String,
-        text: Text,
-    },
-    Fold(Folded),
-    /// Messages that are left out.
-    Run {
-        range: Range<usize>,
-        residence: Option<Residence>,
-        folded: bool,
-        forks: usize,
-        misses: usize,
-    },
-}
-
-#[derive(Serialize)]
-pub struct Said<'a> {
-    at: usize,
-    id: NodeId,
-    parent: Option<NodeId>,
-    role: String,
-    text: Text,
-    /// `None` if the engine does not show it, or the model does not see this message.
-    residence: Option<Residence>,
-    /// The model does not see it: it is under a fold, or it is a chat command.
-    folded: bool,
-    fork: Option<Fork>,
-    turn: Option<&'a TurnRow>,
-}
-
-#[derive(Serialize)]
-pub struct Folded {
-    id: String,
-    kind: Kind,
-    range: Range<usize>,
-    method: String,
-    tokens_before: usize,
-    tokens_after: usize,
-    text: Text,
-    residence: Option<Residence>,
-}
-
-#[derive(Serialize)]
-pub struct Text {
-    start: String,
-    /// Characters that are left out.
-    more: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Residence {
-    Resident,
-    Disk,
-    Cold,
-}
 
 pub struct Layout<'a> {
     pub sight: &'a Sight,
@@ -110,11 +40,11 @@ enum Slot<'a> {
         seen: Option<&'a Message>,
         residence: Option<Residence>,
     },
-    Other(Row<'a>),
+    Other(Row),
 }
 
 impl<'a> Layout<'a> {
-    pub fn rows(&self) -> Vec<Row<'a>> {
+    pub fn rows(&self) -> Vec<Row> {
         let (turns, mut rows, mut run) = (self.turns_by_position(), Vec::new(), Vec::new());
         let open = self.open(&turns);
         for slot in self.slots() {
@@ -161,7 +91,8 @@ impl<'a> Layout<'a> {
         let stands_out = |at: &usize| self.is_fork(*at) || turns.get(at).is_some_and(|turn| turn.miss.is_some());
         let landmarks = (0..length).rev().filter(stands_out).take(LANDMARKS).flat_map(|at| [at.saturating_sub(1), at]);
         let ends = (0..OPENING).chain(length.saturating_sub(ENDING)..length);
-        ends.chain(landmarks).chain(self.wish.open.iter().cloned().flatten()).collect()
+        let around = (0..length).filter(|at| Some(self.path[*at]) == self.wish.around).flat_map(|at| [at, at + 1]);
+        ends.chain(landmarks).chain(around).chain(self.wish.open.iter().cloned().flatten()).collect()
     }
 
     /// A turn goes with its reply on this path; failing that, with the message that it did not get to answer.
@@ -175,7 +106,7 @@ impl<'a> Layout<'a> {
         clients.filter_map(|turn| Some((position(turn)?, turn))).collect()
     }
 
-    fn close(&self, run: Vec<Slot<'a>>, turns: &HashMap<usize, &'a TurnRow>) -> Vec<Row<'a>> {
+    fn close(&self, run: Vec<Slot<'a>>, turns: &HashMap<usize, &'a TurnRow>) -> Vec<Row> {
         let (Some(Slot::Message { at: first, seen, residence }), Some(Slot::Message { at: last, .. }), SHORTEST_RUN..) =
             (run.first(), run.last(), run.len())
         else {
@@ -191,7 +122,7 @@ impl<'a> Layout<'a> {
         }]
     }
 
-    fn row(&self, slot: Slot<'a>, turns: &HashMap<usize, &'a TurnRow>) -> Row<'a> {
+    fn row(&self, slot: Slot<'a>, turns: &HashMap<usize, &'a TurnRow>) -> Row {
         let (at, seen, residence) = match slot {
             Slot::Other(row) => return row,
             Slot::Message { at, seen, residence } => (at, seen, residence),
@@ -210,7 +141,7 @@ impl<'a> Layout<'a> {
             residence,
             folded: seen.is_none(),
             fork: self.family.fork(id),
-            turn: turns.get(&at).copied(),
+            turn: turns.get(&at).copied().cloned(),
         }))
     }
 
@@ -221,7 +152,7 @@ impl<'a> Layout<'a> {
         (tools + texts.len() > 0).then_some(Slot::Other(row))
     }
 
-    fn fold(&self, fold: &Arc<Fold>, residence: Option<Residence>) -> Row<'a> {
+    fn fold(&self, fold: &Arc<Fold>, residence: Option<Residence>) -> Row {
         let Fold { id, kind, range, text, method, tokens_before, tokens_after } = Fold::clone(fold);
         let (text, id) = (self.text(&id.to_string(), text), id.to_string());
         Row::Fold(Folded { id, kind, range, method, tokens_before, tokens_after, text, residence })
@@ -250,14 +181,6 @@ impl Slot<'_> {
     /// A run is all of one look.
     fn look(&self) -> Option<(bool, Option<Residence>)> {
         if let Self::Message { seen, residence, .. } = self { Some((seen.is_some(), *residence)) } else { None }
-    }
-}
-
-impl Text {
-    fn clipped(mut start: String, is_whole: bool) -> Self {
-        let end = start.char_indices().nth(CLIP).filter(|_| !is_whole).map_or(start.len(), |(end, _)| end);
-        let more = start.split_off(end).chars().count();
-        Self { start, more }
     }
 }
 

@@ -1,0 +1,61 @@
+// Every call to keepwarm goes through `call`.
+
+/** @typedef {{method?: string, body?: object, signal?: AbortSignal}} Options */
+
+/**
+ * The address is relative, so that the page works through a tunnel on any port.
+ * @param {string} route
+ * @param {Options} options
+ */
+export async function call(route, { body, method = body ? "POST" : "GET", signal } = {}) {
+  const response = await fetch(`keepwarm/v1/${route}`, {
+    method,
+    signal,
+    headers: body ? { "content-type": "application/json" } : {},
+    body: body && JSON.stringify(body),
+  });
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => null);
+  throw new Error(refusal?.error?.message ?? `keepwarm answered ${response.status}`);
+}
+
+/**
+ * @template T
+ * @param {string} route
+ * @param {Options} [options]
+ * @returns {Promise<T>}
+ */
+export async function ask(route, options) {
+  return (await call(route, options)).json();
+}
+
+/**
+ * The events of a stream, as they arrive.
+ * @param {string} route
+ * @param {Options} options
+ * @returns {AsyncGenerator<Chunk>}
+ */
+export async function* events(route, options) {
+  const reader = (await call(route, options)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let piece = await reader?.read(); piece && !piece.done; piece = await reader?.read()) {
+    const lines = (rest + piece.value).split("\n");
+    rest = lines.pop() ?? "";
+    yield* lines.filter((line) => line.startsWith("data: {")).map((line) => JSON.parse(line.slice("data: ".length)));
+  }
+}
+
+/**
+ * Why a conversation's turns missed, newest first.
+ * @param {string} conversation
+ * @returns {Promise<Miss[]>}
+ */
+export async function why(conversation) {
+  return (await ask(`conversations/${conversation}/why`)).misses;
+}
+
+/** @param {unknown} error */
+export function complaint(error) {
+  if (error instanceof TypeError) return "keepwarm cannot be reached";
+  return error instanceof Error ? error.message : String(error);
+}

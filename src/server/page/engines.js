@@ -1,0 +1,69 @@
+// Each backend, with what keepwarm believes to be in its slots, its RAM cache and its snapshots.
+
+import { bar, h, prose } from "./dom.js";
+import { ago, bytes, count, facts, number, roughly, title } from "./format.js";
+
+const NO_SNAPSHOTS = "Nothing here survives a restart. Snapshots need llama-server to have `--slot-save-path DIR`.";
+
+/**
+ * @param {Pulse} pulse
+ * @param {Listed[]} conversations
+ */
+export function engines({ backends, caches }, conversations) {
+  return backends.map((backend) => {
+    const models = caches.find((cache) => cache.backend === backend.name)?.models ?? [];
+    const context = backend.context !== null && `${roughly(backend.context)} context`;
+    return h(
+      "section.card.engine",
+      { key: backend.name },
+      h(
+        "header",
+        {},
+        h("h2.state", { class: backend.fault ? "bad" : "good" }, backend.name),
+        h("span.quiet", {}, facts(backend.kind, context)),
+      ),
+      backend.fault
+        ? h("p.bad", {}, `It ${backend.fault}.`)
+        : models.map((cache) => model(cache, backend.context, conversations)),
+      !backend.fault && models.length === 0 && h("p.quiet", {}, "This engine does not show what it holds."),
+    );
+  });
+}
+
+/**
+ * @param {ModelCache} cache
+ * @param {number | null} context
+ * @param {Listed[]} conversations
+ */
+function model({ model: name, awake, hybrid, saves, slots, ram, snapshots }, context, conversations) {
+  const most = context ?? Math.max(1, ...[...slots, ...ram, ...snapshots].map(({ tokens }) => tokens ?? 0));
+  /** @type {(place: string, what: Child, look: string, tokens: number | null) => Child} */
+  const line = (place, what, look, tokens) => {
+    const size = h("span.figure", {}, tokens ? number(tokens) : "");
+    return h("li", {}, h("span.quiet", {}, place), h("span.cut", {}, what), bar(look, (tokens ?? 0) / most), size);
+  };
+  /** @type {(place: string, held: Held) => Child} */
+  const held = (place, { busy, tokens, conversation }) => {
+    const known = conversations.find(({ id }) => id === conversation);
+    const unnamed = tokens === null ? "not known" : tokens ? "a prefix" : "empty";
+    const what = known ? h("a", { href: `#/c/${known.id}` }, title(known)) : h("span.quiet", {}, unnamed);
+    return line(place, [busy && h("span.tag", {}, "busy"), what], "resident", tokens);
+  };
+  const files = snapshots.map((file) => {
+    const what = h("span.quiet", {}, facts(bytes(file.bytes), file.shared && "shared", ago(file.used)));
+    return line("Disk", what, "disk", file.tokens);
+  });
+  const disk = bytes(snapshots.reduce((sum, file) => sum + file.bytes, 0));
+  const shelf = saves ? `${count(snapshots.length, "snapshot")}, ${disk}` : "no snapshots";
+  return [
+    h("p.quiet", {}, facts(name, awake ? hybrid && "hybrid" : "asleep", shelf)),
+    h(
+      "ul.holdings",
+      { "aria-label": `Tokens held for ${name}`, tabindex: "0" },
+      slots.map((slot, index) => held(`Slot ${index}`, slot)),
+      ram.filter(({ tokens }) => tokens).map((entry) => held("RAM", entry)),
+      files,
+    ),
+    awake && !saves && h("p.advice", {}, prose(NO_SNAPSHOTS)),
+  ];
+}

@@ -1,0 +1,62 @@
+//! The front page, and how it keeps up.
+
+use serde_json::json;
+
+use super::Site;
+use crate::harness::*;
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn it_updates_live_rests_while_hidden_and_says_when_contact_is_lost() {
+    let (mut site, mut history) = (Site::start().await, Vec::new());
+    let mut browser = Browser::open(&site.url).await;
+    browser.sees(".verdict", &format!("Give your agent {}/v1", site.url)).await;
+
+    site.say(&mut history, "Sort the recipes").await;
+    browser.sees(".verdict", "The cache is working").await;
+    assert_mentions(&browser.text(".figures").await, &["75%", "over 1 turn", "of 100 sent", "no read timed yet"]);
+    assert_mentions(browser.eval("document.querySelector('.chart li').title").await.as_str().unwrap(), &["75% cached"]);
+    browser.sees(".conversations", "Sort the recipes").await;
+
+    let count = "globalThis.polls = 0; const plain = fetch; \
+                 globalThis.fetch = (url, how) => (polls += document.hidden && url.endsWith('revision'), plain(url, how))";
+    browser.eval(count).await;
+    browser.hide().await;
+    site.say(&mut history, "By name").await;
+    // Timers fire in order, so any that the page had set has gone off by the end of this one.
+    assert_eq!(browser.eval("new Promise(done => setTimeout(() => done(polls), 1500))").await, 0);
+    browser.show().await;
+    browser.sees(".figures", "over 2 turns").await;
+
+    let mut inbox = site.engine.take_over();
+    let (_running, feed) = (site.proxy.begin(&hello(true)), inbox.next().await.stream());
+    feed.send(delta("Good"));
+    browser.sees(".activity", "writing").await;
+    site.proxy.kill();
+    browser.sees("#contact", "keepwarm cannot be reached").await;
+    browser.sees(".figures", "over 2 turns").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and llama-server"]
+async fn on_a_real_engine_it_shows_slots_snapshots_and_what_a_miss_changed() {
+    let flags = ["-np", "1", "--cache-ram", "0"];
+    let rig = Rig::start(Model::Dense, &flags, &["--set", "cache.save_after=0s"]).await;
+    let mut chat = Chat::new(1, 1500);
+    let rules = chat.text(900);
+    for name in ["Alder", "Alder", "Birch"] {
+        chat.messages[0] = json!({"role": "system", "content": format!("Your name is {name}. {rules}")});
+        rig.turn(&mut chat, 20).await;
+    }
+    rig.wait_for_snapshots(1).await;
+    let mut browser = Browser::open(&rig.proxy.url).await;
+    browser.sees(".verdict", "Chief cause: system prompt changed").await;
+    browser.sees(".figures", "an estimate").await;
+    assert_mentions(&browser.text(".holdings").await, &["Slot 0", "Disk"]);
+    browser.until("document.querySelector('.holdings a')").await;
+
+    browser.click(".misses", "System prompt changed").await;
+    browser.sees(".turn[open] del", "Alder").await;
+    browser.sees(".turn[open] ins", "Birch").await;
+    browser.until("document.querySelector('.message .dot.resident')").await;
+}
