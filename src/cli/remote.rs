@@ -16,6 +16,9 @@ pub struct Remote {
     /// The running keepwarm
     #[arg(long, env = "KEEPWARM_URL", default_value_t = BaseUrl::loopback(DEFAULT_PORT))]
     url: BaseUrl,
+    /// Its API key, if it has keys
+    #[arg(long, env = "KEEPWARM_KEY", hide_env_values = true)]
+    key: Option<String>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -26,7 +29,8 @@ impl Remote {
     pub fn request(&self, method: Method, route: &[&str]) -> anyhow::Result<RequestBuilder> {
         let mut url = url::Url::parse(&self.url.join("/keepwarm/v1"))?;
         url.path_segments_mut().ok().context("the URL has no path")?.extend(route);
-        Ok(http_client(&self.url).build()?.request(method, url))
+        let request = http_client(&self.url).build()?.request(method, url);
+        Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
     }
 
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::file;
 use crate::config::{self, Address, BaseUrl, Config, Location};
 use crate::engine::{Backend, Child, Fleet};
-use crate::server::App;
+use crate::server::{self, App, Tenant};
 use crate::store::{Notes, Store};
 use crate::telemetry::{self, Metrics};
 use crate::wire::ChatRequest;
@@ -57,9 +57,9 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         let config = self.settings()?;
         let kept = config.warming.keep.iter().map(|path| file::request(&path.0, ChatRequest::from_document));
-        let kept = kept.collect::<anyhow::Result<_>>().context("warming.keep")?;
+        let mut kept = kept.collect::<anyhow::Result<_>>().context("warming.keep")?;
         telemetry::start_log();
-        let metrics = Metrics::install()?;
+        let metrics = Arc::new(Metrics::install()?);
         let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
         let data_dir = config.server.data_dir().context("there is no home directory; name a folder with --data-dir")?;
         let store =
@@ -79,14 +79,19 @@ impl Serve {
         let (mut tending, mut engine) = (JoinSet::new(), JoinSet::new());
         engine.extend(child.map(|child| child.supervise(stop_engine.clone())));
         let fleet = Arc::new(Fleet { backends, wait: config.server.engine_wait.0 });
-        let app = Arc::new(App::new(&config, fleet.clone(), store, metrics));
-        app.resume_warming(kept, config.warming.duration.as_seconds()).await;
+        let mut apps = Vec::new();
+        for (tenant, store) in Tenant::all(&config, &data_dir, &store)? {
+            let app = Arc::new(App::new(&config, tenant, fleet.clone(), store, metrics.clone()));
+            app.resume_warming(std::mem::take(&mut kept), config.warming.duration.as_seconds()).await;
+            apps.push(app);
+        }
         tending.extend(fleet.backends.iter().map(|backend| backend.clone().tend(fleet.clone(), stop_serving.clone())));
 
         let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
-        let server = axum::serve(listener, app.router()).with_graceful_shutdown(stop_serving.clone().cancelled_owned());
+        let server =
+            axum::serve(listener, server::router(&apps)).with_graceful_shutdown(stop_serving.clone().cancelled_owned());
         let mut server = std::pin::pin!(server.into_future());
-        announce(address);
+        announce(address, &config);
         tokio::select! {
             served = &mut server => served?,
             Some(ended) = engine.join_next() => return ended?,
@@ -125,6 +130,12 @@ impl Serve {
         ensure!(
             self.engine_args.is_empty() || config.engine.model.is_some(),
             "flags after `--` are for llama-server, and need --model"
+        );
+        ensure!(
+            config.server.listen.is_loopback() || config.server.open || !config.keys.is_empty(),
+            "anyone who can reach {} could read every conversation. Add a key to the config, as `[keys.NAME]` with \
+             `key = \"…\"`, or accept that with `--set server.open=true`",
+            config.server.listen.0
         );
         config.engine.args.extend(self.engine_args);
         Ok(config)
@@ -167,8 +178,8 @@ async fn backends(
     Ok(backends)
 }
 
-fn announce(mut address: SocketAddr) {
-    if !address.ip().is_loopback() {
+fn announce(mut address: SocketAddr, config: &Config) {
+    if !config.server.listen.is_loopback() && config.keys.is_empty() {
         tracing::warn!("anyone who can reach {address} can use the engine and read every conversation");
     }
     if address.ip().is_unspecified() {

@@ -2,13 +2,14 @@
 
 mod agent;
 mod compaction;
+mod keys;
 mod load;
 mod prefix;
 #[cfg(test)]
 mod tests;
 mod value;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -28,6 +29,8 @@ pub const DEFAULT_PORT: u16 = 8090;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub server: Server,
+    #[serde(deserialize_with = "keys::checked")]
+    pub keys: BTreeMap<String, keys::Key>,
     pub backends: Vec<Backend>,
     pub engine: Engine,
     pub cache: Cache,
@@ -42,6 +45,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     pub listen: Address,
+    pub open: bool,
     pub data_dir: Option<Location>,
     pub engine_wait: Span,
     #[serde(deserialize_with = "not_too_often")]
@@ -107,6 +111,7 @@ impl Default for Server {
     fn default() -> Self {
         Self {
             listen: Address(SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT))),
+            open: false,
             data_dir: None,
             engine_wait: Span::seconds(10),
             keep_alive: Span::seconds(15),

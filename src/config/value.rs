@@ -117,6 +117,12 @@ impl fmt::Display for BaseUrl {
     }
 }
 
+impl Address {
+    pub fn is_loopback(self) -> bool {
+        self.0.ip().to_canonical().is_loopback()
+    }
+}
+
 impl FromStr for Address {
     type Err = String;
 

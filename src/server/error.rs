@@ -32,6 +32,11 @@ pub enum Refusal {
     Host(String),
     #[error("keepwarm does not serve web pages from {0:?}; if it should, add that to server.allowed_origins")]
     Origin(String),
+    #[error("this keepwarm needs one of its API keys, as `Authorization: Bearer KEY`; the CLI takes KEEPWARM_KEY")]
+    NoKey,
+    #[error("only the owner may do that: a key with `owner = true`, or with no keys a client of a loopback address")]
+    #[allow(dead_code, reason = "for routes that touch files")]
+    NotOwner,
     #[error("keepwarm has no route {0}; the chat route is /v1/chat/completions")]
     NoRoute(String),
     #[error("this route does not take {0}")]
@@ -58,6 +63,8 @@ impl IntoResponse for Refusal {
             Self::Untranslatable(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
             Self::NoResponse(_) => (StatusCode::NOT_FOUND, "previous_response_not_found"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            Self::NoKey => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
+            Self::NotOwner => (StatusCode::FORBIDDEN, "not_the_owner"),
             Self::Host(_) => (StatusCode::FORBIDDEN, "host_not_allowed"),
             Self::Origin(_) => (StatusCode::FORBIDDEN, "origin_not_allowed"),
             Self::NoRoute(_) | Self::Store(StoreError::NotFound(_)) => (StatusCode::NOT_FOUND, "not_found"),

@@ -6,22 +6,32 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::App;
 use crate::store::Store;
 use crate::tree::{Clue, ConversationId, Footprint, Lesson, NodeId, Path};
+use crate::wire::ChatRequest;
 
 const CLUES: NonZeroUsize = NonZeroUsize::new(16_384).expect("not zero");
 const FOOTPRINTS: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
+const PATHS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 
 pub struct Memory {
     store: Arc<Store>,
     clues: Mutex<LruCache<Clue, Option<ConversationId>>>,
     /// By the node that a turn ended on; under `None`, the conversation's latest.
     footprints: Mutex<LruCache<(ConversationId, Option<NodeId>), Footprint>>,
+    /// The latest that starts with each node.
+    paths: Mutex<LruCache<NodeId, Arc<Path>>>,
 }
 
 impl Memory {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, clues: Mutex::new(LruCache::new(CLUES)), footprints: Mutex::new(LruCache::new(FOOTPRINTS)) }
+        Self {
+            store,
+            clues: Mutex::new(LruCache::new(CLUES)),
+            footprints: Mutex::new(LruCache::new(FOOTPRINTS)),
+            paths: Mutex::new(LruCache::new(PATHS)),
+        }
     }
 
     /// A store that cannot be read only makes the conversation look new.
@@ -46,5 +56,14 @@ impl Memory {
         let mut footprints = self.footprints.lock();
         footprints.put((conversation, Some(node)), footprint);
         footprints.put((conversation, None), footprint);
+    }
+}
+
+impl App {
+    pub(super) fn path_of(&self, request: &ChatRequest) -> Arc<Path> {
+        let paths = &self.memory.paths;
+        let path = Arc::new(Path::like(&self.tenant.name, request, |first| paths.lock().peek(&first).cloned()));
+        paths.lock().put(path.nodes[0], path.clone());
+        path
     }
 }

@@ -1,5 +1,6 @@
 //! The HTTP side: routes, and the way of a request from the client to an engine and into the store.
 
+mod access;
 mod admin;
 mod branch;
 mod chat;
@@ -35,6 +36,7 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+pub use self::access::{Tenant, router};
 use self::error::Refusal;
 use self::fold::Folding;
 pub use self::fold::Order;
@@ -50,11 +52,13 @@ use crate::store::{self, Replay, Store};
 use crate::telemetry::Metrics;
 use crate::wire::Recents;
 
+/// One tenant's view of the server. The engines and the metrics are shared.
 pub struct App {
+    tenant: Tenant,
     settings: config::Server,
     fleet: Arc<Fleet>,
     store: Arc<Store>,
-    metrics: Metrics,
+    metrics: Arc<Metrics>,
     recents: Recents,
     memory: Memory,
     precedents: Precedents,
@@ -63,9 +67,16 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(config: &config::Config, fleet: Arc<Fleet>, store: Arc<Store>, metrics: Metrics) -> Self {
+    pub fn new(
+        config: &config::Config,
+        tenant: Tenant,
+        fleet: Arc<Fleet>,
+        store: Arc<Store>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let (settings, folding) = (config.server.clone(), Folding::new(config));
         Self {
+            tenant,
             settings,
             folding,
             agents: fold::agent::Agents::new(config),
@@ -78,7 +89,7 @@ impl App {
         }
     }
 
-    pub fn router(self: Arc<Self>) -> Router {
+    fn router(self: Arc<Self>) -> Router {
         let metrics =
             async |State(app): State<Arc<App>>| ([(CONTENT_TYPE, "text/plain; version=0.0.4")], app.metrics.render());
         Router::new()
@@ -94,6 +105,7 @@ impl App {
             .merge(pass::routes())
             .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))
             .method_not_allowed_fallback(async |request: Request| Refusal::WrongMethod(request.method().clone()))
+            .layer(middleware::from_fn_with_state(self.clone(), access::check))
             .layer(middleware::from_fn_with_state(self.clone(), guard::check))
             .layer(middleware::from_fn(foreign::reshape_errors))
             .with_state(self)

@@ -33,14 +33,20 @@ pub struct Caches {
 /// The work that is running, and how far it has got.
 #[utoipa::path(get, path = "/activity", responses((status = OK, body = Vec<Activity>)))]
 pub async fn activity(State(app): State<Arc<App>>) -> Json<Vec<Activity>> {
-    Json(app.fleet.backends.iter().flat_map(|backend| backend.activity()).collect())
+    let mut running: Vec<_> = app.fleet.backends.iter().flat_map(|backend| backend.activity()).collect();
+    running.iter_mut().for_each(|work| app.hide_foreign(&mut work.conversation));
+    Json(running)
 }
 
 /// What each backend's slots, RAM cache and snapshots hold.
 #[utoipa::path(get, path = "/caches", responses((status = OK, body = Vec<Caches>)))]
 pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
-    let backends = app.fleet.backends.iter();
-    Json(backends.map(|backend| Caches { backend: backend.name.clone(), models: backend.caches() }).collect())
+    let caches = app.fleet.backends.iter().map(|backend| {
+        let mut models = backend.caches();
+        models.iter_mut().flat_map(Cache::conversations).for_each(|conversation| app.hide_foreign(conversation));
+        Caches { backend: backend.name.clone(), models }
+    });
+    Json(caches.collect())
 }
 
 /// What the cache has spared clients in the last `seconds`, by default a day.

@@ -13,7 +13,7 @@ use super::App;
 use crate::config::{Config, PrefixMode};
 use crate::digest::Digest;
 use crate::steady::{Held, Patterns, Precedent};
-use crate::tree::{ConversationId, NodeId, Path};
+use crate::tree::{ConversationId, Path};
 use crate::wire::{ChatRequest, Message, Role};
 
 const MOST_LINES: usize = 256;
@@ -33,7 +33,6 @@ pub struct Precedents {
 
 struct Line {
     conversation: ConversationId,
-    root: NodeId,
     precedent: Precedent,
 }
 
@@ -70,14 +69,14 @@ impl Precedents {
     }
 
     /// Makes `held` its line's latest, in place of any request that it carries on.
-    pub fn remember(&self, conversation: ConversationId, root: NodeId, held: Arc<Held>) {
+    pub fn remember(&self, conversation: ConversationId, held: Arc<Held>) {
         let mut lines = self.lines.lock();
         let mut room = 1..MOST_OF_ONE_CONVERSATION;
         let is_outdated = |old: &Held| held.request.extends(&old.request) || held.client.extends(&old.client);
         lines.retain(|line| {
             line.conversation != conversation || (!is_outdated(&line.precedent.held) && room.next().is_some())
         });
-        lines.push_front(Line { conversation, root, precedent: Precedent { held, reply: None } });
+        lines.push_front(Line { conversation, precedent: Precedent { held, reply: None } });
         let sizes = lines.iter().take(MOST_LINES).scan(0, |bytes, line| {
             let held = &line.precedent.held;
             *bytes += held.client.body().len() + if held.is_as_it_came() { 0 } else { held.request.body().len() };
@@ -94,13 +93,17 @@ impl Precedents {
         }
     }
 
-    /// The request of another of the tenant's conversations that has most in common with this one.
-    pub fn nearest(&self, conversation: ConversationId, root: NodeId, request: &ChatRequest) -> Option<Arc<Held>> {
+    /// The request of another conversation that has most in common with this one.
+    pub fn nearest(&self, conversation: ConversationId, request: &ChatRequest) -> Option<Arc<Held>> {
         let lines = self.lines.lock();
-        let others = lines.iter().filter(|line| line.root == root && line.conversation != conversation);
+        let others = lines.iter().filter(|line| line.conversation != conversation);
         let sizes = others.map(|line| (line.precedent.held.request.shared_text_size(request), &line.precedent.held));
         // What every message starts with is no likeness.
         sizes.filter(|(size, _)| *size > 200).max_by_key(|(size, _)| *size).map(|(_, held)| held.clone())
+    }
+
+    pub fn knows(&self, conversation: ConversationId) -> bool {
+        self.lines.lock().iter().any(|line| line.conversation == conversation)
     }
 
     fn of(&self, conversation: ConversationId) -> Vec<Precedent> {

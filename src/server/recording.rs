@@ -19,9 +19,6 @@ use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path, Sighting, Trai
 use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts, Message, Reply};
 
-/// Until API keys can be configured there is one tenant.
-pub const TENANT: &str = "";
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
     Client,
@@ -62,7 +59,7 @@ pub struct Recording {
 impl Recording {
     pub fn begin(app: Arc<App>, request: Arc<ChatRequest>, origin: Origin) -> Self {
         let started = (clock::now(), Instant::now());
-        let path = Arc::new(Path::of(TENANT, &request));
+        let path = app.path_of(&request);
         let outline = app.precedents.outline(&path, &request);
         let trail = Trail::new(&path, &request, outline);
         let sighting = trail.recognise(|clue| app.memory.follow(clue));
@@ -198,7 +195,7 @@ impl Recording {
         }
         let turn = Turn {
             conversation: self.conversation,
-            tenant: TENANT.into(),
+            tenant: self.app.tenant.name.clone(),
             kind: self.kind,
             moves_leaf: !matches!((self.origin, self.sighting), (Origin::Branch(_), _) | (Origin::Compaction, Some(_))),
             held: self.steadied.held.clone(),

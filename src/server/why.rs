@@ -19,9 +19,8 @@ impl App {
         let tokens = evidence.loss()?;
 
         let request = &turn.steadied.held.request;
-        let old = (turn.steadied.earlier.clone()).or_else(|| {
-            self.precedents.nearest(turn.conversation, turn.path.root, request).filter(|_| !turn.is_known())
-        });
+        let old = (turn.steadied.earlier.clone())
+            .or_else(|| self.precedents.nearest(turn.conversation, request).filter(|_| !turn.is_known()));
         let change = old.as_ref().and_then(|old| Difference::between(&old.request, request));
         let reason = evidence.reason(change.as_ref().map(|(reason, _)| *reason));
         let difference = match (reason, change) {

@@ -47,9 +47,9 @@ impl<'a> Trail<'a> {
     pub fn new(path: &'a Path, request: &ChatRequest, outline: Digest) -> Self {
         let mut trail = Self { path, outline, replies: Vec::new() };
         let mut parent = path.root;
-        for (message, &node) in request.history().iter().zip(&path.nodes) {
+        for ((message, &node), link) in request.history().iter().zip(&path.nodes).zip(&path.links) {
             if message.role == Role::Assistant {
-                trail.replies.push(trail.step(parent, node, message));
+                trail.replies.push(trail.step(parent, node, link.replies, message));
             }
             parent = node;
         }
@@ -82,14 +82,15 @@ impl<'a> Trail<'a> {
 
     /// What the engine's reply to the request teaches.
     pub fn lessons_of(&self, reply: &Message, conversation: ConversationId) -> Vec<Lesson> {
-        let step = self.step(self.path.tip(), self.path.tip().child(reply), reply);
+        let chain = self.replies.last().map_or(self.path.root.0, |last| last.chain).then(reply.meaning);
+        let step = self.step(self.path.tip(), self.path.tip().child(reply), chain, reply);
         self.clues(step).map(|(clue, _)| (clue, Some(conversation))).collect()
     }
 
-    fn step(&self, parent: NodeId, node: NodeId, reply: &Message) -> Step {
-        let (chain, evidence) = self.replies.last().map_or((self.path.root.0, 0), |last| (last.chain, last.evidence));
+    fn step(&self, parent: NodeId, node: NodeId, chain: Digest, reply: &Message) -> Step {
+        let evidence = self.replies.last().map_or(0, |last| last.evidence);
         let weight = if reply.weight < STOCK { 0 } else { reply.weight };
-        Step { node, parent, chain: chain.then(reply.meaning), evidence: evidence + weight }
+        Step { node, parent, chain, evidence: evidence + weight }
     }
 
     /// Strictest first, each with whether it tolerates rewritten messages.

@@ -1,11 +1,12 @@
 //! Node ids, and the path of nodes that a request lies on.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
-use crate::wire::{ChatRequest, Message};
+use crate::wire::{ChatRequest, Message, Role};
 
 /// The nodes of a request's history. The head is kept apart, so a changed date does not orphan a conversation.
 #[derive(Clone, Debug)]
@@ -18,6 +19,15 @@ pub struct Path {
     pub head: Digest,
     /// Never empty.
     pub nodes: Vec<NodeId>,
+    /// One for each node.
+    pub(super) links: Vec<Link>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Link {
+    meaning: Digest,
+    /// Of the replies up to here, and of nothing else.
+    pub replies: Digest,
 }
 
 /// The hash of a message's canonical form and of its parent's id.
@@ -29,13 +39,26 @@ pub struct ConversationId(pub Digest);
 
 impl Path {
     pub fn of(tenant: &str, request: &ChatRequest) -> Self {
-        let root = NodeId(Digest::of_parts(["tenant", tenant]));
+        Self::like(tenant, request, |_| None)
+    }
+
+    /// Hashes only what is not on the path that `known` gives for the first node.
+    pub fn like(tenant: &str, request: &ChatRequest, known: impl FnOnce(NodeId) -> Option<Arc<Self>>) -> Self {
+        let (root, history) = (NodeId(Digest::of_parts(["tenant", tenant])), request.history());
         let system = Digest::of_parts(request.head().iter().map(|message| message.meaning));
-        let nodes = request.history().iter().scan(root, |node, message| {
-            *node = node.child(message);
-            Some(*node)
-        });
-        Self { root, system, head: system.then(request.tools()), nodes: nodes.collect() }
+        let (mut nodes, mut links) = (Vec::with_capacity(history.len()), Vec::with_capacity(history.len()));
+        if let Some(known) = known(root.child(&history[0])) {
+            let shared = known.links.iter().zip(history).take_while(|(link, one)| link.meaning == one.meaning).count();
+            nodes.extend_from_slice(&known.nodes[..shared]);
+            links.extend_from_slice(&known.links[..shared]);
+        }
+        for message in &history[nodes.len()..] {
+            let replies = links.last().map_or(root.0, |last: &Link| last.replies);
+            let replies = if message.role == Role::Assistant { replies.then(message.meaning) } else { replies };
+            nodes.push(nodes.last().unwrap_or(&root).child(message));
+            links.push(Link { meaning: message.meaning, replies });
+        }
+        Self { root, system, head: system.then(request.tools()), nodes, links }
     }
 
     pub fn tip(&self) -> NodeId {

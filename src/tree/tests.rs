@@ -109,6 +109,7 @@ proptest! {
     ) {
         let (one, other) = (Path::of("", &request("x", &a)), Path::of("", &request("y", &b)));
         let common = a.iter().zip(&b).take_while(|(a, b)| a.trim() == b.trim()).count();
+        prop_assert_eq!(&Path::like("", &request("y", &b), |_| Some(one.clone().into())).nodes, &other.nodes);
         prop_assert_eq!(&one.nodes[..common], &other.nodes[..common]);
         prop_assert!(one.nodes[common..].iter().all(|node| !other.nodes.contains(node)));
         prop_assert!(Path::of("someone else", &request("x", &a)).nodes.iter().all(|node| !one.nodes.contains(node)));

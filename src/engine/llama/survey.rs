@@ -30,6 +30,12 @@ struct Held {
     conversation: Option<Digest>,
 }
 
+impl Cache {
+    pub fn conversations(&mut self) -> impl Iterator<Item = &mut Option<Digest>> {
+        self.slots.iter_mut().chain(&mut self.ram).map(|held| &mut held.conversation)
+    }
+}
+
 impl Errand {
     pub fn outlook(&self) -> Option<Outlook> {
         self.llama.planner.lock().outlook(&self.job)

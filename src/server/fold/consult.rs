@@ -8,7 +8,6 @@ use crate::clock;
 use crate::compact::appended;
 use crate::engine::{Call, Sent, Work};
 use crate::plan::Ending;
-use crate::server::recording::TENANT;
 use crate::store::{Outcome, Purpose, Turn};
 use crate::tree::Kind;
 use crate::wire::{ChatRequest, Reply, Role, complaint, overflow};
@@ -61,7 +60,7 @@ impl Desk {
         counts.cached = receipt.cached;
         let turn = Turn {
             conversation: self.conversation,
-            tenant: TENANT.into(),
+            tenant: self.app.tenant.name.clone(),
             kind: Kind::Chat,
             moves_leaf: false,
             held: self.held.clone(),

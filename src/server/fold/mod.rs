@@ -26,7 +26,6 @@ pub use self::orders::Order;
 pub use self::sight::Sight;
 use super::App;
 use super::precedents::Steadied;
-use super::recording::TENANT;
 use crate::clock;
 use crate::compact::Budget;
 use crate::config::{Compaction, Config, Model, PrefixMode};
@@ -160,14 +159,14 @@ impl Desk {
     /// At a stored node.
     pub fn at(app: Arc<App>, replay: Replay) -> Self {
         let request = Arc::new(replay.request);
-        let (path, call) = (Arc::new(Path::of(TENANT, &request)), Call::own(request.clone(), Some(replay.backend)));
+        let (path, call) = (app.path_of(&request), Call::own(request.clone(), Some(replay.backend)));
         let held = Arc::new(replay.held.along(request.clone()));
         Self { held, ..Self::new(app, replay.conversation, request, path, call) }
     }
 
     /// For the same history, cut short or carried further.
     fn along(self, request: Arc<ChatRequest>) -> Self {
-        let (path, held) = (Arc::new(Path::of(TENANT, &request)), Arc::new(self.held.along(request.clone())));
+        let (path, held) = (self.app.path_of(&request), Arc::new(self.held.along(request.clone())));
         Self { request, path, held, ..self }
     }
 
@@ -177,7 +176,7 @@ impl Desk {
         let mode = mode.unwrap_or_else(|| app.precedents.mode(|| model_names(app, &self.request, &self.call)));
         let folded: Vec<_> = self.standing().visible().into_iter().map(|fold| fold.range.clone()).collect();
         let steadied = app.steady(conversation, &self.request, mode, &folded);
-        app.precedents.remember(conversation, self.path.root, steadied.held.clone());
+        app.precedents.remember(conversation, steadied.held.clone());
         self.held = steadied.held.clone();
         steadied
     }
@@ -197,7 +196,7 @@ impl Desk {
         let carry = async |desk: Self| {
             let id = desk.conversation.to_string();
             let old = desk.app.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?.request;
-            desk.commit(carried(&desk.log(), (&old, &Path::of(TENANT, &old)), (&desk.request, &desk.path))).await
+            desk.commit(carried(&desk.log(), (&old, &desk.app.path_of(&old)), (&desk.request, &desk.path))).await
         };
         if let Err(error) = self.in_turn(carry).await {
             tracing::warn!("conversation {} has lost its folds: {error}", self.conversation.0.short());

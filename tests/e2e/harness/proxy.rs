@@ -82,6 +82,7 @@ impl Home {
         let mut command = Command::new(env!("CARGO_BIN_EXE_keepwarm"));
         command.env("XDG_CONFIG_HOME", self.path("config")).env("XDG_DATA_HOME", self.path("share"));
         command.env("LLAMA_SERVER", super::llama_server()).env("KEEPWARM_LOG", "debug").env_remove("KEEPWARM_URL");
+        command.env_remove("KEEPWARM_KEY");
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
             command.env_remove(name).env_remove(name.to_lowercase());
         }

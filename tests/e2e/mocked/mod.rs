@@ -18,6 +18,7 @@ mod routes;
 mod startup;
 mod steady;
 mod telemetry;
+mod tenants;
 mod tokenizer;
 mod transfer;
 mod warming;

@@ -11,7 +11,7 @@ use crate::clock;
 use crate::compact::{appended, usable_summary};
 use crate::engine::Call;
 use crate::server::fold::Desk;
-use crate::server::recording::{Recording, TENANT};
+use crate::server::recording::Recording;
 use crate::server::{App, Refusal, chat};
 use crate::steady::Held;
 use crate::store::{self, Replay};
@@ -76,7 +76,8 @@ pub async fn respond(
 
 /// The live leaves that a transcript fits best.
 async fn quoted(app: &Arc<App>, petition: &Petition, call: &Call) -> Vec<Source> {
-    let leaves = app.store.run(|db| store::leaves(db, TENANT)).await.unwrap_or_default();
+    let tenant = app.tenant.name.clone();
+    let leaves = app.store.run(move |db| store::leaves(db, &tenant)).await.unwrap_or_default();
     let matches = leaves.into_iter().map(|leaf| desk_at(app, leaf, call)).filter_map(|desk| {
         let summaries = desk.standing().summaries;
         let summaries: Vec<&str> = summaries.iter().map(|summary| summary.text.as_str()).collect();

@@ -11,7 +11,6 @@ use crate::digest::Digest;
 use crate::engine::{Call, Work};
 use crate::server::App;
 use crate::server::fold::{Desk, FoldError};
-use crate::server::recording::TENANT;
 use crate::tree::{Clue, ConversationId, Path, Sighting, Trail};
 use crate::view::{Action, Entry, Fold, Kind, Summary};
 use crate::wire::{ChatRequest, Message, Role};
@@ -51,11 +50,11 @@ pub async fn remember(desks: &[Desk], summary: &str) {
 
 /// The request with its old history put back, once the fold over that is in the log. `None` if it is to go as it came.
 pub async fn join(app: &Arc<App>, request: &Arc<ChatRequest>, call: &Call) -> Option<(Arc<ChatRequest>, Arc<Graft>)> {
-    let own = Path::of(TENANT, request);
+    let own = app.path_of(request);
     let graft = find(app, request, &own).await?;
     let head = if graft.split_head == Some(own.system) { &graft.old } else { request };
     let joined = app.recents.parse(grafted(head, (&graft.old, &graft.middle), (request, graft.at))).ok()?;
-    let path = Arc::new(Path::of(TENANT, &joined));
+    let path = app.path_of(&joined);
     let sighting = recognise(app, &joined, &path)?;
     let call = Call { work: Work::Chat(joined.clone()), home: app.store.home(sighting.conversation), ..call.clone() };
     let desk = Desk::new(app.clone(), sighting.conversation, joined.clone(), path, call);
@@ -134,7 +133,7 @@ async fn search(app: &Arc<App>, request: &ChatRequest, path: &Path, at: usize) -
 fn starts_afresh(old: &ChatRequest, new: &ChatRequest, path: &Path, at: usize, app: &App) -> bool {
     let is_reply = |message: &Message| message.role == Role::Assistant;
 
-    (old.tools() == new.tools() || Path::of(TENANT, old).system == path.system)
+    (old.tools() == new.tools() || Path::of("", old).system == path.system)
         && !new.history()[at + 1..].iter().any(is_reply)
         && !(is_reply(&new.history()[at]) && recognise(app, new, path).is_some())
 }

@@ -1,0 +1,100 @@
+//! API keys. Each key has an `App` and a database of its own, so no query can reach another's conversations.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method};
+use axum::middleware::Next;
+use axum::response::Response;
+use tower_service::Service;
+
+use super::{App, Refusal};
+use crate::config::Config;
+use crate::digest::Digest;
+use crate::store::Store;
+use crate::tree::ConversationId;
+
+/// The key of this name has the conversations from before there were keys.
+const DEFAULT: &str = "default";
+
+pub struct Tenant {
+    /// Roots its node ids. Empty for the default one.
+    pub name: String,
+    /// A hash, so that the time that a comparison takes tells nothing of the key.
+    key: Option<Digest>,
+    #[allow(dead_code, reason = "for routes that touch files")]
+    pub is_owner: bool,
+}
+
+/// Lets only the machine's owner through.
+#[allow(dead_code, reason = "for routes that touch files")]
+pub struct Owner;
+
+impl Tenant {
+    /// Never empty. `main` is the store in `data_dir` itself.
+    pub fn all(config: &Config, data_dir: &Path, main: &Arc<Store>) -> anyhow::Result<Vec<(Self, Arc<Store>)>> {
+        if config.keys.is_empty() {
+            let is_owner = config.server.listen.is_loopback();
+            return Ok(vec![(Self { name: String::new(), key: None, is_owner }, main.clone())]);
+        }
+        let tenants = config.keys.iter().map(|(name, settings)| {
+            let tenant = Self { name: String::new(), key: Some(Digest::of(&settings.key.0)), is_owner: settings.owner };
+            if name == DEFAULT {
+                return Ok((tenant, main.clone()));
+            }
+            let folder = data_dir.join("keys").join(name);
+            let store = Store::open(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
+            Ok((Self { name: name.clone(), ..tenant }, Arc::new(store)))
+        });
+        tenants.collect()
+    }
+
+    fn admits(&self, headers: &HeaderMap) -> bool {
+        let Some(key) = self.key else { return true };
+        let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+        let bearer = text(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, given)| given);
+        bearer.into_iter().chain(text("x-api-key")).any(|given| Digest::of(given.trim()) == key)
+    }
+}
+
+/// Gives each request to its key's app. One with no known key goes to the first, whose [`check`] refuses it.
+pub fn router(apps: &[Arc<App>]) -> Router {
+    if let [only] = apps {
+        return only.clone().router();
+    }
+    let routers: Arc<[_]> = apps.iter().map(|app| (app.clone(), app.clone().router())).collect();
+    Router::new().fallback(async move |request: Request| {
+        let (_, router) = routers.iter().find(|(app, _)| app.tenant.admits(request.headers())).unwrap_or(&routers[0]);
+        router.clone().call(request).await
+    })
+}
+
+pub async fn check(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Refusal> {
+    // The page's own files hold no data, and it has to load before it can ask for a key.
+    let path = request.uri().path();
+    let is_public = matches!(*request.method(), Method::GET | Method::HEAD)
+        && (matches!(path, "/" | "/health") || path.starts_with("/page/"));
+    if is_public || app.tenant.admits(request.headers()) { Ok(next.run(request).await) } else { Err(Refusal::NoKey) }
+}
+
+impl FromRequestParts<Arc<App>> for Owner {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(_: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
+        app.tenant.is_owner.then_some(Self).ok_or(Refusal::NotOwner)
+    }
+}
+
+impl App {
+    /// Hides the id of another key's conversation. The engines are shared, and so is what they say of their work.
+    pub(super) fn hide_foreign(&self, conversation: &mut Option<Digest>) {
+        let is_own = |id: ConversationId| self.precedents.knows(id) || self.store.home(id).is_some();
+        *conversation = conversation.filter(|id| self.tenant.key.is_none() || is_own(ConversationId(*id)));
+    }
+}
