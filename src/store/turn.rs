@@ -11,7 +11,7 @@ use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::steady::Held;
 use crate::tree::{ConversationId, Kind, Lesson, Path};
-use crate::wire::{Counts, Message, Role, json_array, json_object};
+use crate::wire::{Counts, Message, Role, is_context, json_array, json_object};
 
 pub struct Turn {
     pub conversation: ConversationId,
@@ -129,12 +129,13 @@ impl Turn {
         teach(db, &self.lessons)
     }
 
-    /// The last user message before the first reply: some agents put their start-up context ahead of it.
+    /// The last user message before the first reply: agents put their start-up context ahead of it, or in tags.
     fn title(&self) -> String {
         let opening = self.held.client.history().iter().take_while(|message| message.role != Role::Assistant);
-        let asked = opening.filter(|message| message.role == Role::User).last();
-        let message =
-            asked.and_then(|message| serde_json::from_slice::<Value>(self.held.client.bytes_of(message)).ok());
+        let asked = opening.filter(|message| message.role == Role::User);
+        let asked =
+            asked.filter_map(|message| serde_json::from_slice::<Value>(self.held.client.bytes_of(message)).ok());
+        let message = asked.max_by_key(|message| !is_context(message));
         message.as_ref().map(preview).unwrap_or_default()
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::text_of;
 use crate::digest::Digest;
 
 /// Every answer starts with this, so it is known for one wherever it turns up again.
@@ -31,6 +32,12 @@ impl Command {
         let lines = rest.lines().enumerate().take_while(|(index, line)| *index == 0 || !line.trim().is_empty());
         Some(Self { name, argument: lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().into() })
     }
+}
+
+/// Whether a user message is wholly inside tags, and so was written by an agent or by keepwarm.
+pub fn is_context(message: &Value) -> bool {
+    let text = text_of(message);
+    !text.is_empty() && after_tags(&text).is_empty()
 }
 
 /// The text without the whole `<tag>…</tag>` blocks at its start.

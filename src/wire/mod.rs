@@ -20,7 +20,7 @@ mod tests;
 mod usage;
 
 pub use beat::{BEAT_ID, as_events, beat};
-pub use command::{Command, after_tags, own_reply, written_reply};
+pub use command::{Command, after_tags, is_context, own_reply, written_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
 pub use message::{Message, REASONING, Role, canonical, searchable, text_of};
 pub use overflow::{Overflow, overflow, reworded, reworded_event};

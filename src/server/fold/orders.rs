@@ -310,7 +310,8 @@ impl Desk {
         let view = self.view(&standing.uncondensed());
         let own =
             view.items.iter().filter(|item| item.original.is_some() && item.role == role && item.range.start >= from);
-        let places: Vec<usize> = own.map(|item| item.range.start).collect();
+        let is_counted = |at: &usize| role != Role::User || !crate::wire::is_context(&self.message(*at));
+        let places: Vec<usize> = own.map(|item| item.range.start).filter(is_counted).collect();
         let found = places.len().checked_sub(count).and_then(|index| places.get(index));
         found.copied().ok_or_else(|| {
             FoldError::Refused(format!("the number of {what} is {}, so {count} cannot be taken back", places.len()))

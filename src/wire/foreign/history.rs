@@ -62,7 +62,12 @@ impl History {
 
     pub fn reasoned(&mut self, text: &str) {
         if !text.is_empty() {
-            append(&mut self.reply()["reasoning_content"], text);
+            let reply = self.reply();
+            append(&mut reply["reasoning_content"], text);
+            // The same bytes, whether it came before the calls or after them.
+            if let Some(calls) = reply.as_object_mut().and_then(|reply| reply.shift_remove("tool_calls")) {
+                reply["tool_calls"] = calls;
+            }
         }
     }
 

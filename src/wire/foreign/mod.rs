@@ -5,6 +5,8 @@ mod field;
 mod history;
 mod retelling;
 mod steps;
+#[cfg(test)]
+pub mod tests;
 
 pub use self::draft::Draft;
 pub use self::field::{Field, Untranslatable};

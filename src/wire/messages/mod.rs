@@ -2,6 +2,8 @@
 
 mod reply;
 mod request;
+#[cfg(test)]
+mod tests;
 
 pub use self::reply::{Telling, error};
 pub use self::request::to_chat;

@@ -16,18 +16,18 @@ pub fn to_chat(body: &Value) -> Result<Bytes, Untranslatable> {
     if messages.items()?.is_empty() {
         return Err(messages.must_be("an array of at least one message"));
     }
+    for (name, field) in body.fields()? {
+        option(&mut draft, name, &field)?;
+    }
     for message in messages.items()? {
         let (role, blocks) = (message.get("role"), message.get("content"));
         match role.text()? {
+            "system" | "developer" => system(&mut draft, &message)?,
             _ if blocks.value.is_null() => return Err(blocks.must_be("a string or an array of blocks")),
-            "system" | "developer" => draft.history.system(content(&blocks)?),
             "user" => user(&mut draft.history, &blocks)?,
             "assistant" => assistant(&mut draft.history, &blocks)?,
             _ => return Err(role.must_be("\"user\", \"assistant\" or \"system\"")),
         }
-    }
-    for (name, field) in body.fields()? {
-        option(&mut draft, name, &field)?;
     }
     Ok(draft.finish())
 }
@@ -51,7 +51,7 @@ fn option(draft: &mut Draft, name: &str, field: &Field) -> Result<(), Untranslat
             }
         }
         "thinking" => match field.kind()? {
-            "adaptive" => {}
+            "adaptive" | "between_tools" => {}
             "disabled" => draft.think(false),
             "enabled" => {
                 draft.think(true);
@@ -77,7 +77,8 @@ fn option(draft: &mut Draft, name: &str, field: &Field) -> Result<(), Untranslat
                 }
             }
         }
-        "container" | "mcp_servers" if *field.value != json!([]) => {
+        "mcp_servers" if *field.value == json!([]) => {}
+        "container" | "mcp_servers" | "compaction" | "thread" | "prefill" => {
             return Err(field.refuse("it needs the hosted service"));
         }
         _ => draft.pass(name, field)?,
@@ -97,6 +98,30 @@ fn tool(draft: &mut Draft, tool: &Field) -> Result<(), Untranslatable> {
     draft.tool(tool.get("name").text()?, &description, &tool.get("input_schema"))?;
     draft.strict_as(tool);
     Ok(())
+}
+
+/// One among the messages, which may also change the tools and the effort.
+fn system(draft: &mut Draft, message: &Field) -> Result<(), Untranslatable> {
+    let blocks = message.get("content");
+    let mut said = if blocks.value.is_array() { Vec::new() } else { content(&blocks)? };
+    for block in blocks.items().unwrap_or_default() {
+        let (named, defined) = (block.get("tool"), block.get("tool").get("definition").given());
+        let name = || defined.as_ref().unwrap_or(&named).get("name").text();
+        match block.kind()? {
+            "tool_addition" => {
+                defined.iter().try_for_each(|definition| tool(draft, definition))?;
+                said.push(Content::Text(format!("You can call {}.", name()?)));
+            }
+            "tool_removal" => said.push(Content::Text(format!("You can no longer call {}.", name()?))),
+            _ => said.extend(block_content(&block)?),
+        }
+    }
+    // Taking it out later would cost a re-read.
+    if message.value["clear_at"] == "next_user_message" {
+        said.push(Content::Text("This holds only until the user's next message.".into()));
+    }
+    draft.history.system(said);
+    message.get("output_config").given().map_or(Ok(()), |config| option(draft, "output_config", &config))
 }
 
 fn user(history: &mut History, blocks: &Field) -> Result<(), Untranslatable> {

@@ -2,6 +2,8 @@
 
 mod reply;
 mod request;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 pub use self::reply::Telling;

@@ -76,7 +76,9 @@ fn option(draft: &mut Draft, name: &str, field: &Field) -> Result<(), Untranslat
         "background" | "top_logprobs" | "context_management" if is_off => {}
         "top_logprobs" => return Err(field.refuse("ask /v1/chat/completions for log probabilities")),
         "conversation" => return Err(field.refuse("use `previous_response_id`, or send the whole history")),
-        "background" | "prompt" | "context_management" => return Err(field.refuse("it needs the hosted service")),
+        "background" | "prompt" | "context_management" | "moderation" => {
+            return Err(field.refuse("it needs the hosted service"));
+        }
         _ => draft.pass(name, field)?,
     }
     Ok(())

@@ -43,7 +43,7 @@ impl Model {
     }
 }
 
-fn testbed() -> PathBuf {
+pub fn testbed() -> PathBuf {
     let usual = || env::home_dir().unwrap_or_default().join(".cache/keepwarm-testbed");
     env::var_os("KEEPWARM_TESTBED").map_or_else(usual, Into::into)
 }

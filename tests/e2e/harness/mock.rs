@@ -138,6 +138,22 @@ impl Exchange {
         _ = self.0.send((StatusCode::from_u16(status).unwrap(), Json(body)).into_response());
     }
 
+    /// Answers with this message, whole or as a stream, and with the usage of [`completion`].
+    pub fn reply(self, message: &Value, streams: bool) {
+        let mut whole = completion(std::slice::from_ref(message));
+        if !streams {
+            return self.answer(200, &whole);
+        }
+        let feed = self.stream();
+        (whole["id"], whole["created"], whole["object"]) = ("c".into(), 1.into(), "chat.completion.chunk".into());
+        whole["usage"]["total_tokens"] = 107.into();
+        for (delta, reason) in [(message, None), (&json!({}), Some("stop"))] {
+            whole["choices"] = json!([{"index": 0, "delta": delta, "finish_reason": reason}]);
+            feed.send(event(&whole));
+        }
+        feed.send("data: [DONE]\n\n");
+    }
+
     /// Sends the headers of an event stream.
     pub fn stream(self) -> Feed {
         self.begin("text/event-stream")

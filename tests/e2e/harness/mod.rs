@@ -1,5 +1,6 @@
 //! What the tests are built from. Everything listens on loopback, and ends when its handle is dropped.
 
+mod api;
 mod browser;
 mod chat;
 mod client;
@@ -15,11 +16,12 @@ mod tap;
 mod tls;
 mod wait;
 
+pub use self::api::{Api, Listener};
 pub use self::browser::Browser;
 pub use self::chat::{Chat, assistant, calling, hello, result, user, with};
 pub use self::client::{Answer, CHAT, Client, read_to_end};
 pub use self::compactor::{Compactor, DEMAND, with_tools};
-pub use self::llama::{Engine, Model, STEADY_FLAGS, llama_server};
+pub use self::llama::{Engine, Model, STEADY_FLAGS, llama_server, testbed};
 pub use self::mock::{Mock, completion, delta, event};
 pub use self::port::Port;
 pub use self::process::{is_running, signal};

@@ -1,6 +1,7 @@
 //! keepwarm in front of a real llama-server. Costs are the engine's own count of the tokens that it computed.
 
 mod agent;
+mod apis;
 mod branch;
 mod fleet;
 mod hang_ups;
@@ -10,6 +11,7 @@ mod pre_emption;
 mod read_ahead;
 mod requests;
 mod restarts;
+mod retries;
 mod router;
 mod sleep;
 mod slot_traps;

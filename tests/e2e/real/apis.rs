@@ -1,0 +1,61 @@
+//! The Messages and Responses APIs hit the cache, through a template that takes one system message.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const PROMPT: usize = 1500;
+const MESSAGE: usize = 100;
+
+/// The testbed's template, made to refuse any system message but the first, as Qwen's does.
+fn strict_template(home: &Home) -> String {
+    let check = "{%- for message in messages[1:] if message.role in ['system', 'developer'] -%}\
+                 {{- raise_exception('A system message must come first.') -}}{%- endfor -%}";
+    home.write("strict.jinja", [check, include_str!("../../../scripts/templates/chat-template.jinja")].concat())
+}
+
+fn uncached(api: Api, usage: &Value) -> usize {
+    let cached =
+        if api == Api::Responses { usage["input_tokens_details"]["cached_tokens"].as_u64().unwrap() } else { 0 };
+    (usage["input_tokens"].as_u64().unwrap() - cached) as usize
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn each_turn_reads_only_its_new_messages() {
+    let home = Home::new();
+    for model in Model::BOTH {
+        let rig = Rig::start(model, &["--chat-template-file", &strict_template(&home)], &[]).await;
+        for (seed, api) in (1..).zip(Api::TRANSLATED) {
+            let mut chat = Chat::new(seed, PROMPT);
+            let note = || json!({"role": "developer", "content": "the file should build"});
+            let mut history = [chat.messages.clone(), vec![note(), user(&chat.text(MESSAGE))]].concat();
+            assert!(!Api::Chat.ask(&rig.engine, &history, false).await.status.is_success(), "the template is strict");
+            let mut answer = api.ask(&rig.proxy, &history, false).await.ok();
+            for turn in 0..3 {
+                let new = vec![note(), user(&chat.text(MESSAGE))];
+                history.extend(api.echo(&answer).into_iter().chain(new.clone()));
+                let body = match api {
+                    Api::Responses if turn == 1 => {
+                        with(api.body(&new, false), "previous_response_id", answer.json["id"].take())
+                    }
+                    _ => api.body(&history, false),
+                };
+                let before = rig.engine.computed().await;
+                answer = rig.proxy.post(api.route(), &body).await.ok();
+                let read = rig.engine.computed().await - before;
+                assert!(read < 3 * MESSAGE, "{api:?}, turn {turn}: the engine read {read} tokens");
+                assert!((1..=read).contains(&uncached(api, &answer.json["usage"])), "{}", answer.text);
+            }
+
+            let route = if api == Api::Messages { "/v1/messages/count_tokens" } else { "/v1/responses/input_tokens" };
+            let count = rig.proxy.post(route, &api.body(&history, false)).await.ok().json["input_tokens"].take();
+            let streamed = api.ask(&rig.proxy, &history, true).await.ok().pages();
+            let usages = streamed.iter().rev().flat_map(|page| [&page["usage"], &page["response"]["usage"]]);
+            let usage = usages.into_iter().find(|usage| usage.is_object()).unwrap();
+            let prompt =
+                usage["input_tokens"].as_u64().unwrap() + usage["cache_read_input_tokens"].as_u64().unwrap_or(0);
+            assert_eq!(count, prompt);
+        }
+    }
+}
