@@ -48,7 +48,13 @@ impl Planner {
         let mut own = self.rehearse(Approach::Direct(Route::Engine), target)?;
         // A busy slot may come free at any moment and change the engine's choice. A pin settles it.
         let may_pin = !own.landing.swapped && !self.mirror.slots[own.landing.slot].may_be_swept;
-        if may_pin && self.mirror.idle().count() < self.mirror.slots.len() {
+        // A task that was broken off may have left too little for the engine to choose its slot for the retry.
+        let is_retry = own
+            .landing
+            .source
+            .as_ref()
+            .is_some_and(|source| source.unsure && source.tokens() == target.prompt.tokens());
+        if may_pin && (is_retry || self.mirror.idle().count() < self.mirror.slots.len()) {
             own.approach = Approach::Direct(Route::Slot(own.landing.slot));
         }
         own.seconds -= self.costs.reading(BIAS_TOKENS);

@@ -11,7 +11,7 @@ use crate::config::Strategy;
 use crate::telemetry;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Fold, Kind, Standing};
-use crate::wire::{Role, after_tags, text_of};
+use crate::wire::{Role, after_tags, is_context, text_of};
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "order", rename_all = "snake_case", deny_unknown_fields)]
@@ -310,7 +310,7 @@ impl Desk {
         let view = self.view(&standing.uncondensed());
         let own =
             view.items.iter().filter(|item| item.original.is_some() && item.role == role && item.range.start >= from);
-        let is_counted = |at: &usize| role != Role::User || !crate::wire::is_context(&self.message(*at));
+        let is_counted = |at: &usize| role != Role::User || !is_context(&self.message(*at));
         let places: Vec<usize> = own.map(|item| item.range.start).filter(is_counted).collect();
         let found = places.len().checked_sub(count).and_then(|index| places.get(index));
         found.copied().ok_or_else(|| {

@@ -1,33 +1,36 @@
 //! A client that times out and tries again goes on from what the engine had read.
 
-use serde_json::Value;
-
 use crate::harness::*;
 
 /// Slots to spare, and room for a prompt that would outlast any test's patience.
 const ROOMY: &[&str] = &["-c", "131072", "-b", "256"];
+const RELEASE: &str = "stop processing: n_tokens = ";
 
-/// Listens until the engine has read this much of the prompt, and gives its report of that.
-async fn progress(proxy: &Proxy, body: &Value, tokens: u64) -> Value {
-    let mut listener = Listener::to(proxy.posting(CHAT, body.to_string())).await;
-    loop {
-        listener.hear("\n\n", 1).await;
-        let pages = listener.heard.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok());
-        let mut reports = pages.map(|mut page: Value| page["prompt_progress"].take());
-        if let Some(report) = reports.find(|report| report["processed"].as_u64() >= Some(tokens)) {
-            return report;
-        }
-    }
+/// Hangs up when the engine's log shows the sign once more. Gives the tokens that the slot then holds.
+async fn attempt(rig: &Rig, chat: &Chat, sign: &str) -> usize {
+    let count = |words: &str| rig.engine.log().matches(words).count();
+    let (signs, releases) = (count(sign), count(RELEASE));
+    let client = rig.proxy.begin(&with(chat.body(), "stream", true));
+    eventually("the engine is reading", async || count(sign) > signs).await;
+    client.abort();
+    eventually("the engine has let go", async || count(RELEASE) > releases).await;
+    rig.engine.log().rsplit(RELEASE).next().unwrap().split(',').next().unwrap().parse().unwrap()
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_retry_continues_the_prefill() {
-    for model in Model::BOTH {
-        let rig = Rig::start(model, ROOMY, &[]).await;
-        let body = with(with(Chat::new(1, 20).ask(100_000), "stream", true), "return_progress", true);
-        let first = progress(&rig.proxy, &body, 2000).await;
-        let retry = progress(&rig.proxy, &body, 0).await;
-        assert!(retry["cache"].as_u64() >= first["processed"].as_u64(), "first {first}, then {retry}");
+    // On a hybrid model keepwarm reads a long system prompt itself.
+    for (model, system, message) in
+        [(Model::Dense, 20, 120_000), (Model::Hybrid, 20, 120_000), (Model::Hybrid, 120_000, 20)]
+    {
+        // Other builds word their log differently.
+        let Some(engine) = Engine::start_with_known_traps(model, ROOMY).await else { return };
+        let (rig, mut chat) = (Rig::around(engine, &[]).await, Chat::new(1, system));
+        chat.ask(message);
+        // The engine reports progress only after some seconds, so a retry that began afresh would not get as far.
+        let first = attempt(&rig, &chat, "prompt processing, n_tokens").await;
+        let retry = attempt(&rig, &chat, "processing task").await;
+        assert!(retry >= first, "the slot held {first} tokens, and after the retry {retry}");
     }
 }
