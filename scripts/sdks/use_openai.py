@@ -15,18 +15,21 @@ TOOL: FunctionToolParam = {
 }
 
 
-def send(client: openai.OpenAI, streams: bool, **fields: Any) -> Response:
-    response: Response
-    if streams:
-        with client.responses.stream(model="local", tools=[TOOL], **fields) as stream:
-            response = stream.get_final_response()
-    else:
-        response = client.responses.create(model="local", tools=[TOOL], **fields)
-    return response
+def send(
+    client: openai.OpenAI, streams: bool, items: str | list[Any], previous: str | None = None
+) -> Response:
+    if not streams:
+        return client.responses.create(
+            model="local", tools=[TOOL], input=items, previous_response_id=previous
+        )
+    with client.responses.stream(
+        model="local", tools=[TOOL], input=items, previous_response_id=previous
+    ) as stream:
+        return stream.get_final_response()
 
 
 def tool_loop(client: openai.OpenAI, opening: str, streams: bool) -> None:
-    first = send(client, streams, input=opening)
+    first = send(client, streams, opening)
     reasoning, _, call = first.output
     assert reasoning.type == "reasoning" and reasoning.content
     assert reasoning.content[0].text == "I should read it."
@@ -39,15 +42,17 @@ def tool_loop(client: openai.OpenAI, opening: str, streams: bool) -> None:
     result = {"type": "function_call_output", "call_id": call.call_id, "output": "plums"}
     whole = [{"role": "user", "content": opening}, *first.output, result]
     for second in (
-        send(client, streams, input=whole),
-        send(client, streams, input=[result], previous_response_id=first.id),
+        send(client, streams, whole),
+        send(client, streams, [result], first.id),
     ):
         assert (second.status, second.output_text) == ("completed", "After 3 messages: plums")
 
 
-def error_code(client: openai.OpenAI, streams: bool, **fields: Any) -> tuple[int, str | None]:
+def error_code(
+    client: openai.OpenAI, streams: bool, text: str, previous: str | None = None
+) -> tuple[int, str | None]:
     try:
-        send(client, streams, **fields)
+        send(client, streams, text, previous)
     except openai.APIStatusError as error:
         return error.status_code, error.code
     raise AssertionError("no error was raised")
@@ -71,14 +76,14 @@ def main(url: str, impatient_url: str) -> None:
     )
     for streams in (False, True):
         tool_loop(client, "Read a.txt", streams)
-        assert error_code(client, streams, input="overflow") == (400, "context_length_exceeded")
-        unknown = error_code(client, streams, input="Go on", previous_response_id="resp_1")
+        assert error_code(client, streams, "overflow") == (400, "context_length_exceeded")
+        unknown = error_code(client, streams, "Go on", "resp_1")
         assert unknown == (404, "previous_response_not_found")
     tool_loop(impatient, "Read a.txt slowly", True)
     chat_with_keep_alives(impatient)
     count = client.responses.input_tokens.count(model="local", input="word " * 400)
     assert count.input_tokens > 100
-    assert "::compact" in send(client, True, input="::help").output_text
+    assert "::compact" in send(client, True, "::help").output_text
 
 
 if __name__ == "__main__":
