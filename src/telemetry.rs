@@ -9,8 +9,9 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::clock::Seconds;
-use crate::store::{Purpose, Turn};
+use crate::store::{Outcome, Purpose, Turn};
 use crate::tree::MissReason;
+use crate::view::Kind;
 
 const PROMPT_TOKENS: &str = "keepwarm_prompt_tokens_total";
 const CACHED_TOKENS: &str = "keepwarm_cached_tokens_total";
@@ -63,7 +64,7 @@ impl Metrics {
         describe_counter!(PROMPT_TOKENS, "Prompt tokens of requests for which the engine reported a cached count.");
         describe_counter!(CACHED_TOKENS, "Those of them that the engine did not have to read.");
         describe_counter!(UNREPORTED_TOKENS, "Prompt tokens for which the engine reported no cached count.");
-        describe_counter!(GENERATED_TOKENS, "Tokens of replies.");
+        describe_counter!(GENERATED_TOKENS, "Tokens of replies and of summaries.");
         describe_counter!(REQUESTS, "Chat requests, by how they ended.");
         describe_histogram!(FIRST_TOKEN, "From a request's arrival to the first token of its reply.");
         describe_histogram!(DURATION, "From a request's arrival to the end of its reply.");
@@ -86,6 +87,9 @@ impl Metrics {
         MissReason::ALL.iter().for_each(|reason| counter!(MISSES, "reason" => reason.name()).increment(0));
         counter!(STORE_ERRORS).increment(0);
         counter!(FOLD_FAILURES).increment(0);
+        for kind in [Kind::Compaction, Kind::Handoff, Kind::Tangent, Kind::Rewind] {
+            [FOLDS, FOLDED_TOKENS].into_iter().for_each(|name| counter!(name, "kind" => kind.name()).increment(0));
+        }
         Ok(Self { handle, turns: AtomicU64::new(0) })
     }
 
@@ -102,11 +106,12 @@ impl Metrics {
             (Some(prompt), None) => counter!(UNREPORTED_TOKENS, &source.labels()).increment(prompt as u64),
             (None, _) => {}
         }
+        counter!(GENERATED_TOKENS, &source.and("purpose", turn.purpose.name()))
+            .increment(counts.generated.unwrap_or(0) as u64);
         if turn.purpose != Purpose::Client {
             return tracing::info!("{}, for a summary or recall", log_line(turn));
         }
         counter!(REQUESTS, &source.and("outcome", turn.outcome.name())).increment(1);
-        counter!(GENERATED_TOKENS, &source.labels()).increment(counts.generated.unwrap_or(0) as u64);
         turn.first_token.inspect(|seconds| histogram!(FIRST_TOKEN, &source.labels()).record(*seconds));
         histogram!(DURATION, &source.labels()).record(turn.duration);
         turn.miss.iter().for_each(|miss| counter!(MISSES, "reason" => miss.reason.name()).increment(1));
@@ -130,6 +135,28 @@ fn log_line(turn: &Turn) -> String {
     let parts = [Some(cached), turn.first_token.map(seconds), Some(ending), miss];
     let parts: Vec<String> = parts.into_iter().flatten().chain(turn.changes.iter().cloned()).collect();
     format!("conversation {}: {}", turn.conversation.0.short(), parts.join(", "))
+}
+
+/// Starts a model's series at zero. Its first request is often its costliest, and `rate()` would not see it.
+pub fn introduce(source: Source<'_>) {
+    [Purpose::Client, Purpose::Warm, Purpose::Compact].into_iter().for_each(|purpose| tokens(source, purpose, 0, 0));
+    let labelled = [
+        (GENERATED_TOKENS, "purpose", &[Purpose::Client, Purpose::Compact].map(Purpose::name)[..]),
+        (
+            REQUESTS,
+            "outcome",
+            &[Outcome::Complete, Outcome::Cut, Outcome::Cancelled, Outcome::Refused].map(Outcome::name),
+        ),
+        (SNAPSHOTS, "operation", &["save", "restore", "failed", "rejected"]),
+        (SNAPSHOT_BYTES, "operation", &["save", "restore"]),
+    ];
+    for (name, label, values) in labelled {
+        values.iter().for_each(|value| counter!(name, &source.and(label, value)).increment(0));
+    }
+    for name in [UNREPORTED_TOKENS, SURPRISES, WARMED, WARMED_USED, RESTARTS] {
+        counter!(name, &source.labels()).increment(0);
+    }
+    [FIRST_TOKEN, DURATION, WARMING_TIME].into_iter().for_each(|name| drop(histogram!(name, &source.labels())));
 }
 
 pub fn tokens(source: Source<'_>, purpose: Purpose, prompt: usize, cached: usize) {

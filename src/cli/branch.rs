@@ -1,16 +1,15 @@
 //! `keepwarm branch`
 
-use std::io::Write;
-
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::exit::Cause;
 use super::remote::Remote;
-use super::text::harmless;
+use super::screen::Screen;
 use crate::wire::EventReader;
 
-/// Continue from any message with one or more questions, each as a branch
+/// Continue from any message, with a branch for each question
 #[derive(clap::Args)]
 #[command(after_help = "Example: keepwarm branch 3fa9 --ask 'Try a mutex' --ask 'Try a channel'")]
 pub struct Branch {
@@ -42,7 +41,7 @@ impl Branch {
         // `--ask` takes every word after it, and a branch from the wrong node would go unnoticed.
         let is_id = |ask: &&String| ask.len() >= 4 && ask.bytes().all(|byte| byte.is_ascii_hexdigit());
         if let Some(id) = self.ask.iter().skip(1).last().filter(is_id).filter(|_| self.node == "latest") {
-            bail!("{id} looks like a node; put it before --ask");
+            return Err(Cause::BadInput.error(format!("{id} looks like a node; put it before --ask")));
         }
         let streams = !self.no_stream && !self.remote.json;
         let mut body = json!({"ask": self.ask, "stream": streams});
@@ -52,11 +51,12 @@ impl Branch {
         let mut printer = Printer { held: headings.map(|heading| (heading, false)).collect(), current: 0, failures: 0 };
         if streams {
             let (mut response, mut events) = (self.remote.send(request).await?, EventReader::default());
-            while let Some(chunk) = response.chunk().await? {
+            let mut next = self.remote.waiting(response.chunk()).await?;
+            while let Some(chunk) = next {
                 let mut text = String::new();
                 events.feed(&chunk, |data| text += &printer.absorb(&serde_json::from_slice(data).unwrap_or_default()));
-                write!(std::io::stdout(), "{}", harmless(&text))?;
-                std::io::stdout().flush()?;
+                Screen::from(text).flush()?;
+                next = response.chunk().await?;
             }
         } else {
             self.remote.print(request, |whole: Value| printer.absorb(&whole)).await?;

@@ -1,13 +1,12 @@
 //! `keepwarm export`
 
-use std::io::Write;
-
 use reqwest::Method;
 
 use super::remote::Remote;
+use super::screen::print_json;
 use crate::wire::ChatRequest;
 
-/// Print the messages up to a node as a JSON array that another client can carry on from
+/// Print the messages up to a node as JSON, for another client
 #[derive(clap::Args)]
 #[command(after_help = "Example: keepwarm export 3fa9 > messages.json")]
 pub struct Export {
@@ -26,6 +25,6 @@ impl Export {
         let response = self.remote.send(self.remote.request(Method::GET, &["nodes", &self.id, "export"])?).await?;
         let request = ChatRequest::parse(response.bytes().await?)?;
         let json = request.raw("messages").filter(|_| !self.request).unwrap_or(request.body());
-        Ok(std::io::stdout().write_all(&[json, b"\n"].concat())?)
+        Ok(print_json(&String::from_utf8_lossy(json))?)
     }
 }

@@ -3,6 +3,7 @@
 use reqwest::Method;
 
 use super::remote::Remote;
+use super::screen::Screen;
 use super::text::{share, table};
 use crate::clock::{self, Seconds};
 use crate::store::ConversationRow;
@@ -12,7 +13,7 @@ use crate::store::ConversationRow;
 #[command(after_help = "Example: keepwarm ls --limit 5")]
 pub struct Ls {
     /// How many to list
-    #[arg(long, short = 'n', default_value_t = 50)]
+    #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
     #[command(flatten)]
     remote: Remote,
@@ -25,9 +26,9 @@ impl Ls {
     }
 }
 
-fn render(conversations: Vec<ConversationRow>) -> String {
+fn render(conversations: Vec<ConversationRow>) -> Screen {
     if conversations.is_empty() {
-        return "No conversations yet. Point an agent at the base URL that `keepwarm serve` printed.".into();
+        return "No conversations yet. Point an agent at the base URL that `keepwarm serve` printed.".to_owned().into();
     }
     let rows = conversations.into_iter().map(|row| {
         let title = if row.kind == "chat" { row.title } else { format!("({}) {}", row.kind, row.title) };
@@ -42,7 +43,9 @@ fn render(conversations: Vec<ConversationRow>) -> String {
             title,
         ]
     });
-    table(["ID", "UPDATED", "MESSAGES", "TURNS", "CACHED", "MODEL", "TITLE"], rows)
+    let mut screen = Screen::default();
+    screen.table(&table(["ID", "UPDATED", "MESSAGES", "TURNS", "CACHED", "MODEL", "TITLE"], rows));
+    screen
 }
 
 fn age(seconds: Seconds) -> String {

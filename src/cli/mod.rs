@@ -1,31 +1,41 @@
 //! The command line: one file for each subcommand.
 
 mod branch;
+mod completions;
+mod doctor;
+mod exit;
 mod export;
 mod file;
 mod fold;
 mod import;
 mod ls;
+mod progress;
 mod recall;
 mod remote;
+mod screen;
 mod serve;
 mod show;
 mod stats;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tree;
 mod warm;
 mod why;
 
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// A proxy between coding agents and a local LLM engine, so that the engine reads each token once.
+const START: &str = "Start with `keepwarm serve`, and give your agent the base URL that it prints.
+If turns are slow, run `keepwarm doctor`. Each command's --help has examples.";
+
+/// A proxy for coding agents, so that a local LLM engine reads each token once
 #[derive(Parser)]
-#[command(version, after_help = "Start with `keepwarm serve`, and give your agent the base URL that it prints.")]
+#[command(version, after_help = format!("{START}\n\n{}", exit::HELP))]
 enum Command {
     Serve(serve::Serve),
+    Doctor(doctor::Doctor),
     Ls(ls::Ls),
     Tree(tree::Tree),
     Show(show::Show),
@@ -38,15 +48,21 @@ enum Command {
     #[command(flatten)]
     Fold(fold::Fold),
     Recall(recall::Recall),
+    Completions(completions::Completions),
 }
 
 /// Runs the `keepwarm` command with the process's arguments.
 pub fn run() -> ExitCode {
     let command = Command::parse();
+    // The crate's own rule lets CLICOLOR_FORCE win.
+    if std::env::var_os("NO_COLOR").is_some_and(|set| !set.is_empty()) {
+        console::set_colors_enabled(false);
+    }
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         runtime.block_on(async {
             match command {
                 Command::Serve(serve) => serve.run().await,
+                Command::Doctor(doctor) => doctor.run().await,
                 Command::Ls(ls) => ls.run().await,
                 Command::Tree(tree) => tree.run().await,
                 Command::Show(show) => show.run().await,
@@ -58,17 +74,9 @@ pub fn run() -> ExitCode {
                 Command::Import(import) => import.run().await,
                 Command::Fold(fold) => fold.run().await,
                 Command::Recall(recall) => recall.run().await,
+                Command::Completions(completions) => completions.run(),
             }
         })
     });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.downcast_ref().is_some_and(|io: &std::io::Error| io.kind() == ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("keepwarm: {}", text::harmless(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
-    }
+    exit::conclude(outcome)
 }

@@ -1,13 +1,13 @@
 //! How commands reach the running server.
 
-use std::io::Write;
-
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::text::harmless;
+use super::exit::Cause;
+use super::progress;
+use super::screen::{Screen, print_json};
 use crate::config::{BaseUrl, DEFAULT_PORT};
 use crate::engine::http_client;
 
@@ -15,7 +15,7 @@ use crate::engine::http_client;
 pub struct Remote {
     /// The running keepwarm
     #[arg(long, env = "KEEPWARM_URL", default_value_t = BaseUrl::loopback(DEFAULT_PORT))]
-    url: BaseUrl,
+    pub url: BaseUrl,
     /// Its API key, if it has keys
     #[arg(long, env = "KEEPWARM_KEY", hide_env_values = true)]
     key: Option<String>,
@@ -33,32 +33,54 @@ impl Remote {
         Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
     }
 
+    /// Shows the engine's progress on a terminal until the answer begins.
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let url = &self.url;
-        let response = request.send().await.ok().with_context(|| {
-            format!("no keepwarm answers at {url}. Start one with `keepwarm serve`, or name yours with --url or KEEPWARM_URL")
+        let response = self.waiting(request.send()).await.map_err(|error| {
+            Cause::NoServer.error(match error.is_connect() {
+                true => format!(
+                    "no keepwarm answers at {url}. Start one with `keepwarm serve`, or name yours with --url or KEEPWARM_URL"
+                ),
+                false => format!("{url} broke off the connection. If that is keepwarm's address, see its log"),
+            })
         })?;
         if response.status().is_success() {
             return Ok(response);
         }
         let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
-        match body["error"]["message"].as_str() {
-            Some(message) => bail!("{message}"),
-            None => bail!("{url} answered {status}; is that keepwarm's address?"),
-        }
+        // An engine's own errors have a number for a code, and its 404 means that the address is not keepwarm's.
+        let is_foreign = status == 404 && !body["error"]["code"].is_string();
+        Err(match (body["error"]["message"].as_str().filter(|_| !is_foreign), Cause::of_status(status.as_u16())) {
+            (Some(message), Some(Cause::Engine)) => {
+                Cause::Engine.error(format!("{message}. `keepwarm doctor` checks the engine"))
+            }
+            (Some(message), Some(cause)) => cause.error(message),
+            (Some(message), None) => anyhow!("{message}"),
+            (None, _) => Cause::NoServer.error(format!(
+                "{url} answered {status}. --url and KEEPWARM_URL take keepwarm's address, not the engine's"
+            )),
+        })
+    }
+
+    pub async fn waiting<T>(&self, work: impl Future<Output = T>) -> T {
+        let look = async || self.request(Method::GET, &["activity"]).ok()?.send().await.ok()?.json().await.ok();
+        progress::during(work, async || look().await.unwrap_or_default()).await
     }
 
     /// Prints the answer as JSON, or as `render` puts it.
-    pub async fn print<T: DeserializeOwned>(
+    pub async fn print<T: DeserializeOwned, S: Into<Screen>>(
         &self,
         request: RequestBuilder,
-        render: impl FnOnce(T) -> String,
+        render: impl FnOnce(T) -> S,
     ) -> anyhow::Result<()> {
         let body = self.send(request).await?.text().await?;
-        let answer =
-            serde_json::from_str(&body).with_context(|| format!("{} did not answer as keepwarm does", self.url))?;
-        let rendered = render(answer);
-        let text = if self.json { body } else { harmless(&rendered) };
-        Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
+        let answer = serde_json::from_str(&body).map_err(|_| {
+            Cause::NoServer.error(format!(
+                "{} did not answer as this keepwarm does. Check the address, or restart it if you have upgraded",
+                self.url
+            ))
+        })?;
+        let screen = render(answer).into();
+        Ok(if self.json { print_json(&body) } else { screen.print() }?)
     }
 }

@@ -21,7 +21,7 @@ use crate::telemetry::{self, Metrics};
 use crate::wire::ChatRequest;
 
 /// llama-server's and SGLang's own defaults.
-const USUAL_PORTS: [u16; 2] = [8080, 30000];
+pub const USUAL_PORTS: [u16; 2] = [8080, 30000];
 
 /// Run the proxy
 #[derive(clap::Args)]
@@ -48,6 +48,9 @@ pub struct Serve {
     /// Override one setting; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Print the address as JSON
+    #[arg(long)]
+    json: bool,
     /// More flags for llama-server, with --model
     #[arg(last = true, value_name = "LLAMA_SERVER_ARGS")]
     engine_args: Vec<String>,
@@ -55,7 +58,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        let config = self.settings()?;
+        let (json, config) = (self.json, self.settings()?);
         let kept = config.warming.keep.iter().map(|path| file::request(&path.0, ChatRequest::from_document));
         let mut kept = kept.collect::<anyhow::Result<_>>().context("warming.keep")?;
         telemetry::start_log();
@@ -91,7 +94,7 @@ impl Serve {
         let server =
             axum::serve(listener, server::router(&apps)).with_graceful_shutdown(stop_serving.clone().cancelled_owned());
         let mut server = std::pin::pin!(server.into_future());
-        announce(address, &config);
+        announce(address, &config, json);
         tokio::select! {
             served = &mut server => served?,
             Some(ended) = engine.join_next() => return ended?,
@@ -178,14 +181,18 @@ async fn backends(
     Ok(backends)
 }
 
-fn announce(mut address: SocketAddr, config: &Config) {
+fn announce(mut address: SocketAddr, config: &Config, json: bool) {
     if !config.server.listen.is_loopback() && config.keys.is_empty() {
         tracing::warn!("anyone who can reach {address} can use the engine and read every conversation");
     }
     if address.ip().is_unspecified() {
         address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
     }
-    _ = writeln!(std::io::stdout(), "keepwarm is listening. Give your agent this base URL: http://{address}/v1");
+    let (url, base_url) = (format!("http://{address}"), format!("http://{address}/v1"));
+    _ = match json {
+        true => writeln!(std::io::stdout(), "{}", serde_json::json!({"url": url, "base_url": base_url})),
+        false => writeln!(std::io::stdout(), "keepwarm is listening. Give your agent this base URL: {base_url}"),
+    };
 }
 
 struct Signals([Signal; 2]);

@@ -5,6 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::remote::Remote;
+use super::screen::{Screen, Tone};
 use super::text;
 use crate::store::Transcript;
 use crate::wire::text_of;
@@ -31,16 +32,19 @@ impl Show {
     }
 }
 
-fn render(shown: &Transcript, with_head: bool) -> String {
-    let mut out = format!("conversation {}, up to node {}\n", shown.conversation.0.short(), shown.node.0.short());
+fn render(shown: &Transcript, with_head: bool) -> Screen {
+    let (mut screen, conversation) = (Screen::default(), shown.conversation.0.short());
+    screen.put(Tone::Strong, format!("conversation {conversation}, up to node {}\n", shown.node.0.short()));
     if with_head {
-        out.extend(shown.tools.iter().map(|tools| format!("\n── tools\n{}\n", tools.get())));
-        out.extend(shown.head.iter().map(|message| message_text("head", message)));
+        if let Some(tools) = &shown.tools {
+            screen.put(Tone::Id, "\n── tools\n").put(Tone::Plain, format!("{}\n", tools.get()));
+        }
+        shown.head.iter().for_each(|message| put_message(&mut screen, "head", message));
     } else if !shown.head.is_empty() || shown.tools.is_some() {
-        out += "(--head shows the system prompt and the tools)\n";
+        screen.put(Tone::Faint, "(--head shows the system prompt and the tools)\n");
     }
     for entry in &shown.messages {
-        out += &message_text(&entry.id.0.short(), &entry.message);
+        put_message(&mut screen, &entry.id.0.short(), &entry.message);
         let ends_here = |turn: &&crate::store::TurnRow| {
             turn.replies.contains(&entry.id) || (turn.replies.is_empty() && turn.node == entry.id)
         };
@@ -48,20 +52,21 @@ fn render(shown: &Transcript, with_head: bool) -> String {
             let parts = [
                 if turn.model == "none" { String::new() } else { format!("{} in {:.2}s", turn.model, turn.seconds) },
                 text::turn(turn),
-            ]
-            .into_iter()
-            .chain(turn.changes.clone());
-            out += &format!("[{}]\n", parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", "));
-            let unfinished = turn.unfinished.iter().filter_map(Value::as_array).flatten();
-            out.extend(unfinished.map(|message| format!("(unfinished) {}\n", text_of(message))));
+            ];
+            let parts: Vec<_> = parts.into_iter().chain(turn.changes.clone()).filter(|part| !part.is_empty()).collect();
+            screen.put(Tone::Faint, format!("[{}]\n", parts.join(", ")));
+            for message in turn.unfinished.iter().filter_map(Value::as_array).flatten() {
+                screen.put(Tone::Plain, format!("(unfinished) {}\n", text_of(message)));
+            }
         }
     }
-    out
+    screen
 }
 
-fn message_text(label: &str, raw: &RawValue) -> String {
+fn put_message(screen: &mut Screen, label: &str, raw: &RawValue) {
     let Ok(message) = serde_json::from_str::<Value>(raw.get()) else {
-        return format!("\n── {label}\n{}\n", raw.get());
+        screen.put(Tone::Id, format!("\n── {label}\n")).put(Tone::Plain, format!("{}\n", raw.get()));
+        return;
     };
     let items = |name: &str| message[name].as_array().into_iter().flatten();
     let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
@@ -76,5 +81,6 @@ fn message_text(label: &str, raw: &RawValue) -> String {
         .map(|call| format!("→ {}({})", words(&call["function"]["name"]), words(&call["function"]["arguments"])));
     let lines =
         reasoning.into_iter().chain([text_of(&message)]).chain(media).chain(calls).filter(|line| !line.is_empty());
-    lines.fold(format!("\n── {label} {}\n", words(&message["role"])), |out, line| out + &line + "\n")
+    screen.put(Tone::Id, format!("\n── {label} {}\n", words(&message["role"])));
+    screen.put(Tone::Plain, lines.map(|line| line + "\n").collect::<String>());
 }

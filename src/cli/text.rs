@@ -2,14 +2,16 @@
 
 use comfy_table::{Table, presets};
 
+use crate::clock::Seconds;
 use crate::store::TurnRow;
 
 /// Messages come from models and tools, and must not be able to steer a terminal.
 pub fn harmless(text: &str) -> String {
-    let is_steering = |c: char| {
-        (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     text.replace("\r\n", "\n").replace(is_steering, "\u{fffd}")
+}
+
+pub fn is_steering(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -22,6 +24,23 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 /// A hit rate, which is unknown where the engine has reported no counts.
 pub fn share(cached: u64, prompt: u64) -> String {
     if prompt == 0 { "unknown".into() } else { format!("{:.1}%", 100.0 * cached as f64 / prompt as f64) }
+}
+
+pub fn tokens(count: u64) -> String {
+    match count {
+        ..10_000 => count.to_string(),
+        10_000..999_950 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.2}M", count as f64 / 1e6),
+    }
+}
+
+pub fn time(seconds: Seconds) -> String {
+    match seconds {
+        ..1.0 => format!("{seconds:.2}s"),
+        ..100.0 => format!("{seconds:.1}s"),
+        ..6000.0 => format!("{:.0}m", seconds / 60.0),
+        _ => format!("{:.1}h", seconds / 3600.0),
+    }
 }
 
 pub fn turn(turn: &TurnRow) -> String {

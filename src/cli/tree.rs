@@ -1,14 +1,19 @@
 //! `keepwarm tree`
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use reqwest::Method;
 
 use super::remote::Remote;
+use super::screen::{self, Screen, Tone};
 use super::text;
-use crate::store::{Branches, TreeNode};
+use crate::server::{Drawing, FoldEvent};
+use crate::store::TreeNode;
 
-/// Draw a conversation's messages and branches
+/// However narrow the terminal, this many columns of a message are shown.
+const LEAST_PREVIEW: usize = 16;
+
+/// Draw a conversation's messages, branches and folds
 #[derive(clap::Args)]
 #[command(after_help = "Example: keepwarm tree 3fa9")]
 pub struct Tree {
@@ -26,11 +31,11 @@ impl Tree {
 }
 
 /// Only a fork indents, so a long straight run stays at the margin.
-fn render(tree: Branches) -> String {
+fn render(tree: Drawing) -> Screen {
     let mut children: HashMap<_, Vec<&TreeNode>> = HashMap::new();
     tree.nodes.iter().for_each(|node| children.entry(node.parent).or_default().push(node));
-    let turns: HashMap<_, _> =
-        tree.turns.iter().map(|turn| (turn.replies.first().unwrap_or(&turn.node), turn)).collect();
+    let turns = tree.turns.iter().filter(|turn| turn.purpose == "client");
+    let turns: HashMap<_, _> = turns.map(|turn| (turn.replies.first().unwrap_or(&turn.node), turn)).collect();
     let below = |parent, indent: &str| -> Vec<(&TreeNode, String, String)> {
         let nodes = children.get(&parent).map_or(&[][..], Vec::as_slice);
         let placed = nodes.iter().enumerate().rev().map(|(index, node)| {
@@ -43,13 +48,39 @@ fn render(tree: Branches) -> String {
         });
         placed.collect()
     };
-    let (mut out, mut pending) = (format!("conversation {}\n", tree.conversation.0.short()), below(None, ""));
+    let (folded, width): (HashSet<_>, _) = (tree.folded.iter().collect(), screen::width());
+    let (mut screen, mut pending) = (Screen::default(), below(None, ""));
+    screen.put(Tone::Strong, format!("conversation {}\n", tree.conversation.0.short()));
     while let Some((node, own, rest)) = pending.pop() {
-        let turn = turns.get(&node.id).map(|turn| text::turn(turn)).filter(|words| !words.is_empty());
-        let turn = turn.map(|words| format!("  [{words}]")).unwrap_or_default();
+        let turn = turns.get(&node.id);
+        let figures = turn.map(|turn| text::turn(turn)).filter(|words| !words.is_empty());
+        let figures = figures.map(|words| format!("  [{words}]")).unwrap_or_default();
+        let is_amiss = turn.is_some_and(|turn| turn.miss.is_some() || turn.replies.is_empty());
         let latest = if node.id == tree.leaf { "  ← latest" } else { "" };
-        out += &format!("{own}{} {:<9} {}{turn}{latest}\n", node.id.0.short(), node.role, node.preview);
+        let (mark, tone) = if folded.contains(&node.id) { ('░', Tone::Faint) } else { (' ', Tone::Plain) };
+        let (id, role) = (node.id.0.short(), format!("{mark}{:<9} ", node.role));
+        let taken: usize = [&own, &id, &role, &figures, latest].map(console::measure_text_width).iter().sum();
+        let preview = screen::clip(&node.preview, width.saturating_sub(taken).max(LEAST_PREVIEW));
+        screen.put(Tone::Plain, own).put(Tone::Id, id).put(tone, role + &preview);
+        screen.put(if is_amiss { Tone::Doubtful } else { Tone::Faint }, figures).put(Tone::Good, format!("{latest}\n"));
+        for event in tree.folds.iter().filter(|event| event.node == node.id) {
+            screen.put(Tone::Plain, &rest).put(Tone::Strong, describe(event) + "\n");
+        }
         pending.extend(below(Some(node.id), &rest));
     }
-    out
+    if !folded.is_empty() {
+        screen.put(Tone::Faint, "\n░ hidden from the model by a fold. `keepwarm undo` brings them back.");
+    }
+    screen
+}
+
+fn describe(FoldEvent { event, fold, .. }: &FoldEvent) -> String {
+    let (kind, first, last) = (fold.kind.name(), fold.range.start + 1, fold.range.end);
+    match event.as_str() {
+        "made" => {
+            format!("◆ {kind} of messages {first} to {last}: {} → {} tokens", fold.tokens_before, fold.tokens_after)
+        }
+        "undone" => format!("◇ {kind} of messages {first} to {last} undone"),
+        other => format!("◆ {kind} of messages {first} to {last} {other}"),
+    }
 }

@@ -12,7 +12,7 @@ use crate::server::{WarmOrder, WarmReport};
 use crate::store::Kept;
 use crate::wire::ChatRequest;
 
-/// Have the engine read a conversation, a request or a system prompt now
+/// Have the engine read a conversation or a prompt now
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keepwarm warm --head --keep     keep the latest conversation's tools and system prompt warm for good
@@ -64,7 +64,7 @@ impl Warm {
             describe(&report)
         };
         remote.print(remote.request(Method::POST, &["warm"])?.json(&order), render).await?;
-        ensure!(is_warm, "it is not warm yet");
+        ensure!(is_warm, "it is not warm. `keepwarm doctor` checks the engine, and says what to change");
         Ok(())
     }
 }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query, Request, State};
+use futures_util::future::join_all;
 use serde::Deserialize;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{App, Refusal, branch, fold, outline, overview, transfer, warm};
-use crate::engine::Status;
-use crate::store::{self, Branches, ConversationRow, Stats, Transcript};
+use super::{App, Refusal, branch, drawing, fold, outline, overview, transfer, warm};
+use crate::clock::{self, Seconds};
+use crate::engine::{Exam, Status};
+use crate::store::{self, ConversationRow, Scope, Stats, Transcript};
 
 pub type Answer<T> = Result<Json<T>, Refusal>;
 
@@ -19,8 +21,8 @@ pub type Answer<T> = Result<Json<T>, Refusal>;
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
         .routes(routes!(conversations))
-        .routes(routes!(tree))
         .routes(routes!(why))
+        .routes(routes!(drawing::tree))
         .routes(routes!(fold::api::status))
         .routes(routes!(fold::api::order))
         .routes(routes!(fold::api::recall))
@@ -32,6 +34,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(warm::kept))
         .routes(routes!(warm::release))
         .routes(routes!(backends))
+        .routes(routes!(doctor))
         .routes(routes!(overview::activity))
         .routes(routes!(overview::caches))
         .routes(routes!(overview::savings))
@@ -58,12 +61,6 @@ async fn conversations(
     Ok(Json(app.store.run(move |db| store::conversations(db, limit)).await?))
 }
 
-/// A conversation's nodes and turns.
-#[utoipa::path(get, path = "/conversations/{id}/tree", responses((status = OK, body = Branches)))]
-async fn tree(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Branches> {
-    Ok(Json(app.store.run(move |db| store::branches(db, store::resolve(db, &id)?.conversation)).await?))
-}
-
 /// A conversation's misses, each with its cause, its cost and what to do.
 #[utoipa::path(get, path = "/conversations/{id}/why", responses((status = OK, body = store::Explanations)))]
 async fn why(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<store::Explanations> {
@@ -82,8 +79,42 @@ async fn backends(State(app): State<Arc<App>>) -> Json<Vec<Status>> {
     Json(app.fleet.backends.iter().map(|backend| backend.status()).collect())
 }
 
-/// Hit rates and totals.
-#[utoipa::path(get, path = "/stats", responses((status = OK, body = Stats)))]
-async fn stats(State(app): State<Arc<App>>) -> Answer<Stats> {
-    Ok(Json(app.store.run(store::stats).await?))
+#[derive(Default, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ExamOrder {
+    /// Experiment even if that could cost a cached conversation, or wake the engine.
+    force: bool,
+}
+
+/// Tests each backend's cache by a small experiment, and says which flags to change.
+#[utoipa::path(post, path = "/doctor", request_body = ExamOrder, responses((status = OK, body = Vec<Exam>)))]
+async fn doctor(State(app): State<Arc<App>>, request: Request) -> Answer<Vec<Exam>> {
+    let (_, ExamOrder { force }) = app.read_json(request).await?;
+    // In a task of its own, because a slot that was put aside must come back even if the caller has gone.
+    let exams = tokio::spawn(async move {
+        let has_engine = app.fleet.backends.iter().any(|backend| !backend.models().is_empty());
+        join_all(app.fleet.backends.iter().map(|backend| backend.examine(force, has_engine))).await
+    });
+    Ok(Json(exams.await.unwrap_or_default().into_iter().flatten().collect()))
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    /// Only this conversation.
+    id: Option<String>,
+    /// Only the last stretch of time.
+    #[param(value_type = Option<f64>)]
+    seconds: Option<Seconds>,
+}
+
+/// Hit rates by day, model and conversation, with what warming and compaction cost.
+#[utoipa::path(get, path = "/stats", params(Filter), responses((status = OK, body = Stats)))]
+async fn stats(State(app): State<Arc<App>>, filter: Result<Query<Filter>, QueryRejection>) -> Answer<Stats> {
+    let Query(Filter { id, seconds }) = filter.map_err(|error| Refusal::BadInput(error.body_text()))?;
+    let stats = app.store.run(move |db| {
+        let conversation = id.map(|id| store::resolve(db, &id)).transpose()?.map(|place| place.conversation);
+        store::stats(db, Scope { since: seconds.map_or(0.0, |seconds| clock::now() - seconds), conversation })
+    });
+    Ok(Json(stats.await?))
 }

@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod branch;
 mod chat;
+mod drawing;
 mod error;
 mod fold;
 mod foreign;
@@ -37,6 +38,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 pub use self::access::{Tenant, router};
+pub use self::drawing::{Drawing, FoldEvent};
 use self::error::Refusal;
 use self::fold::Folding;
 pub use self::fold::Order;

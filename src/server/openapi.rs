@@ -40,6 +40,10 @@ fn complete(mut document: Value) -> Value {
     });
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         for operation in item.as_object_mut().into_iter().flat_map(Map::values_mut) {
+            for response in operation["responses"].as_object_mut().into_iter().flat_map(Map::values_mut) {
+                // The format insists on one.
+                response["description"] = json!("Done.");
+            }
             operation["responses"]["default"] = json!({
                 "description": "The message says what is wrong, and `code` names the cause.",
                 "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},

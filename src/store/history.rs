@@ -27,7 +27,6 @@ pub struct Place {
     pub turn: i64,
 }
 
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Branches {
     pub conversation: ConversationId,
     pub leaf: NodeId,
@@ -76,7 +75,11 @@ pub fn resolve(db: &Connection, name: &str) -> Result<Place, StoreError> {
     if name == "latest" {
         let newest = "SELECT id, leaf, last_turn FROM conversations ORDER BY kind != 'chat', last_turn DESC LIMIT 1";
         let found = db.query_row(newest, [], Place::from_row).optional()?;
-        return found.ok_or_else(|| StoreError::NotFound("there is no conversation yet".into()));
+        return found.ok_or_else(|| {
+            StoreError::NotFound(
+                "there is no conversation yet; point an agent at the base URL that `keepwarm serve` printed".into(),
+            )
+        });
     }
     let is_id = (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
     let bound = |padded: String| padded.parse::<Digest>().ok().filter(|_| is_id);

@@ -15,6 +15,7 @@ mod response;
 mod savings;
 mod schema;
 mod search;
+mod stats;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -37,10 +38,11 @@ pub use self::log::append;
 pub use self::miss::{Explanation, Explanations, Miss, misses};
 pub use self::notes::Notes;
 pub use self::replay::{Replay, recent, replay};
-pub use self::report::{ConversationRow, Stats, TurnRow, conversations, stats};
+pub use self::report::{ConversationRow, TurnRow, conversations};
 pub use self::response::response;
 pub use self::savings::{Savings, revision, savings};
 pub use self::search::{index, search};
+pub use self::stats::{Cost, Scope, Stats, Usage, Warming, stats};
 pub use self::turn::{Outcome, Purpose, Turn};
 use crate::tree::{Clue, ConversationId, Lesson};
 

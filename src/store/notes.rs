@@ -39,6 +39,10 @@ impl Notes {
         });
     }
 
+    pub fn record(&self, warming: super::Warming) {
+        self.store.write(move |db| warming.write(db));
+    }
+
     /// The notes whose names match a pattern in which `*` stands for any text.
     pub async fn get<T: DeserializeOwned + Send + 'static>(&self, pattern: &str) -> Vec<T> {
         let (owner, pattern) = (self.owner.clone(), pattern.to_owned());

@@ -1,6 +1,4 @@
-//! Reads figures back: conversations, their turns, and totals.
-
-use std::collections::BTreeMap;
+//! Reads figures back: conversations and their turns.
 
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
@@ -43,28 +41,6 @@ pub struct TurnRow {
     pub changes: Vec<String>,
     /// What had arrived of a reply that was cut off or cancelled.
     pub unfinished: Option<serde_json::Value>,
-}
-
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Stats {
-    pub conversations: u64,
-    pub nodes: u64,
-    pub store_bytes: u64,
-    pub models: Vec<ModelRow>,
-    pub outcomes: BTreeMap<String, u64>,
-    pub misses: BTreeMap<String, u64>,
-}
-
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
-pub struct ModelRow {
-    pub backend: String,
-    pub model: String,
-    pub turns: u64,
-    /// Summed over the turns for which the engine reported both counts.
-    pub prompt_tokens: u64,
-    pub cached_tokens: u64,
-    pub generated_tokens: u64,
-    pub mean_first_token_seconds: Option<Seconds>,
 }
 
 /// A turn with no cached count is left out, so that "unknown" never reads as a miss.
@@ -120,37 +96,4 @@ pub(super) fn turns(db: &Connection, conversation: ConversationId) -> Result<Vec
         })
     })?;
     rows.collect()
-}
-
-pub fn stats(db: &Connection) -> Result<Stats, StoreError> {
-    let number = |sql: &str| db.query_row(sql, [], |row| row.get(0));
-    let tally = |column: &str| -> rusqlite::Result<BTreeMap<String, u64>> {
-        let sql = format!(
-            "SELECT {column}, count(*) FROM turns WHERE {column} IS NOT NULL AND purpose = 'client' GROUP BY 1"
-        );
-        db.prepare(&sql)?.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
-    };
-    let mut by_model = db.prepare(&format!(
-        "SELECT backend, model, {SUMS}, coalesce(sum(generated_tokens), 0), avg(first_token)
-         FROM turns WHERE outcome = 'complete' AND purpose = 'client' GROUP BY 1, 2"
-    ))?;
-    let models = by_model.query_map([], |row| {
-        Ok(ModelRow {
-            backend: row.get(0)?,
-            model: row.get(1)?,
-            turns: row.get(2)?,
-            prompt_tokens: row.get(3)?,
-            cached_tokens: row.get(4)?,
-            generated_tokens: row.get(5)?,
-            mean_first_token_seconds: row.get(6)?,
-        })
-    })?;
-    Ok(Stats {
-        conversations: number("SELECT count(*) FROM conversations")?,
-        nodes: number("SELECT count(*) FROM nodes")?,
-        store_bytes: number("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")?,
-        models: models.collect::<Result<_, _>>()?,
-        outcomes: tally("outcome")?,
-        misses: tally("miss")?,
-    })
 }

@@ -108,6 +108,16 @@ CREATE TABLE indexed (
 ) STRICT;
 CREATE VIRTUAL TABLE search USING fts5 (text, content = '', contentless_delete = 1);
 
+-- Each warming that read or restored something. `line` is a conversation or a kept prefix.
+CREATE TABLE warmings (
+    line        BLOB NOT NULL,
+    backend     TEXT NOT NULL,
+    model       TEXT NOT NULL,
+    started     REAL NOT NULL,
+    duration    REAL NOT NULL,
+    read_tokens INTEGER NOT NULL
+) STRICT;
+
 -- Prefixes that the user wants warm for good.
 CREATE TABLE kept (
     id      BLOB NOT NULL PRIMARY KEY,

@@ -49,7 +49,7 @@ async fn a_shared_prefix_is_stored_once_and_survives_reopening() {
     drop(store);
 
     let store = Store::open(folder.path()).unwrap();
-    let (stats, tree) = store.run(|db| Ok((stats(db)?, branches(db, ONE)?))).await.unwrap();
+    let (stats, tree) = store.run(|db| Ok((stats(db, Scope::default())?, branches(db, ONE)?))).await.unwrap();
     assert_eq!((stats.nodes, tree.nodes.len(), tree.turns.len()), (42, 42, 20));
     assert!(stats.store_bytes < 350_000, "{} bytes", stats.store_bytes);
     assert_eq!(store.follow(Clue(Digest::of("clue"))).unwrap(), Some(ONE));

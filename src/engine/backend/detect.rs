@@ -148,6 +148,10 @@ impl Backend {
         let (new, old) = (names(&models), std::mem::replace(&mut self.state.lock().models, models));
         if new != names(&old) {
             self.notes.put("models", new);
+            // A hosted service may list hundreds.
+            for model in self.models().iter().take(16) {
+                telemetry::introduce(telemetry::Source { backend: &self.name, model });
+            }
         }
     }
 
@@ -270,7 +274,10 @@ impl Backend {
             (Ok(()), Some(Err(_))) => tracing::info!("backend {} is up", self.name),
             _ => {}
         }
-        telemetry::backend_up(&self.name, !is_out);
+        // A guessed port that never had an engine is no outage.
+        if !self.is_guess || !state.models.is_empty() {
+            telemetry::backend_up(&self.name, !is_out);
+        }
     }
 }
 

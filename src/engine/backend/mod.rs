@@ -2,6 +2,7 @@
 
 mod count;
 mod detect;
+mod exam;
 mod forecast;
 mod survey;
 mod tend;

@@ -14,7 +14,7 @@ use crate::engine::link::EngineError;
 use crate::engine::llama::Llama;
 use crate::engine::{Effort, Fleet, ping};
 use crate::plan::Warmth;
-use crate::store::Purpose;
+use crate::store::{Purpose, Warming};
 use crate::telemetry::{self, Source};
 use crate::warm::{Cause, Line, Task};
 
@@ -151,6 +151,10 @@ impl Backend {
         let (now, placed): (_, Range<usize>) = (clock::now(), effort.placed.clone());
         let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };
         telemetry::warming(source, task.cause.name(), effort.warmth.name(), placed.len(), now - started);
+        if effort.read + effort.restored > 0 {
+            let (line, backend, model) = (task.line.id, self.name.clone(), source.model.into());
+            self.notes.record(Warming { line, backend, model, started, duration: now - started, read: effort.read });
+        }
         if placed.len() >= 256 {
             let (id, seconds, Effort { read, restored, .. }) = (task.line.id.short(), now - started, &effort);
             tracing::info!(

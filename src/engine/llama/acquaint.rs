@@ -18,7 +18,7 @@ use crate::telemetry;
 /// No engine stops, starts and loads a model within this time of having answered.
 const TOO_SOON_TO_RESTART: Seconds = 0.05;
 /// llama-server's default `--cache-ram`.
-const USUAL_RAM_CACHE: u64 = 8 << 30;
+pub const USUAL_RAM_CACHE: u64 = 8 << 30;
 
 #[derive(Default)]
 pub struct Acquaintance {

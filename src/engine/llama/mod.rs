@@ -1,13 +1,17 @@
 //! One llama-server with one model: carries out what the planner decides.
 
 mod acquaint;
+mod advice;
 mod api;
 mod drive;
+mod exam;
 mod folder;
 mod forecast;
+mod local;
 mod probe;
 mod render;
 mod survey;
+mod trial;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -20,6 +24,7 @@ use self::acquaint::Acquaintance;
 use self::api::Api;
 pub use self::api::Props;
 pub use self::drive::Errand;
+pub use self::exam::examine;
 pub use self::survey::Cache;
 use super::Effort;
 use super::link::{EngineError, Link};

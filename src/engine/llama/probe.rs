@@ -126,7 +126,12 @@ impl<'a> Probe<'a> {
         Ok(self.prefill(Some(slot), tokens, false).await?.cached)
     }
 
-    async fn prefill(&mut self, slot: Option<usize>, tokens: &[Token], afresh: bool) -> Result<Reading, EngineError> {
+    pub async fn prefill(
+        &mut self,
+        slot: Option<usize>,
+        tokens: &[Token],
+        afresh: bool,
+    ) -> Result<Reading, EngineError> {
         let prefill = Prefill { slot, tokens: tokens.to_vec(), afresh, ..Prefill::default() };
         let Outcome::Read(reading) = self.api.prefill(&prefill, &CancellationToken::new(), 0).await? else {
             return Err(EngineError::Garbled);
@@ -137,11 +142,11 @@ impl<'a> Probe<'a> {
 }
 
 /// Random, so that no earlier experiment can have left the same tokens in the cache.
-fn filler(count: usize) -> Vec<Token> {
+pub fn filler(count: usize) -> Vec<Token> {
     std::iter::repeat_with(|| fastrand::u32(FILLER)).take(count).collect()
 }
 
 /// The first `keep` tokens of `line`, and two that it cannot have.
-fn forked(line: &[Token], keep: usize) -> Vec<Token> {
+pub fn forked(line: &[Token], keep: usize) -> Vec<Token> {
     [&line[..keep], &[FILLER.end; 2]].concat()
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub use self::admit::Seat;
-use self::api::Facts;
+pub use self::api::Facts;
 use super::link::{EngineError, Link};
 use crate::config;
 use crate::digest::Digest;

@@ -30,6 +30,12 @@ pub struct Proxy {
     pub home: Home,
 }
 
+pub struct Ending {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
 impl Home {
     pub fn new() -> Self {
         Self { folder: TempDir::with_prefix("keepwarm-test-").unwrap(), variables: Vec::new() }
@@ -68,6 +74,12 @@ impl Home {
         run(command).await
     }
 
+    pub async fn ending(&self, args: &[&str]) -> Ending {
+        let mut command = self.command();
+        command.args(args);
+        end(command).await
+    }
+
     fn serve(&self, args: &[impl AsRef<str>]) -> Command {
         let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
         let names_engine = args.iter().any(|arg| matches!(*arg, "--backend" | "--model"));
@@ -78,7 +90,7 @@ impl Home {
         command
     }
 
-    fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_keepwarm"));
         command.env("XDG_CONFIG_HOME", self.path("config")).env("XDG_DATA_HOME", self.path("share"));
         command.env("LLAMA_SERVER", super::llama_server()).env("KEEPWARM_LOG", "debug").env_remove("KEEPWARM_URL");
@@ -218,8 +230,13 @@ impl Deref for Proxy {
 }
 
 async fn run(command: Command) -> Result<String, String> {
+    let Ending { code, out, err } = end(command).await;
+    if code == 0 { Ok(out) } else { Err(err) }
+}
+
+async fn end(command: Command) -> Ending {
     let mut command = tokio::process::Command::from(command);
     let output = soon("the command ends", command.kill_on_drop(true).output()).await.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    Ending { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
 }

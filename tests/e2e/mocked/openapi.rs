@@ -39,6 +39,7 @@ async fn every_described_operation_is_served_and_answers_as_described() {
             assert!(!answer.to_string().contains("has no route"), "{method} {path} is not served");
             let described = &operation["responses"][if status.is_success() { status.as_str() } else { "default" }];
             let schema = &described["content"][kind]["schema"];
+            assert!(described["description"].is_string());
             assert!(operation["summary"].is_string(), "{method} {path} needs a doc comment");
             assert_eq!(mismatch(&document, schema, &answer), None, "{method} {path} answered {answer}");
             succeeded.extend(status.is_success().then_some(path.as_str()));

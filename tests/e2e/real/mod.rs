@@ -3,10 +3,12 @@
 mod agent;
 mod apis;
 mod branch;
+mod doctor;
 mod fleet;
 mod hang_ups;
 mod hybrid_traps;
 mod managed;
+mod metrics;
 mod pre_emption;
 mod read_ahead;
 mod requests;

@@ -66,3 +66,12 @@ async fn flat_errors_are_nested_on_every_route() {
     assert_eq!(other.error(400), "The prompt is empty.");
     assert_eq!(other.json["error"]["code"], 400);
 }
+
+#[tokio::test]
+async fn doctor_proves_the_cache_or_names_the_flag_that_would_let_it() {
+    for (reports, expected) in [(true, "repeated prompt were reused"), (false, "Use --enable-cache-report")] {
+        let engine = Fake::start(json!({"enable_cache_report": reports}));
+        let printed = Home::new().run(&["doctor", "--backend", &engine.url]).await.unwrap();
+        assert_mentions(&printed, &["SGLang", &format!("{LIMIT} tokens"), expected]);
+    }
+}

@@ -1,0 +1,135 @@
+//! Examines one model of a llama-server, with or without a keepwarm that looks after it.
+
+use tokio_util::sync::CancellationToken;
+
+use super::acquaint::USUAL_RAM_CACHE;
+use super::advice::Setup;
+use super::api::Api;
+use super::local::{self, Flags};
+use super::probe::{NoFiles, Probe};
+use super::trial::{self, Findings, Room};
+use crate::engine::exam::{Exam, Examiner, Verdict};
+use crate::engine::link::EngineError;
+use crate::plan::Traits;
+use crate::store::Purpose;
+use crate::telemetry;
+
+/// `routed` is the model's name in a router, and `trained` the context that it was trained for.
+pub async fn examine(
+    examiner: &Examiner<'_>,
+    routed: Option<&str>,
+    trained: Option<u64>,
+    exam: &mut Exam,
+) -> Result<(), EngineError> {
+    let Examiner { link, settings, force, .. } = examiner;
+    exam.engine = Some(if routed.is_some() { "llama.cpp router" } else { "llama.cpp" }.into());
+    // A router would unload another model to load this one.
+    let api = Api { link: link.clone(), routed: routed.map(Into::into), may_wake: *force && routed.is_none() };
+    let Some(props) = api.props().await?.filter(|props| !props.is_sleeping || api.may_wake) else {
+        let why = if routed.is_some() { "the model is not loaded" } else { "the engine is asleep; --force wakes it" };
+        ["cache", "restores"].into_iter().for_each(|name| exam.find(name, Verdict::Untried, why));
+        return Ok(());
+    };
+    let keeper = examiner.llamas.iter().find(|llama| llama.routed.as_deref() == routed && llama.is_awake());
+    let known = keeper.map(|llama| llama.traits());
+    let is_local = settings.url.is_loopback();
+    let port = settings.url.name().rsplit(':').next().filter(|_| is_local && routed.is_none());
+    let flags = port.and_then(Flags::of_server_on);
+    let file = is_local.then(|| props.model_path.clone());
+    let by_file = tokio::task::spawn_blocking(move || local::rewinds(&file?)).await.unwrap_or_default();
+    let by_flags = flags.as_ref().map(|flags| flags.ram_bytes().unwrap_or(USUAL_RAM_CACHE));
+    let mut setup = Setup {
+        slots: props.total_slots,
+        context: props.default_generation_settings.n_ctx,
+        trained: trained.map(|tokens| tokens as usize),
+        rewinds: known.as_ref().map(|traits| traits.rewinds).or(by_file),
+        shared_pool: flags.as_ref().map(Flags::shares_pool).or(known.as_ref().map(|traits| traits.shared_pool)),
+        ram_bytes: by_flags.or(known.as_ref().map(|traits| traits.ram_bytes)).or(settings.ram_cache.map(|size| size.0)),
+        shows_slots: true,
+        reuses: true,
+        files: None,
+        disk: examiner.disk,
+        flags,
+    };
+    let can_save = Probe::new(&api).can_save().await?;
+
+    // The planner first saves what is worth it, and looks at the slots before and after, so that its model stays true.
+    let tend = async |closing: bool| match keeper.filter(|_| !(examiner.is_busy)()) {
+        Some(llama) => llama.keep(link, closing, &CancellationToken::new()).await.map(drop),
+        None => Ok(()),
+    };
+    tend(true).await?;
+    tend(false).await?;
+    let gate = match keeper.filter(|_| !(examiner.is_busy)()) {
+        Some(llama) => Some(llama.gate.lock().await),
+        None => None,
+    };
+    let sights = api.slots().await?;
+    setup.shows_slots = sights.is_some();
+    let (has_ram_cache, may_put_aside) = (setup.ram_bytes > Some(0), can_save.is_ok() && by_file == Some(true));
+    let room = match Room::among(sights.as_deref(), has_ram_cache, may_put_aside) {
+        _ if (examiner.is_busy)() || keeper.is_some() != gate.is_some() => Err("the engine is busy"),
+        Err(_) if *force => Ok(Room::EnginesChoice),
+        room => room,
+    };
+    match room {
+        Ok(room) => {
+            let findings = trial::run(&api, room, can_save).await?;
+            keeper.inspect(|llama| {
+                llama.with_source(|source| telemetry::tokens(source, Purpose::Warm, findings.read, 0))
+            });
+            (setup.rewinds, setup.files) = (Some(findings.rewinds), Some(findings.files));
+            setup.reuses = findings.reused > 0;
+            report(&findings, exam);
+        }
+        Err(why) => {
+            let probed = known.as_ref().map(|traits| traits.files.ok_or(NoFiles::Unwritable));
+            setup.files = can_save.err().map(Err).or(probed);
+            recall(known.as_ref(), &setup, why, exam);
+        }
+    }
+    drop(gate);
+    tend(false).await?;
+
+    exam.build = Some(props.build_info).filter(|build| !build.is_empty());
+    exam.kind = setup.rewinds.map(|rewinds| if rewinds { "full attention" } else { "hybrid" }.into());
+    (exam.context, exam.slots, exam.shared_pool) = (Some(setup.context), Some(setup.slots), setup.shared_pool);
+    setup.advice().into_iter().for_each(|(change, why)| exam.advise(change, why));
+    Ok(())
+}
+
+fn report(findings: &Findings, exam: &mut Exam) {
+    let verdict = if findings.reused > 0 { Verdict::Works } else { Verdict::Broken };
+    exam.find("cache", verdict, format!("a longer prompt reused {} of {} tokens", findings.reused, trial::TOKENS));
+    match findings.files {
+        Ok(_) => {
+            exam.find("restores", Verdict::Works, "a slot was saved, wiped and restored, and nothing was read again")
+        }
+        Err(lack) => report_lack(lack, exam),
+    }
+}
+
+/// With no room for an experiment, there is still what keepwarm found when it met this engine.
+fn recall(known: Option<&Traits>, setup: &Setup, why: &str, exam: &mut Exam) {
+    let earlier = format!("shown when keepwarm met this engine; not repeated, as {why}");
+    let untried = format!("{why}; run this again on an idle, freshly started engine, or risk it with --force");
+    match known.is_some_and(|traits| traits.rewinds || traits.ram_bytes > 0 || traits.files.is_some()) {
+        true => exam.find("cache", Verdict::Works, &earlier),
+        false => exam.find("cache", Verdict::Untried, untried),
+    }
+    match setup.files {
+        Some(Ok(_)) => exam.find("restores", Verdict::Works, earlier),
+        Some(Err(lack)) => report_lack(lack, exam),
+        None => exam.find("restores", Verdict::Untried, "the engine has a --slot-save-path, but no slot to spare"),
+    }
+}
+
+fn report_lack(lack: NoFiles, exam: &mut Exam) {
+    let (verdict, detail) = match lack {
+        NoFiles::NoFolder => (Verdict::Off, "the engine has no --slot-save-path"),
+        NoFiles::Projector => (Verdict::Off, "this build cannot save a slot while a vision projector is loaded"),
+        NoFiles::Unwritable => (Verdict::Broken, "the engine could not save a slot and restore it"),
+        NoFiles::Useless => (Verdict::Broken, "a restored slot was read again from its start"),
+    };
+    exam.find("restores", verdict, detail);
+}

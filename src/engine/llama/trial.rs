@@ -1,0 +1,95 @@
+//! The doctor's experiment on a llama-server. It keeps to one slot, and only to one whose content it cannot lose.
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::folder;
+use super::probe::{Layout, NoFiles, Probe, filler, forked};
+use crate::engine::link::{EngineError, fetch};
+use crate::plan::{Files, Sight};
+use crate::wire::Counts;
+
+pub const TOKENS: usize = 48;
+/// The engine cannot delete a file, so every run uses the same two names.
+const FILE: &str = "keepwarm-doctor.bin";
+const ASIDE: &str = "keepwarm-doctor-aside.bin";
+
+/// Where the experiment may run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Room {
+    Unused(usize),
+    /// As for any small request, the engine moves the slot's content to its RAM cache, checkpoints included.
+    EnginesChoice,
+    /// The content is saved and restored. That would lose a hybrid model's checkpoints, and with them its cache.
+    Aside(usize),
+}
+
+pub struct Findings {
+    /// Of [`TOKENS`] that the next prompt began with.
+    pub reused: usize,
+    pub rewinds: bool,
+    pub files: Result<Files, NoFiles>,
+    /// Tokens that the engine computed.
+    pub read: usize,
+}
+
+impl Room {
+    /// Otherwise, why there is none.
+    pub fn among(sights: Option<&[Sight]>, has_ram_cache: bool, may_put_aside: bool) -> Result<Self, &'static str> {
+        let slots = sights.ok_or("the engine does not show whether its slots are in use")?;
+        let oldest = slots.iter().enumerate().min_by_key(|(_, sight)| sight.task);
+        match oldest.filter(|_| slots.iter().all(|sight| !sight.busy)) {
+            None => Err("the engine is busy"),
+            Some((slot, sight)) if sight.task.is_none() => Ok(Self::Unused(slot)),
+            Some(_) if has_ram_cache => Ok(Self::EnginesChoice),
+            Some((slot, _)) if may_put_aside => Ok(Self::Aside(slot)),
+            Some(_) => Err("every slot may hold a conversation that a test would destroy"),
+        }
+    }
+}
+
+pub async fn run(api: &Api, room: Room, can_save: Result<(), NoFiles>) -> Result<Findings, EngineError> {
+    let Room::Aside(slot) = room else {
+        return experiment(api, if let Room::Unused(slot) = room { Some(slot) } else { None }, can_save).await;
+    };
+    if api.slot_action(slot, "save", ASIDE).await?.bytes == 0 {
+        return Err(EngineError::Status(reqwest::StatusCode::OK, NoFiles::Unwritable.to_string()));
+    }
+    let findings = experiment(api, Some(slot), can_save).await;
+    api.slot_action(slot, "restore", ASIDE).await?;
+    folder::find(ASIDE).inspect(|folder| _ = std::fs::remove_file(folder.join(ASIDE)));
+    findings
+}
+
+async fn experiment(api: &Api, slot: Option<usize>, can_save: Result<(), NoFiles>) -> Result<Findings, EngineError> {
+    let (mut probe, line) = (Probe::new(api), filler(TOKENS + 2));
+    let slot = probe.prefill(slot, &line[..TOKENS], true).await?.slot;
+    // Without `cache_prompt`, as a client sends it: the engine's default is on trial too.
+    let longer = json!({"model": api.routed, "prompt": line, "id_slot": slot, "n_predict": 0, "temperature": 0});
+    let mut counts = Counts::default();
+    counts.absorb(&fetch::<Value>(api.link.post("/completion", longer.to_string().into())).await?);
+    let reused = counts.cached.unwrap_or(0);
+    let rewinds = probe.prefill(Some(slot), &forked(&line, 2), false).await?.cached > 0;
+    let files = match can_save {
+        Ok(()) => probe.files(&Layout { rewinds, has_ram_cache: false, sweeps: false, spare: slot }, FILE).await?,
+        Err(lack) => Err(lack),
+    };
+    Ok(Findings { reused, rewinds, files, read: probe.read + line.len().saturating_sub(reused) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_is_taken_only_if_what_it_holds_will_survive() {
+        let idle = |task| Sight { busy: false, task };
+        let (used, with_unused) = ([idle(Some(9)), idle(Some(4))], [idle(Some(9)), idle(None)]);
+        assert_eq!(Room::among(Some(&with_unused), true, true), Ok(Room::Unused(1)));
+        assert_eq!(Room::among(Some(&used), true, true), Ok(Room::EnginesChoice));
+        assert_eq!(Room::among(Some(&used), false, true), Ok(Room::Aside(1)));
+        assert!(Room::among(Some(&used), false, false).is_err());
+        assert!(Room::among(Some(&[Sight { busy: true, task: Some(1) }, idle(None)]), true, true).is_err());
+        assert!(Room::among(None, true, true).is_err());
+    }
+}
