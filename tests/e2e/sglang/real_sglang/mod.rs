@@ -12,6 +12,7 @@ use futures_util::FutureExt;
 use serde_json::Value;
 
 use self::server::Server;
+use crate::folds::promises;
 use crate::harness::*;
 
 #[tokio::test]
@@ -40,6 +41,24 @@ async fn with_a_small_pool_and_then_with_sessions() {
     let with_sessions = [&small[..], &["--enable-session-radix-cache"]].concat();
     checks.run(losses::a_restart_is_noticed_and_mended(&mut server, &with_sessions)).await;
     checks.run(eviction::a_kept_prefix_is_pinned_until_it_is_released(&server)).await;
+    checks.finish();
+}
+
+/// On a CPU the trained model is too slow for long prompts, so this one has a single narrow layer of random weights.
+#[tokio::test]
+#[ignore = "needs SGLang"]
+async fn with_folds() {
+    let template = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/templates/sglang-tools.jinja");
+    let shape = r#"{"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "head_dim": 32,
+        "num_attention_heads": 1, "num_key_value_heads": 1, "max_position_embeddings": 32768}"#;
+    let tiny = ["--chat-template", template, "--load-format", "dummy", "--json-model-override-args", shape];
+    let roomy = [&tiny[..], &["--max-total-tokens", "65536"]].concat();
+    let (mut server, mut checks) = (Server::start(&roomy).await, Checks::default());
+    checks.run(promises::summaries_and_undo_read_only_what_is_new(&server, 20_000)).await;
+    checks.run(promises::a_retry_joins_the_summary_of_a_client_that_gave_up(&server)).await;
+    checks.run(promises::planted_details_survive_three_compactions(&server, 3000)).await;
+    server.restart(&tiny).await;
+    checks.run(promises::a_tool_loop_outlasts_the_context(&server, 300, 10)).await;
     checks.finish();
 }
 

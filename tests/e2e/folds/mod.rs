@@ -1,0 +1,71 @@
+//! Folds, as an agent and its person meet them. `promises` holds the checks that every real engine must pass.
+
+mod agent;
+mod automatic;
+mod cli;
+mod commands;
+mod detours;
+mod failures;
+mod handoff;
+mod on_llama;
+pub mod promises;
+mod recall;
+mod scribe;
+mod settings;
+mod undo;
+
+use serde_json::Value;
+
+use self::agent::Agent;
+use self::scribe::{Mishap, Scribe};
+use crate::harness::*;
+
+/// Whether keepwarm has appended a question of its own to this request.
+fn is_consultation(request: &Value) -> bool {
+    last_text(request).contains("[keepwarm] Pause the work")
+}
+
+fn last_text(request: &Value) -> &str {
+    let last = request["messages"].as_array().and_then(|messages| messages.last());
+    last.and_then(|message| message["content"].as_str()).unwrap_or_default()
+}
+
+/// The text of every message, without the arguments of tool calls.
+fn texts(request: &Value) -> String {
+    let messages = request["messages"].as_array().unwrap();
+    messages.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
+}
+
+async fn status(proxy: &Proxy) -> Value {
+    proxy.get("/keepwarm/v1/conversations/latest/status").await.ok().json
+}
+
+/// Those in force in the latest conversation, oldest first.
+async fn folds(proxy: &Proxy) -> Vec<Value> {
+    serde_json::from_value(status(proxy).await["folds"].take()).unwrap()
+}
+
+/// Returns once keepwarm knows what its backend is.
+async fn proxy_with(backend: &str, settings: &[&str]) -> Proxy {
+    let args: Vec<&str> = settings.iter().flat_map(|setting| ["--set", setting]).collect();
+    let proxy = Proxy::start(backend, &args).await;
+    eventually("the backend is known", async || {
+        proxy.get("/keepwarm/v1/backends").await.ok().json[0]["kind"].is_string()
+    })
+    .await;
+    proxy
+}
+
+/// An engine with a context of 8,000 tokens, so that compaction fires at 6,000, and an agent that has said nothing yet.
+async fn scene(settings: &[&str]) -> (Scribe, Proxy, Agent) {
+    let scribe = Scribe::start(8000, true);
+    let proxy = proxy_with(&scribe.url, settings).await;
+    (scribe, proxy, Agent::new(1, 50))
+}
+
+#[track_caller]
+fn assert_omits(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(!text.contains(part), "{part:?} is in:\n{text}");
+    }
+}

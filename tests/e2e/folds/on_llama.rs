@@ -1,0 +1,73 @@
+//! The promises, on llama-server with both models.
+
+use super::Agent;
+use super::promises::*;
+use crate::harness::*;
+
+/// With one slot and no RAM cache, what a fold displaces can come back only from a snapshot.
+async fn reading(model: Model) {
+    let engine = Engine::start(model, &["-np", "1", "--cache-ram", "0"]).await;
+    summaries_and_undo_read_only_what_is_new(&engine, 20_000).await;
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn summaries_and_undo_read_only_what_is_new_on_the_dense_model() {
+    reading(Model::Dense).await;
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn summaries_and_undo_read_only_what_is_new_on_the_hybrid_model() {
+    reading(Model::Hybrid).await;
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_loop_of_300_steps_runs_to_its_end_in_a_16k_context() {
+    for model in Model::BOTH {
+        let engine = Engine::start(model, &["-c", "16384"]).await;
+        a_tool_loop_outlasts_the_context(&engine, 300, 10).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn thirty_details_survive_three_compactions() {
+    for model in Model::BOTH {
+        planted_details_survive_three_compactions(&*Engine::start(model, &[]).await, 3000).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_client_that_times_out_and_retries_costs_one_summary() {
+    for model in Model::BOTH {
+        a_retry_joins_the_summary_of_a_client_that_gave_up(&*Engine::start(model, &[]).await).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn with_warming_a_summary_follows_what_was_read_ahead_and_the_folded_prompt_is_read_while_idle() {
+    let read_ahead = [("cause", "ahead"), ("outcome", "warm")];
+    let args = ["--set", "warming.enabled=true", "--set", "compaction.summary_tokens=12"];
+    for model in Model::BOTH {
+        let (rig, mut agent) = (Rig::start(model, &[], &args).await, Agent::new(5, 300));
+        agent.chat.messages.push(user("Fix the build."));
+        for _ in 0..5 {
+            let output = agent.chat.text(500);
+            agent.call("read", &serde_json::json!({}), &output);
+        }
+        agent.finish(&rig.proxy).await;
+        rig.proxy.wait_for_warmings(&read_ahead, 1).await;
+
+        agent.command(&rig.proxy, "::compact", "Compacted").await;
+        let count = async |name| rig.proxy.metric(name, &[("purpose", "compact")]).await;
+        let read = count("keepwarm_prompt_tokens_total").await - count("keepwarm_cached_tokens_total").await;
+        assert!((100.0..300.0).contains(&read), "the summary request read {read} tokens");
+        rig.proxy.wait_for_warmings(&read_ahead, 2).await;
+        agent.chat.ask(20);
+        rig.send(agent.body()).await.assert_read_only(20);
+    }
+}
