@@ -19,6 +19,7 @@ pub struct Compaction {
     pub strategy: Option<Strategy>,
     pub prompt: Option<String>,
     timeout: Option<Span>,
+    prepare_after: Option<Span>,
     pub handoff_tool: Option<String>,
     pub handoff_result: Option<String>,
 }
@@ -57,6 +58,11 @@ impl Compaction {
         self.timeout.unwrap_or(Span::seconds(20 * 60))
     }
 
+    /// By default long enough for an agent's next step to come first.
+    pub fn prepare_after(&self) -> Span {
+        self.prepare_after.unwrap_or(Span::seconds(1))
+    }
+
     /// These settings, and `general`'s where these are silent.
     pub fn over(self, general: Self) -> Self {
         Self {
@@ -69,6 +75,7 @@ impl Compaction {
             strategy: self.strategy.or(general.strategy),
             prompt: self.prompt.or(general.prompt),
             timeout: self.timeout.or(general.timeout),
+            prepare_after: self.prepare_after.or(general.prepare_after),
             handoff_tool: self.handoff_tool.or(general.handoff_tool),
             handoff_result: self.handoff_result.or(general.handoff_result),
         }

@@ -1,7 +1,6 @@
 //! Folds that nobody asked for: compaction near the limit or after an overflow, and a handoff by rule.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -13,9 +12,6 @@ use crate::config::Strategy;
 use crate::telemetry;
 use crate::view::{Action, Fold, Kind, Standing};
 use crate::wire::{ChatRequest, Role, json_array, text_of};
-
-/// After a reply, long enough for an agent's next step to come first.
-const QUIET: Duration = Duration::from_millis(1000);
 
 /// Why a compaction is considered.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,7 +76,7 @@ impl Desk {
         earlier.inspect(|(_, stop)| stop.cancel());
         let desk = self.clone();
         self.app.folding.jobs.spawn(async move {
-            stop.run_until_cancelled(tokio::time::sleep(QUIET)).await?;
+            stop.run_until_cancelled(tokio::time::sleep(desk.settings.prepare_after().0)).await?;
             let messages = desk.request.messages().iter().map(|message| desk.request.bytes_of(message));
             let body = desk.request.with_fields(&[("messages", json_array(messages.chain([echo.as_bytes()])))]);
             let request = Arc::new(ChatRequest::parse(body).ok()?);
@@ -145,10 +141,13 @@ impl Desk {
         };
         match made {
             Ok((fold, mut actions)) => {
+                let is_new = !actions.is_empty();
                 actions.extend(is_due.then(|| (self.tip(), Action::Fold(fold.clone()))));
                 self.commit(actions).await?;
                 if is_due {
                     self.announce(&fold);
+                } else if is_new {
+                    tracing::info!("conversation {}: a summary is ready ahead of need", self.conversation.0.short());
                 }
                 if occasion == Occasion::Idle {
                     self.warm(&self.standing());

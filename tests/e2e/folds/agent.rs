@@ -81,6 +81,16 @@ impl Agent {
         }
     }
 
+    /// As [`Self::work`] for this many names, but only the first and the last are sent.
+    pub async fn work_at_once(&mut self, client: &Client, count: usize) {
+        self.work(client, [0]).await;
+        for name in 1..count - 1 {
+            self.prepare(name);
+            self.chat.messages.push(assistant("That part has been read, and all is well with it."));
+        }
+        self.work(client, [count - 1]).await;
+    }
+
     /// As [`Self::work`] for one name, without sending it.
     pub fn prepare(&mut self, name: impl Display) {
         self.chat.messages.push(user(&format!("Look at part {name}.")));

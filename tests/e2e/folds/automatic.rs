@@ -23,9 +23,9 @@ async fn a_summary_is_asked_for_by_appending_and_the_prompt_only_grows_afterward
 
 #[tokio::test]
 async fn a_summary_is_prepared_while_idle_and_then_used() {
-    let (scribe, proxy, mut agent) = scene(&[]).await;
-    agent.work(&proxy, 0..11).await;
-    proxy.wait_for_log("for a summary").await;
+    let (scribe, proxy, mut agent) = scene(&[EAGER]).await;
+    agent.work_at_once(&proxy, 10).await;
+    proxy.wait_for_log("a summary is ready").await;
     assert!(folds(&proxy).await.is_empty());
     agent.work_until_folded(&proxy).await;
     assert_mentions(&scribe.sees(), &["Digest 1,"]);
@@ -34,9 +34,9 @@ async fn a_summary_is_prepared_while_idle_and_then_used() {
 
 #[tokio::test]
 async fn a_summary_in_preparation_gives_way_to_whatever_does_not_need_it() {
-    let (scribe, proxy, mut agent) = scene(&[]).await;
+    let (scribe, proxy, mut agent) = scene(&[EAGER]).await;
     scribe.spoil_summaries(Mishap::Silence, 100);
-    agent.work(&proxy, 0..11).await;
+    agent.work_at_once(&proxy, 10).await;
     let asked =
         async |count| eventually("a summary is asked for", async || scribe.consultations().len() >= count).await;
     asked(1).await;

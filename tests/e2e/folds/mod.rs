@@ -45,8 +45,12 @@ async fn folds(proxy: &Proxy) -> Vec<Value> {
     serde_json::from_value(status(proxy).await["folds"].take()).unwrap()
 }
 
-/// Returns once keepwarm knows what its backend is.
+/// Has summaries written ahead of need.
+const EAGER: &str = "compaction.prepare_after=200ms";
+
+/// Returns once keepwarm knows what its backend is. Without [`EAGER`], no pause in a test is taken for idle time.
 async fn proxy_with(backend: &str, settings: &[&str]) -> Proxy {
+    let settings = [&["compaction.prepare_after=1h"], settings].concat();
     let args: Vec<&str> = settings.iter().flat_map(|setting| ["--set", setting]).collect();
     let proxy = Proxy::start(backend, &args).await;
     eventually("the backend is known", async || {

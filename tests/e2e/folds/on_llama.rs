@@ -49,6 +49,14 @@ async fn a_client_that_times_out_and_retries_costs_one_summary() {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
+async fn an_idle_summary_leaves_the_conversation_cached() {
+    for model in Model::BOTH {
+        a_summary_made_while_idle_costs_later_turns_nothing(&*Engine::start(model, &["-np", "1"]).await).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
 async fn with_warming_a_summary_follows_what_was_read_ahead_and_the_folded_prompt_is_read_while_idle() {
     let read_ahead = [("cause", "ahead"), ("outcome", "warm")];
     let args = ["--set", "warming.enabled=true", "--set", "compaction.summary_tokens=12"];

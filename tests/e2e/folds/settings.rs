@@ -43,7 +43,7 @@ async fn with_auto_off_only_the_person_compacts() {
 async fn a_models_own_settings_win_over_the_general_ones() {
     let (scribe, home) = (Scribe::start(8000, true), Home::new());
     home.configure(
-        "[compaction]\nat = 3000\nprompt = 'Write a sonnet.'\nsummary_tokens = 77\n\
+        "[compaction]\nat = 3000\nprepare_after = '1h'\nprompt = 'Write a sonnet.'\nsummary_tokens = 77\n\
          [models.local.compaction]\nprompt = 'Write a haiku.'\n[models.other.compaction]\nauto = false",
     );
     let (proxy, mut agent) = (Proxy::start_in(home, &["--backend", &scribe.url]).await, Agent::new(1, 50));

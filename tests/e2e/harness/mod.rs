@@ -30,7 +30,7 @@ pub use self::prometheus::{Prometheus, in_repository, promtool};
 pub use self::proxy::{Home, Proxy};
 pub use self::rig::{Rig, Turn};
 pub use self::router::Router;
-pub use self::tap::Tap;
+pub use self::tap::{Passed, Tap};
 pub use self::tls::{REMOTE_HOST, TlsFront};
 pub use self::wait::{eventually, soon};
 

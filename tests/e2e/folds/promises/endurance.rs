@@ -1,6 +1,6 @@
 //! An agent gets its answers whatever the length of its work, and however long a summary takes.
 
-use super::{Bench, prompt_tokens};
+use super::{Bench, generates, prompt_tokens};
 use crate::folds::{Agent, is_consultation};
 use crate::harness::*;
 
@@ -26,7 +26,7 @@ pub async fn a_retry_joins_the_summary_of_a_client_that_gave_up(engine: &Client)
     let (bench, mut agent) = (Bench::before(engine, &["compaction.at=1000"]).await, Agent::new(3, 50));
     agent.chatter(&bench.proxy, 600).await;
     agent.chat.ask(300);
-    bench.tap.hold(|passed| passed.route == CHAT && is_consultation(&passed.json));
+    bench.tap.hold(|passed| generates(passed) && is_consultation(&passed.json));
     let first = bench.proxy.begin(&agent.body());
     eventually("a summary is asked for", async || !bench.requests().0.is_empty()).await;
     first.abort();

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 pub use self::details::planted_details_survive_three_compactions;
 pub use self::endurance::{a_retry_joins_the_summary_of_a_client_that_gave_up, a_tool_loop_outlasts_the_context};
-pub use self::reading::summaries_and_undo_read_only_what_is_new;
+pub use self::reading::{
+    a_summary_made_while_idle_costs_later_turns_nothing, summaries_and_undo_read_only_what_is_new,
+};
 use super::{is_consultation, proxy_with};
 use crate::harness::*;
 
@@ -45,13 +47,18 @@ impl<'a> Bench<'a> {
 
     /// The chat requests that reached the engine: those for summaries, and the client's.
     fn requests(&self) -> (Vec<Value>, Vec<Value>) {
-        let chats = self.tap.passed().into_iter().filter(|passed| passed.route == CHAT);
+        let chats = self.tap.passed().into_iter().filter(generates);
         chats.map(|passed| passed.json).partition(is_consultation)
     }
 
     fn last_prompt(&self) -> Value {
         self.requests().1.pop().unwrap()
     }
+}
+
+/// On SGLang a cold request is preceded by a primer, which only reads.
+fn generates(passed: &Passed) -> bool {
+    passed.route == CHAT && passed.json["max_tokens"] != 0
 }
 
 fn prompt_tokens(answer: &Answer) -> usize {

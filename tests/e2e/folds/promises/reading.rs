@@ -1,7 +1,7 @@
 //! Neither a summary, nor the turns after it, nor undoing it reads anything twice.
 
 use super::{Bench, prompt_tokens};
-use crate::folds::Agent;
+use crate::folds::{Agent, EAGER};
 use crate::harness::*;
 
 const HEAD: usize = 600;
@@ -63,4 +63,20 @@ pub async fn summaries_and_undo_read_only_what_is_new(engine: &Client, tokens: u
     assert_read("a later turn", bench.measure(agent.chatter(proxy, SMALL)).await.1, SMALL + SLACK);
     agent.command(proxy, "::undo", "Undid").await;
     assert_read("the turn after ::undo", bench.measure(agent.chatter(proxy, SMALL)).await.1, tokens / 10);
+}
+
+/// The summary's request and answer lie in the engine's cache where the next turn is to go.
+pub async fn a_summary_made_while_idle_costs_later_turns_nothing(engine: &Client) {
+    let (bench, mut agent) = (Bench::before(engine, &["compaction.at=4000", EAGER]).await, Agent::new(6, HEAD));
+    let proxy = &bench.proxy;
+    let mut tokens = prompt_tokens(&agent.chatter(proxy, 1000).await);
+    tokens = prompt_tokens(&agent.chatter(proxy, 3400 - tokens - SLACK).await);
+    tokens = prompt_tokens(&agent.chatter(proxy, 3700 - tokens).await);
+    proxy.wait_for_log("a summary is ready").await;
+
+    let (_, read) = bench.measure(agent.chatter(proxy, SMALL)).await;
+    println!("the turn after an idle summary read {read} tokens");
+    assert!(read <= SMALL + SLACK && bench.compactions().await == 0, "{read} tokens were read");
+    agent.chatter(proxy, 4000 - tokens).await;
+    assert_eq!((bench.requests().0.len(), bench.compactions().await), (1, 1));
 }

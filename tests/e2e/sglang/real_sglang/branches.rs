@@ -13,6 +13,8 @@ pub async fn concurrent_branches_read_their_prefix_once(server: &Server, stream:
     let proxy = proxy_of(&server.url, &[]).await;
     let mut trunk = Chat::new(10, PREFIX);
     let bodies = [(); 4].map(|()| with(trunk.fork(0).ask(10), "stream", stream));
+    // The server refuses a primer that carries this.
+    let bodies = bodies.map(|body| with(body, "min_tokens", 1));
     server.flush().await;
     let before = server.computed().await;
 

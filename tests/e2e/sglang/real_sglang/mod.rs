@@ -55,6 +55,7 @@ async fn with_folds() {
     let roomy = [&tiny[..], &["--max-total-tokens", "65536"]].concat();
     let (mut server, mut checks) = (Server::start(&roomy).await, Checks::default());
     checks.run(promises::summaries_and_undo_read_only_what_is_new(&server, 20_000)).await;
+    checks.run(promises::a_summary_made_while_idle_costs_later_turns_nothing(&server)).await;
     checks.run(promises::a_retry_joins_the_summary_of_a_client_that_gave_up(&server)).await;
     checks.run(promises::planted_details_survive_three_compactions(&server, 3000)).await;
     server.restart(&tiny).await;
