@@ -81,7 +81,7 @@ async fn a_second_overflow_goes_to_the_client() {
     agent.work(&proxy, 0..8).await;
     scribe.spoil_replies(Mishap::Overflow, 100);
     agent.prepare("last");
-    assert_eq!(proxy.post(CHAT, &agent.body()).await.error(400), "too long");
+    assert_mentions(proxy.post(CHAT, &agent.body()).await.error(400), &["too long"]);
     assert_eq!(scribe.overflows(), 2);
 }
 

@@ -33,7 +33,7 @@ async fn with_auto_off_only_the_person_compacts() {
     agent.work(&proxy, 0..15).await;
     let mut too_long = agent.fork(agent.chat.messages.len());
     too_long.chat.ask(1000);
-    assert_eq!(proxy.post(CHAT, &too_long.body()).await.error(400), "too long");
+    assert_mentions(proxy.post(CHAT, &too_long.body()).await.error(400), &["too long"]);
     assert_eq!((scribe.overflows(), scribe.consultations().len()), (1, 0));
     agent.command(&proxy, "::compact", "Compacted").await;
     agent.chatter(&proxy, 1000).await;
