@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -90,13 +89,11 @@ impl Serve {
         }
         tending.extend(fleet.backends.iter().map(|backend| backend.clone().tend(fleet.clone(), stop_serving.clone())));
 
-        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
-        let server =
-            axum::serve(listener, server::router(&apps)).with_graceful_shutdown(stop_serving.clone().cancelled_owned());
-        let mut server = std::pin::pin!(server.into_future());
+        let patience = config.server.client_timeout.0;
+        let mut server = std::pin::pin!(server::serve(listener, server::router(&apps), patience, stop_serving.clone()));
         announce(address, &config, json);
         tokio::select! {
-            served = &mut server => served?,
+            () = &mut server => {}
             Some(ended) = engine.join_next() => return ended?,
             () = signals.next() => {}
         }
@@ -104,7 +101,7 @@ impl Serve {
         tracing::info!("stopping after the requests in flight; signal again to stop at once");
         stop_serving.cancel();
         let wind_down = async {
-            _ = server.await;
+            server.await;
             tending.join_all().await;
             if let Some(backend) = managed {
                 backend.keep(true, &CancellationToken::new()).await;

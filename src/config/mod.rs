@@ -11,7 +11,7 @@ mod value;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use serde::de::Error;
@@ -51,6 +51,12 @@ pub struct Server {
     #[serde(deserialize_with = "not_too_often")]
     pub keep_alive: Span,
     pub max_body: Size,
+    #[serde(deserialize_with = "readable_depth")]
+    pub max_depth: usize,
+    pub max_messages: NonZeroU32,
+    pub max_queue: NonZeroU32,
+    #[serde(deserialize_with = "not_too_hasty")]
+    pub client_timeout: Span,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
 }
@@ -116,6 +122,10 @@ impl Default for Server {
             engine_wait: Span::seconds(10),
             keep_alive: Span::seconds(15),
             max_body: Size(64 << 20),
+            max_depth: 100,
+            max_messages: NonZeroU32::new(50_000).expect("not zero"),
+            max_queue: NonZeroU32::new(256).expect("not zero"),
+            client_timeout: Span::seconds(60),
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
         }
@@ -161,6 +171,17 @@ impl Backend {
 fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("keepwarm"))
+}
+
+/// serde_json gives up at 128, and keepwarm puts a few levels around what it stores.
+fn readable_depth<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let depth = Some(usize::deserialize(deserializer)?).filter(|depth| (8..=120).contains(depth));
+    depth.ok_or_else(|| D::Error::custom("the depth must be from 8 to 120"))
+}
+
+fn not_too_hasty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
+    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 100);
+    span.ok_or_else(|| D::Error::custom("a client must be given at least \"100ms\""))
 }
 
 fn not_too_often<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {

@@ -32,7 +32,7 @@ pub async fn complete(State(app): State<Arc<App>>, request: Request) -> Result<R
 
 /// Takes a Chat body, and gives a Chat response or stream.
 pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response, Refusal> {
-    let request = app.recents.parse(body)?;
+    let request = app.recents.admit(body, app.bounds())?;
     let is_sub_agent = SUB_AGENT_HEADERS.iter().any(|name| parts.headers.contains_key(*name));
     let origin = if is_sub_agent { Origin::SubAgent } else { Origin::Client };
     let mut call = headers::call(parts.clone(), "/v1/chat/completions", Work::Chat(request.clone()));

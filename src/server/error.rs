@@ -1,7 +1,9 @@
 //! The one place where errors become HTTP.
 
+use std::time::Duration;
+
 use axum::Json;
-use axum::http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use axum::http::header::{CONNECTION, CONTENT_LENGTH, RETRY_AFTER};
 use axum::http::response::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -28,6 +30,10 @@ pub enum Refusal {
     BodyCutOff,
     #[error("the request's body is over the limit of {0} bytes (server.max_body)")]
     TooLarge(u64),
+    #[error("the request's {0} came too slowly (server.client_timeout is {limit})", limit = humantime::format_duration(*.1))]
+    TooSlow(&'static str, Duration),
+    #[error("{0} requests are waiting or running already (server.max_queue); try again shortly")]
+    QueueFull(u32),
     #[error("keepwarm does not answer to the name {0:?}; if it should, add that to server.allowed_hosts")]
     Host(String),
     #[error("keepwarm does not serve web pages from {0:?}; if it should, add that to server.allowed_origins")]
@@ -57,6 +63,8 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (status, code) = match &self {
             Self::BadRequest(BadRequest::Json(_)) => (StatusCode::BAD_REQUEST, "invalid_json"),
+            Self::BadRequest(BadRequest::TooDeep(_)) => (StatusCode::BAD_REQUEST, "nested_too_deep"),
+            Self::BadRequest(BadRequest::TooMany(_)) => (StatusCode::BAD_REQUEST, "too_many_messages"),
             Self::BadRequest(_) | Self::BadInput(_) | Self::BodyCutOff | Self::Store(StoreError::Unclear(_)) => {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
@@ -65,6 +73,8 @@ impl IntoResponse for Refusal {
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
             Self::NoKey => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
             Self::NotOwner => (StatusCode::FORBIDDEN, "not_the_owner"),
+            Self::TooSlow(..) => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
+            Self::QueueFull(_) => (StatusCode::SERVICE_UNAVAILABLE, "queue_full"),
             Self::Host(_) => (StatusCode::FORBIDDEN, "host_not_allowed"),
             Self::Origin(_) => (StatusCode::FORBIDDEN, "origin_not_allowed"),
             Self::NoRoute(_) | Self::Store(StoreError::NotFound(_)) => (StatusCode::NOT_FOUND, "not_found"),
@@ -83,6 +93,10 @@ impl IntoResponse for Refusal {
         let mut response = (status, Json(error_body(kind, code, &self.to_string()))).into_response();
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("2"));
+        }
+        // The rest of the body is still on its way, so the connection cannot carry another request.
+        if matches!(self, Self::TooLarge(_) | Self::TooSlow(..) | Self::QueueFull(_)) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }

@@ -4,12 +4,14 @@ mod access;
 mod admin;
 mod branch;
 mod chat;
+mod connection;
 mod drawing;
 mod error;
 mod fold;
 mod foreign;
 mod guard;
 mod headers;
+mod intake;
 mod keep_alive;
 mod mcp;
 mod memory;
@@ -28,16 +30,14 @@ mod why;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::http::request::Parts;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use bytes::{Bytes, BytesMut};
-use futures_util::StreamExt;
-use serde::de::DeserializeOwned;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 pub use self::access::{Tenant, router};
+pub use self::connection::serve;
 pub use self::drawing::{Drawing, FoldEvent};
 use self::error::Refusal;
 use self::fold::Folding;
@@ -62,6 +62,7 @@ pub struct App {
     store: Arc<Store>,
     metrics: Arc<Metrics>,
     recents: Recents,
+    queue: Arc<Semaphore>,
     memory: Memory,
     precedents: Precedents,
     folding: Folding,
@@ -88,6 +89,7 @@ impl App {
             store,
             metrics,
             recents: Recents::default(),
+            queue: Arc::new(Semaphore::new(config.server.max_queue.get() as usize)),
         }
     }
 
@@ -107,6 +109,7 @@ impl App {
             .merge(pass::routes())
             .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))
             .method_not_allowed_fallback(async |request: Request| Refusal::WrongMethod(request.method().clone()))
+            .layer(middleware::from_fn_with_state(self.clone(), intake::queue))
             .layer(middleware::from_fn_with_state(self.clone(), access::check))
             .layer(middleware::from_fn_with_state(self.clone(), guard::check))
             .layer(middleware::from_fn(foreign::reshape_errors))
@@ -116,31 +119,5 @@ impl App {
     /// The request that leads to a node, or to a conversation's leaf.
     async fn replay(&self, id: String) -> Result<Replay, Refusal> {
         Ok(self.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?)
-    }
-
-    /// An empty body counts as an empty object.
-    async fn read_json<T: DeserializeOwned>(&self, request: Request) -> Result<(Parts, T), Refusal> {
-        let (parts, body) = self.read_body(request).await?;
-        let value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
-        Ok((parts, value.map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))?))
-    }
-
-    /// Reads a request's body into one buffer of the announced size.
-    async fn read_body(&self, request: Request) -> Result<(Parts, Bytes), Refusal> {
-        let (parts, body) = request.into_parts();
-        let limit = self.settings.max_body.0;
-        let announced =
-            parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0);
-        let (mut whole, mut size) = (BytesMut::with_capacity(announced.min(limit).min(8 << 20) as usize), 0);
-        let mut chunks = body.into_data_stream();
-        // A client that is still sending cannot read a refusal, so a body somewhat over the limit is read to its end.
-        while let Some(chunk) = chunks.next().await.filter(|_| size <= 4 * limit) {
-            let chunk = chunk.map_err(|_| Refusal::BodyCutOff)?;
-            size += chunk.len() as u64;
-            if size <= limit {
-                whole.extend_from_slice(&chunk);
-            }
-        }
-        if size > limit { Err(Refusal::TooLarge(limit)) } else { Ok((parts, whole.freeze())) }
     }
 }

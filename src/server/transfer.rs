@@ -36,7 +36,7 @@ pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>) -> Resu
 pub async fn import(State(app): State<Arc<App>>, request: Request) -> Answer<Imported> {
     let (_, body) = app.read_body(request).await?;
     let text = std::str::from_utf8(&body).map_err(|error| BadRequest::Json(error.to_string()))?;
-    let request = Arc::new(ChatRequest::from_json(text)?);
+    let request = Arc::new(ChatRequest::from_json_within(text, app.bounds())?);
     let mut recording = Recording::begin(app.clone(), request.clone(), Origin::Import);
     recording.finish(Outcome::Imported);
     let (conversation, node) = (recording.conversation, recording.path.tip());

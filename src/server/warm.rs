@@ -48,7 +48,9 @@ pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmR
     let (_, order): (_, WarmOrder) = app.read_json(request).await?;
     let (mut request, mut name, mut home, mut conversation) = match (order.request, order.id) {
         (Some(_), Some(_)) => return Err(Refusal::BadInput("give `id` or `request`, not both".into())),
-        (Some(request), None) => (ChatRequest::from_json(request.get())?, "a request".into(), None, None),
+        (Some(request), None) => {
+            (ChatRequest::from_json_within(request.get(), app.bounds())?, "a request".into(), None, None)
+        }
         (None, id) => {
             let replay = app.as_shown(app.replay(id.unwrap_or("latest".into())).await?);
             (

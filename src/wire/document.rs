@@ -2,18 +2,23 @@
 
 use serde_json::json;
 
-use super::{BadRequest, ChatRequest, json_object};
+use super::scan::scan;
+use super::{BadRequest, Bounds, ChatRequest, json_object};
 
 impl ChatRequest {
     /// A whole request, or only its `messages` array.
     pub fn from_json(text: &str) -> Result<Self, BadRequest> {
+        Self::from_json_within(text, Bounds::NONE)
+    }
+
+    pub fn from_json_within(text: &str, bounds: Bounds) -> Result<Self, BadRequest> {
         let text = text.trim_start_matches('\u{feff}');
         if !text.trim_start().starts_with('[') {
-            return Self::parse(text.to_owned());
+            return scan(text.to_owned().into(), &[], bounds);
         }
         // Checked alone first, so that an error has the file's own line and column.
         serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| BadRequest::Json(error.to_string()))?;
-        Self::parse(json_object([("messages", text.as_bytes())]))
+        scan(json_object([("messages", text.as_bytes())]).into(), &[], bounds)
     }
 
     /// JSON as above, or else a system prompt. What opens like JSON but is broken is an error, not a prompt.

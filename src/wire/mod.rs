@@ -1,6 +1,7 @@
 //! Chat Completions on the wire: requests, replies, server-sent events and error bodies.
 
 mod beat;
+mod bounds;
 mod command;
 mod document;
 mod error;
@@ -20,6 +21,7 @@ mod tests;
 mod usage;
 
 pub use beat::{BEAT_ID, as_events, beat};
+pub use bounds::Bounds;
 pub use command::{Command, after_tags, is_context, own_reply, written_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
 pub use message::{Message, REASONING, Role, canonical, searchable, text_of};

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::message::REASONING;
-use super::{Message, Role};
+use super::{Bounds, Message, Role};
 use crate::digest::Digest;
 
 /// Fields known to play no part in the prompt. Any other field may reach the template, and so is in the cache key.
@@ -66,16 +66,22 @@ pub enum BadRequest {
     Field(&'static str, &'static str),
     #[error("messages[{0}] {1}")]
     Message(usize, &'static str),
+    #[error("the body's JSON is nested more than {0} deep (server.max_depth)")]
+    TooDeep(usize),
+    #[error("the request has more than {0} messages (server.max_messages)")]
+    TooMany(usize),
+    #[error("the body has more than {0} fields")]
+    TooWide(usize),
 }
 
 impl ChatRequest {
     pub fn parse(body: impl Into<Bytes>) -> Result<Self, BadRequest> {
-        super::scan::scan(body.into(), &[])
+        super::scan::scan(body.into(), &[], Bounds::NONE)
     }
 
     /// The same, without reading again the messages that `known` holds byte for byte.
     pub fn parse_like(body: Bytes, known: &Arc<Self>) -> Result<Self, BadRequest> {
-        super::scan::scan(body, std::slice::from_ref(known))
+        super::scan::scan(body, std::slice::from_ref(known), Bounds::NONE)
     }
 
     pub(super) fn new(

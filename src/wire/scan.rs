@@ -1,4 +1,4 @@
-//! Finds the fields and messages of a body, skipping the messages that a recent body held byte for byte.
+//! Finds the fields and messages of a body, skipping what a recent body held byte for byte.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,10 +10,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{BadRequest, ChatRequest, Message};
+use super::{BadRequest, Bounds, ChatRequest, Message};
 
 const MOST_REQUESTS: usize = 64;
 const MOST_BYTES: usize = 16 << 20;
+/// No API has a tenth as many, and each costs several times its bytes in memory.
+const MOST_FIELDS: usize = 1000;
 
 /// The latest request of each line of conversation, newest first.
 #[derive(Default)]
@@ -21,8 +23,13 @@ pub struct Recents(Mutex<VecDeque<Arc<ChatRequest>>>);
 
 impl Recents {
     pub fn parse(&self, body: Bytes) -> Result<Arc<ChatRequest>, BadRequest> {
+        self.admit(body, Bounds::NONE)
+    }
+
+    /// For a body from a client.
+    pub fn admit(&self, body: Bytes, bounds: Bounds) -> Result<Arc<ChatRequest>, BadRequest> {
         let known: Vec<_> = self.0.lock().iter().cloned().collect();
-        let request = Arc::new(scan(body, &known)?);
+        let request = Arc::new(scan(body, &known, bounds)?);
         let mut recents = self.0.lock();
         recents.retain(|old| !request.starts_with(old));
         recents.push_front(request.clone());
@@ -37,9 +44,9 @@ impl Recents {
     }
 }
 
-pub(super) fn scan(body: Bytes, known: &[Arc<ChatRequest>]) -> Result<ChatRequest, BadRequest> {
+pub(super) fn scan(body: Bytes, known: &[Arc<ChatRequest>], bounds: Bounds) -> Result<ChatRequest, BadRequest> {
     let body = if body.starts_with("\u{feff}".as_bytes()) { body.slice(3..) } else { body };
-    let mut cursor = Cursor { body: &body, at: 0 };
+    let mut cursor = Cursor { body: &body, at: 0, bounds };
     let (mut fields, mut messages) = (Vec::new(), Vec::new());
     if !cursor.eat(b'{') {
         return Err(cursor.syntax());
@@ -54,9 +61,12 @@ pub(super) fn scan(body: Bytes, known: &[Arc<ChatRequest>]) -> Result<ChatReques
         if name == "messages" {
             messages = cursor.messages(known)?;
         } else {
-            cursor.value::<&RawValue>()?;
+            cursor.field(&name, known)?;
         }
         fields.push((name, start..cursor.at));
+        if fields.len() > MOST_FIELDS {
+            return Err(BadRequest::TooWide(MOST_FIELDS));
+        }
         more = cursor.goes_on(b'}')?;
     }
     if cursor.skip_space() < body.len() {
@@ -68,9 +78,21 @@ pub(super) fn scan(body: Bytes, known: &[Arc<ChatRequest>]) -> Result<ChatReques
 struct Cursor<'a> {
     body: &'a [u8],
     at: usize,
+    bounds: Bounds,
 }
 
 impl<'a> Cursor<'a> {
+    /// Only an array, such as the tools, is long enough to be worth looking for. Its end is also plain from its bytes.
+    fn field(&mut self, name: &str, known: &[Arc<ChatRequest>]) -> Result<(), BadRequest> {
+        let rest = &self.body[self.at..];
+        let mut earlier = known.iter().filter(|_| rest.starts_with(b"[")).filter_map(|old| old.raw(name));
+        match earlier.find(|old| rest.starts_with(old)) {
+            Some(old) => self.at += old.len(),
+            None => _ = self.raw(1)?,
+        }
+        Ok(())
+    }
+
     fn messages(&mut self, known: &[Arc<ChatRequest>]) -> Result<Vec<Message>, BadRequest> {
         if !self.eat(b'[') {
             self.value::<&RawValue>()?;
@@ -95,12 +117,13 @@ impl<'a> Cursor<'a> {
             None => !self.eat(b']'),
         };
         while more {
+            self.bounds.check_messages(messages.len() + 1)?;
             let offset = self.skip_space();
-            let message = Message::read(self.value::<&RawValue>()?.get(), offset);
+            let message = Message::read(self.raw(2)?, offset);
             messages.push(message.map_err(|problem| BadRequest::Message(messages.len(), problem))?);
             more = self.goes_on(b']')?;
         }
-        Ok(messages)
+        self.bounds.check_messages(messages.len()).map(|()| messages)
     }
 
     /// The leading messages of `old` that stand here again.
@@ -113,6 +136,12 @@ impl<'a> Cursor<'a> {
             after.map(|after| rest = after).is_some()
         });
         &old.messages[..run.count()]
+    }
+
+    /// A value that lies inside `outer` arrays and objects.
+    fn raw(&mut self, outer: usize) -> Result<&'a str, BadRequest> {
+        let raw = self.value::<&RawValue>()?.get();
+        self.bounds.check_depth(raw.as_bytes(), outer).map(|()| raw)
     }
 
     fn value<T: Deserialize<'a>>(&mut self) -> Result<T, BadRequest> {

@@ -26,9 +26,12 @@ pub async fn count(State(app): State<Arc<App>>, request: Request) -> Result<Json
 
 /// Gives every error under `/v1/messages` that API's shape, whoever refused the request.
 pub async fn reshape_errors(request: Request, next: Next) -> Response {
-    let is_messages = request.uri().path().contains("/v1/messages");
-    let response = next.run(request).await;
-    if !is_messages || response.status().as_u16() < 400 {
+    let uri = request.uri().clone();
+    in_shape_for(uri.path(), next.run(request).await).await
+}
+
+pub async fn in_shape_for(path: &str, response: Response) -> Response {
+    if response.status().as_u16() < 400 || !path.contains("/v1/messages") {
         return response;
     }
     let (parts, body) = error::read(response).await;

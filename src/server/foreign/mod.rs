@@ -17,11 +17,11 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-pub use self::messages::reshape_errors;
+pub use self::messages::{in_shape_for, reshape_errors};
 use super::{App, Refusal, error, headers, keep_alive};
 use crate::engine::Work;
+use crate::wire::EventReader;
 use crate::wire::foreign::{Retelling, Teller};
-use crate::wire::{BadRequest, EventReader};
 
 const CHAT: &str = "/v1/chat/completions";
 
@@ -44,11 +44,11 @@ async fn read(app: &App, request: Request) -> Result<(Parts, Value), Refusal> {
         bearer.set_sensitive(true);
         parts.headers.entry(AUTHORIZATION).or_insert(bearer);
     }
-    Ok((parts, serde_json::from_slice(&body).map_err(|error| BadRequest::Json(error.to_string()))?))
+    Ok((parts, app.bounds().value(&body)?))
 }
 
 async fn count(app: &App, parts: Parts, chat: Bytes) -> Result<Json<Value>, Refusal> {
-    let request = app.recents.parse(chat)?;
+    let request = app.recents.admit(chat, app.bounds())?;
     let call = headers::call(parts, CHAT, Work::Chat(request.clone()));
     let backend = app.fleet.first_for(&call).or(app.fleet.backends.first());
     let backend = backend.ok_or_else(|| crate::engine::Unsent::Unavailable("there is no backend".into()))?;

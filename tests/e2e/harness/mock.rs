@@ -176,6 +176,11 @@ impl Feed {
         self.0.send(Ok(Bytes::copy_from_slice(bytes.as_ref()))).unwrap();
     }
 
+    /// Sends the same bytes many times, with no copy of them.
+    pub fn repeat(&self, bytes: &Bytes, times: usize) {
+        (0..times).for_each(|_| self.0.send(Ok(bytes.clone())).unwrap());
+    }
+
     /// Drops the connection right after what has been sent.
     pub async fn cut(self) {
         // An error makes the server discard what it has not written, so let it write first.

@@ -35,22 +35,6 @@ async fn a_body_of_the_wrong_shape_is_told_why() {
 }
 
 #[tokio::test]
-async fn deep_nesting_does_not_bring_keepwarm_down() {
-    let engine = Mock::start();
-    let proxy = Proxy::start(&engine.url, &[]).await;
-    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
-    for body in [
-        format!(r#"{{"messages": [{{"role": "user", "content": {deep}}}]}}"#),
-        format!(r#"{{"messages": [{{"role": "user", "content": "Hi"}}], "tools": {deep}}}"#),
-    ] {
-        let answer = Answer::to(proxy.posting(CHAT, body)).await;
-        assert!(!answer.status.is_server_error(), "{answer:?}");
-    }
-    proxy.chat(&hello(false)).await;
-    proxy.cli(&["ls"]).await;
-}
-
-#[tokio::test]
 async fn the_body_limit_is_exact_and_names_its_setting() {
     const LIMIT: usize = 100_000;
 

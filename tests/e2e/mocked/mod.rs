@@ -11,6 +11,7 @@ mod guard;
 mod history;
 mod keep_alive;
 mod keys;
+mod limits;
 mod mcp;
 mod openapi;
 mod outage;

@@ -1,0 +1,69 @@
+//! Lets requests in: so many at a time, each with a body of bounded size that arrives in bounded time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::Method;
+use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::Response;
+use bytes::{Bytes, BytesMut};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
+
+use super::{App, Refusal, openapi};
+use crate::wire::Bounds;
+
+/// Each of a body's bytes buys its client this much more time, so a trickle runs out and a slow link does not.
+const TIME_PER_BYTE: Duration = Duration::from_micros(100);
+
+/// Counts a request for an engine from its headers to the end of its reply. A full queue leaves the admin API open.
+pub async fn queue(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Refusal> {
+    let path = request.uri().path();
+    if request.method() != Method::POST || path.starts_with(openapi::BASE) || path == "/mcp" {
+        return Ok(next.run(request).await);
+    }
+    let place = app.queue.clone().try_acquire_owned().map_err(|_| Refusal::QueueFull(app.settings.max_queue.get()))?;
+    Ok(next.run(request).await.map(|body| match body.size_hint().exact() {
+        Some(_) => body,
+        None => Body::from_stream(body.into_data_stream().inspect(move |_| _ = &place)),
+    }))
+}
+
+impl App {
+    pub(super) fn bounds(&self) -> Bounds {
+        Bounds { depth: self.settings.max_depth, messages: self.settings.max_messages.get() as usize }
+    }
+
+    /// An empty body counts as an empty object.
+    pub(super) async fn read_json<T: DeserializeOwned>(&self, request: Request) -> Result<(Parts, T), Refusal> {
+        let (parts, body) = self.read_body(request).await?;
+        let value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
+        Ok((parts, value.map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))?))
+    }
+
+    /// Reads a request's body into one buffer of the announced size.
+    pub(super) async fn read_body(&self, request: Request) -> Result<(Parts, Bytes), Refusal> {
+        let (parts, body) = request.into_parts();
+        let (limit, patience) = (self.settings.max_body.0, self.settings.client_timeout.0);
+        let announced = body.size_hint().lower();
+        if announced > limit {
+            return Err(Refusal::TooLarge(limit));
+        }
+        let (mut whole, mut chunks) =
+            (BytesMut::with_capacity(announced.min(8 << 20) as usize), body.into_data_stream());
+        let mut deadline = Instant::now() + patience;
+        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.or(Err(Refusal::TooSlow("body", patience)))? {
+            let chunk = chunk.map_err(|_| Refusal::BodyCutOff)?;
+            if (whole.len() + chunk.len()) as u64 > limit {
+                return Err(Refusal::TooLarge(limit));
+            }
+            whole.extend_from_slice(&chunk);
+            deadline = (deadline + TIME_PER_BYTE * chunk.len() as u32).min(Instant::now() + patience);
+        }
+        Ok((parts, whole.freeze()))
+    }
+}

@@ -1,0 +1,156 @@
+//! Each limit refuses in the shape of the API that was called, names its setting, and leaves keepwarm serving.
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::harness::*;
+
+const APIS: [&str; 3] = [CHAT, "/v1/messages", "/v1/responses"];
+
+fn request(route: &str, messages: usize) -> Value {
+    let said = |number| if number % 2 == 0 { user("Say \"[[[[[[[[[[[[\\") } else { assistant("{{{{{{{{{{{{") };
+    let field = if route == APIS[2] { "input" } else { "messages" };
+    json!({"model": "local", field: (0..messages).map(said).collect::<Vec<_>>()})
+}
+
+#[track_caller]
+fn assert_refusal(route: &str, body: &Value, setting: &str) {
+    assert_eq!(body["type"] == "error", route == APIS[1], "{route}: {body}");
+    assert!(body["error"]["type"].is_string(), "{route}: {body}");
+    assert_mentions(body["error"]["message"].as_str().unwrap(), &[setting]);
+}
+
+async fn send(proxy: &Proxy, start: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(proxy.url.trim_start_matches("http://")).await.unwrap();
+    stream.write_all(start.as_bytes()).await.unwrap();
+    stream
+}
+
+fn head(route: &str, length: usize) -> String {
+    format!("POST {route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n")
+}
+
+/// The body of the response with which the server closes the connection.
+async fn last_words(mut stream: impl AsyncReadExt + Unpin, status: u16) -> Value {
+    let mut text = String::new();
+    soon("the server closes the connection", stream.read_to_string(&mut text)).await.unwrap();
+    assert!(text.starts_with(&format!("HTTP/1.1 {status} ")), "{text}");
+    serde_json::from_str(text.split_once("\r\n\r\n").unwrap().1).unwrap()
+}
+
+#[tokio::test]
+async fn the_depth_limit_is_exact() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &["--set", "server.max_depth=10"]).await;
+    for route in APIS.into_iter().chain(["/keepwarm/v1/import"]) {
+        let nested = |place: &str, depth: usize| {
+            let deep = format!(r#""metadata":{{"a":{}{}}},{place}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
+            Answer::to(proxy.posting(route, request(route, 1).to_string().replacen(place, &deep, 1)))
+        };
+        for (place, room) in [("\"model\"", 9), ("\"role\"", 7)] {
+            nested(place, room).await.ok();
+            for depth in [room + 1, 100_000] {
+                let answer = nested(place, depth).await;
+                answer.error(400);
+                assert_refusal(route, &answer.json, "server.max_depth");
+            }
+        }
+    }
+    assert_eq!(engine.chats().len(), 6);
+}
+
+#[tokio::test]
+async fn the_message_limit_is_exact_and_counts_messages_that_were_seen_before() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &["--set", "server.max_messages=5"]).await;
+    for route in APIS.into_iter().chain(["/keepwarm/v1/import"]) {
+        proxy.post(route, &request(route, 5)).await.ok();
+        let answer = proxy.post(route, &request(route, 6)).await;
+        answer.error(400);
+        assert_refusal(route, &answer.json, "server.max_messages");
+    }
+    assert_eq!(engine.chats().len(), 3);
+}
+
+#[tokio::test]
+async fn a_large_body_is_refused_before_it_is_sent_and_a_client_that_sends_it_all_still_hears_why() {
+    const SIZE: usize = 16 << 20;
+
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &["--set", "server.max_body=1000"]).await;
+    for route in APIS {
+        for start in [head(route, SIZE), head(route, SIZE) + &" ".repeat(SIZE)] {
+            assert_refusal(route, &last_words(send(&proxy, &start).await, 413).await, "server.max_body");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_until_a_reply_has_ended() {
+    let engine = Mock::start();
+    let (proxy, mut inbox) = (Proxy::start(&engine.url, &["--set", "server.max_queue=2"]).await, engine.take_over());
+    let body = hello(true);
+    let (streaming, feed) = tokio::join!(proxy.open(&body), async { inbox.next().await.stream() });
+    let (_waiting, _exchange) = (proxy.begin(&hello(false)), inbox.next().await);
+    for route in APIS.into_iter().chain(["/v1/completions"]) {
+        let answer = proxy.post(route, &request(route, 1)).await;
+        answer.error(503);
+        answer.header("retry-after");
+        assert_refusal(route, &answer.json, "server.max_queue");
+    }
+    proxy.post("/keepwarm/v1/import", &hello(false)).await.ok();
+    drop(feed);
+    read_to_end(streaming).await;
+    proxy.post("/v1/completions", &json!({})).await.ok();
+}
+
+#[tokio::test]
+async fn a_client_that_stalls_or_trickles_is_told_so() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &["--set", "server.client_timeout=500ms"]).await;
+    let check = async |route: &str, start: String, trickles: bool, part: &str| {
+        let (reader, mut writer) = send(&proxy, &start).await.into_split();
+        let trickle = async {
+            while trickles && writer.write_all(b" ").await.is_ok() {
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            }
+            std::future::pending().await
+        };
+        let body = tokio::select! { body = last_words(reader, 408) => body, never = trickle => never };
+        assert_refusal(route, &body, &format!("{part} came too slowly (server.client_timeout"));
+    };
+    let cases = APIS.into_iter().flat_map(|route| [(route, false), (route, true)]).flat_map(|(route, trickles)| {
+        let starts = [(format!("POST {route} HTTP/1.1\r\nhost:"), "headers"), (head(route, 100_000) + "{", "body")];
+        starts.map(|(start, part)| check(route, start, trickles, part))
+    });
+    futures_util::future::join_all(cases).await;
+    assert_eq!(soon("an idle connection is closed", send(&proxy, "").await.read(&mut [0])).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_is_not_read_ahead_of_and_loses_the_engine() {
+    const EVENTS: usize = 2048;
+
+    let engine = Mock::start();
+    let (proxy, mut inbox) =
+        (Proxy::start(&engine.url, &["--set", "server.client_timeout=2s"]).await, engine.take_over());
+    let flood = bytes::Bytes::from(delta(&"word ".repeat(13_000)));
+    let stalled = APIS.map(async |route| {
+        let body = with(request(route, 1), "stream", true).to_string();
+        send(&proxy, &(head(route, body.len()) + &body)).await
+    });
+    let _stalled = futures_util::future::join_all(stalled).await;
+    let feeds = [inbox.next().await.stream(), inbox.next().await.stream(), inbox.next().await.stream()];
+    feeds.iter().for_each(|feed| feed.repeat(&flood, EVENTS));
+    for feed in feeds {
+        feed.wait_for_hang_up().await;
+    }
+    proxy.wait_for_outcome("cancelled", 3).await;
+    assert_mentions(&proxy.log(), &["stopped reading"]);
+    // Each turn keeps what had been read of its reply.
+    proxy.cli(&["ls"]).await;
+    let files = std::fs::read_dir(proxy.home.data_dir()).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
+    let (read, offered) = (files.max().unwrap() as usize, 3 * EVENTS * flood.len());
+    assert!(read < offered / 4, "keepwarm read {read} of {offered} bytes");
+}
