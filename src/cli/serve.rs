@@ -75,14 +75,17 @@ impl Serve {
 
         let child =
             config.engine.model.as_ref().map(|model| Child::new(&config.engine, &model.0, &data_dir)).transpose()?;
-        let backends = backends(&config, child.as_ref(), &store, address).await?;
+        let tenants = Tenant::all(&config, &data_dir, &store)?;
+        let stores: Vec<_> = tenants.iter().map(|(_, store)| store.clone()).collect();
+        let notes = |backend: &str| Notes::new(store.clone(), backend.into(), &stores);
+        let backends = backends(&config, child.as_ref(), notes, address).await?;
         let managed = child.as_ref().and(backends.first().cloned());
         let (stop_serving, stop_engine) = (CancellationToken::new(), CancellationToken::new());
         let (mut tending, mut engine) = (JoinSet::new(), JoinSet::new());
         engine.extend(child.map(|child| child.supervise(stop_engine.clone())));
         let fleet = Arc::new(Fleet { backends, wait: config.server.engine_wait.0 });
         let mut apps = Vec::new();
-        for (tenant, store) in Tenant::all(&config, &data_dir, &store)? {
+        for (tenant, store) in tenants {
             let app = Arc::new(App::new(&config, tenant, fleet.clone(), store, metrics.clone()));
             app.resume_warming(std::mem::take(&mut kept), config.warming.duration.as_seconds()).await;
             apps.push(app);
@@ -146,12 +149,11 @@ impl Serve {
 async fn backends(
     config: &Config,
     child: Option<&Child>,
-    store: &Arc<Store>,
+    notes: impl Fn(&str) -> Notes,
     own: SocketAddr,
 ) -> anyhow::Result<Vec<Arc<Backend>>> {
-    let open = |name: &str, settings: &config::Backend, is_guess| {
-        Backend::new(name, settings, config, Notes::new(store.clone(), name.into()), is_guess)
-    };
+    let open =
+        |name: &str, settings: &config::Backend, is_guess| Backend::new(name, settings, config, notes(name), is_guess);
     let is_own = |url: &BaseUrl| url.is_loopback() && url.name().ends_with(&format!(":{}", own.port()));
     // Its port changes from run to run, and its snapshots are filed under its name.
     let mut backends =

@@ -12,16 +12,19 @@ use super::{Store, StoreError};
 pub struct Notes {
     store: Arc<Store>,
     owner: String,
+    /// The stores of other API keys.
+    keyed: Vec<Arc<Store>>,
 }
 
 impl Notes {
-    pub fn new(store: Arc<Store>, owner: String) -> Self {
-        Self { store, owner }
+    pub fn new(store: Arc<Store>, owner: String, tenants: &[Arc<Store>]) -> Self {
+        let keyed = tenants.iter().filter(|other| !Arc::ptr_eq(other, &store)).cloned().collect();
+        Self { store, owner, keyed }
     }
 
     /// The notes of a part of this owner. The empty name gives the owner's own.
     pub fn within(&self, part: &str) -> Self {
-        Self::new(self.store.clone(), format!("{} {part}", self.owner).trim_end().into())
+        Self { owner: format!("{} {part}", self.owner).trim_end().into(), ..self.clone() }
     }
 
     /// The stored value; or `value`, which is then stored.
@@ -39,8 +42,16 @@ impl Notes {
         });
     }
 
-    pub fn record(&self, warming: super::Warming) {
-        self.store.write(move |db| warming.write(db));
+    /// It goes to the store that has its conversation or kept prefix, or else to the main one.
+    pub async fn record(&self, warming: super::Warming) {
+        let sql = "SELECT 1 FROM conversations WHERE id = ?1 UNION ALL SELECT 1 FROM kept WHERE id = ?1";
+        let (line, mut home) = (warming.line, &self.store);
+        for store in &self.keyed {
+            if store.run(move |db| Ok(db.prepare_cached(sql)?.exists([line])?)).await.unwrap_or(false) {
+                home = store;
+            }
+        }
+        home.write(move |db| warming.write(db));
     }
 
     /// The notes whose names match a pattern in which `*` stands for any text.

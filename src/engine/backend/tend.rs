@@ -151,10 +151,6 @@ impl Backend {
         let (now, placed): (_, Range<usize>) = (clock::now(), effort.placed.clone());
         let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };
         telemetry::warming(source, task.cause.name(), effort.warmth.name(), placed.len(), now - started);
-        if effort.read + effort.restored > 0 {
-            let (line, backend, model) = (task.line.id, self.name.clone(), source.model.into());
-            self.notes.record(Warming { line, backend, model, started, duration: now - started, read: effort.read });
-        }
         if placed.len() >= 256 {
             let (id, seconds, Effort { read, restored, .. }) = (task.line.id.short(), now - started, &effort);
             tracing::info!(
@@ -163,6 +159,12 @@ impl Backend {
             );
         }
         self.schedule.lock().finish(task, effort.warmth, placed, now);
+        if effort.read + effort.restored > 0 {
+            let (line, backend, model) = (task.line.id, self.name.clone(), source.model.into());
+            self.notes
+                .record(Warming { line, backend, model, started, duration: now - started, read: effort.read })
+                .await;
+        }
         (effort, now - started)
     }
 

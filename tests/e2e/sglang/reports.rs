@@ -75,3 +75,15 @@ async fn doctor_proves_the_cache_or_names_the_flag_that_would_let_it() {
         assert_mentions(&printed, &["SGLang", &format!("{LIMIT} tokens"), expected]);
     }
 }
+
+#[tokio::test]
+async fn the_cost_of_warming_is_in_the_stats_of_the_key_that_asked_for_it() {
+    let (engine, [owner, laptop]) = (Fake::start(json!({})), ["the-owners-long-key", "the-laptops-long-key"]);
+    let keys = [format!("keys.default.key={owner}"), format!("keys.laptop.key={laptop}")];
+    let proxy = Proxy::start(&engine.url, &["--set", &keys[0], "--set", &keys[1]]).await;
+    let prompt = proxy.home.write("prompt.txt", Chat::new(1, 0).text(400));
+    let warmed = proxy.cli_json(&["warm", &prompt, "--keep", "--key", laptop]).await;
+    let read = async |key| proxy.cli_json(&["stats", "--key", key]).await["total"]["warming"]["read_tokens"].as_u64();
+    assert!(read(laptop).await >= warmed["backends"][0]["read"].as_u64().max(Some(400)), "{warmed}");
+    assert_eq!(read(owner).await, Some(0));
+}
