@@ -67,7 +67,7 @@ impl Doctor {
         match exams.iter().find(|exam| !exam.is_sound()) {
             None => Ok(()),
             Some(Exam { engine: None, backend, .. }) => Err(Cause::Engine.error(format!(
-                "no engine could be examined at {backend}. Start it, or name yours with --backend URL"
+                "{backend} could not be examined. Try again once it serves, or name your engine with --backend URL"
             ))),
             Some(Exam { backend, .. }) => Err(Cause::Engine.error(format!("{backend} failed a check"))),
         }
@@ -129,7 +129,9 @@ fn render(exam: &Exam, screen: &mut Screen) {
     }
     if let Some(fault) = &exam.fault {
         screen.put(Tone::Bad, format!("  It {fault}.\n"));
-    } else if exam.advice.is_empty() && exam.is_sound() {
+    } else if exam.advice.is_empty()
+        && exam.checks.iter().all(|check| matches!(check.verdict, Verdict::Works | Verdict::Off))
+    {
         screen.put(Tone::Good, "\n  Nothing to change.\n");
     }
     for advice in &exam.advice {
