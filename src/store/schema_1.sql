@@ -118,6 +118,33 @@ CREATE TABLE warmings (
     read_tokens INTEGER NOT NULL
 ) STRICT;
 
+-- Folders given to `keepwarm watch`, by their real path and as they were named.
+CREATE TABLE watched (
+    folder TEXT NOT NULL PRIMARY KEY,
+    alias  TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE links (
+    conversation BLOB PRIMARY KEY,
+    folder       TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- A folder's files as a git tree, or the `trouble` for which there is none. Before a model step, it has the request's
+-- last `node`, and the reply's position and meaning. Before a restore, it has that one's `target` instead.
+CREATE TABLE moments (
+    number       INTEGER PRIMARY KEY,
+    id           BLOB NOT NULL UNIQUE,
+    conversation BLOB NOT NULL,
+    folder       TEXT NOT NULL,
+    node         BLOB,
+    at           INTEGER,
+    reply        BLOB,
+    target       TEXT,
+    tree         TEXT,
+    trouble      TEXT
+) STRICT;
+CREATE INDEX moments_by_conversation ON moments (conversation);
+
 -- Prefixes that the user wants warm for good.
 CREATE TABLE kept (
     id      BLOB NOT NULL PRIMARY KEY,
