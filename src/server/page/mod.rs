@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = files![
     "controls.css",
     "conversation.js",
     "dialog.js",
+    "difference.js",
     "dom.js",
     "engines.js",
     "format.js",

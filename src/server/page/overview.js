@@ -3,6 +3,7 @@
 import { activity } from "./activity.js";
 import { ask, call, why } from "./api.js";
 import { chart } from "./chart.js";
+import { difference } from "./difference.js";
 import { bar, button, h, prose } from "./dom.js";
 import { engines } from "./engines.js";
 import { ago, count, duration, facts, hitRate, percent, reason, roughly, title } from "./format.js";
@@ -67,17 +68,12 @@ export function overview(shell) {
       h(
         "div.columns",
         {},
-        h(
-          "div.column",
-          {},
-          card("What to change", misses(savings, examples)),
-          card("Conversations", conversations(listed), listed.length === limit && button("Show more", more)),
-        ),
+        h("div.column", {}, card("What to change", misses(savings, examples)), engines(pulse, listed)),
         h(
           "div.column",
           {},
           card("Running now", activity(pulse.activity, listed) || h("p.quiet", {}, "Nothing.")),
-          engines(pulse, listed),
+          card("Conversations", conversations(listed), listed.length === limit && button("Show more", more)),
           kept.length > 0 && card("Kept warm", h("ul.list", {}, kept.map(keptPrefix))),
         ),
       ),
@@ -148,6 +144,7 @@ function misses({ misses: all }, examples) {
       { key: each.reason },
       h("div.spread", {}, h("a", { href: link }, reason(each.reason)), h("span.quiet", {}, cost)),
       bar(isAvoidable(each) ? "read" : "expected", each.tokens / most),
+      isAvoidable(each) && example?.difference && difference(example.difference),
       example?.advice && h(isAvoidable(each) ? "p" : "p.quiet", {}, prose(example.advice)),
     );
   });

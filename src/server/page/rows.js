@@ -152,13 +152,12 @@ function run({ range, residence, folded, forks, misses }, tree) {
 function fold(row, tree) {
   const { id, range, method, tokens_before: before, tokens_after: after } = row;
   const about = facts(`#${range.start + 1} to #${range.end}`, method, `${number(before)} to ${number(after)} tokens`);
+  const name = row.kind === "agent" ? "agent’s own compaction" : row.kind;
   const isOpen = tree.unfolded.has(id);
   const unfold = () => (isOpen ? tree.toggle(tree.unfolded, id) : openFold(row, tree));
   const props = { class: "plain", "aria-expanded": String(isOpen), "aria-keyshortcuts": "o" };
   const originals = button(isOpen ? "Hide originals" : "Show originals", unfold, props);
-  const content = tree.seen
-    ? [heading(row.kind, about, originals), text(row.text, id, tree)]
-    : heading(row.kind, about);
+  const content = tree.seen ? [heading(name, about, originals), text(row.text, id, tree)] : heading(name, about);
   return item("fold", id, row.residence, content);
 }
 

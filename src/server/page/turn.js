@@ -1,7 +1,8 @@
 // What one turn cost: its cached and read tokens, and why it missed.
 
+import { difference } from "./difference.js";
 import { bar, h, prose } from "./dom.js";
-import { duration, facts, number, reason, sentence } from "./format.js";
+import { duration, facts, number, reason } from "./format.js";
 import { isAvoidable } from "./verdict.js";
 
 /**
@@ -30,29 +31,5 @@ export function turn(turn, misses) {
     miss && [h("p", {}, prose(miss.explanation)), miss.difference && difference(miss.difference)],
     miss?.advice && h("p.advice", {}, prose(miss.advice)),
     changes.length > 0 && h("p.quiet", {}, `What keepwarm did: ${changes.join("; ")}.`),
-  );
-}
-
-/** @param {NonNullable<Miss["difference"]>} difference */
-function difference({ place, before, after }) {
-  const [old, now] = [before.split(/(?=\s)/), after.split(/(?=\s)/)];
-  const most = Math.min(old.length, now.length);
-  let [start, end] = [0, 0];
-  while (start < most && old[start] === now[start]) start++;
-  while (start + end < most && old.at(-1 - end) === now.at(-1 - end)) end++;
-  /** @type {(name: string, mark: string, words: string[]) => Child} */
-  const side = (name, mark, words) => {
-    const [lead, changed, rest] = [
-      words.slice(0, start),
-      words.slice(start, words.length - end),
-      words.slice(words.length - end),
-    ];
-    return [h("dt.quiet", {}, name), h("dd", {}, lead.join(""), h(mark, {}, changed.join("")), rest.join(""))];
-  };
-  return h(
-    "figure.difference",
-    {},
-    h("figcaption.quiet", {}, sentence(place)),
-    h("dl", {}, side("Before", "del", old), side("After", "ins", now)),
   );
 }

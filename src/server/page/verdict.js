@@ -38,7 +38,7 @@ export function verdict(savings, backends) {
   }
   const turns = avoidable.reduce((sum, misses) => sum + misses.turns, 0);
   const share = lost < 0.01 ? "under 1%" : percent(lost);
-  const detail = `${count(turns, "turn")} missed, and had ${share} of all prompt tokens read again.`;
+  const detail = `${count(turns, "turn")} missed, at a cost of ${share} of all prompt tokens.`;
   const whole = `${detail} Chief cause: ${reason(worst.reason).toLowerCase()}.`;
   if (lost < TOLERABLE) return ["good", "The cache is working", whole];
   return lost < GRAVE ? ["warn", "The cache could do better", whole] : ["bad", "The cache is often missed", whole];

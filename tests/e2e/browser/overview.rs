@@ -57,6 +57,6 @@ async fn on_a_real_engine_it_shows_slots_snapshots_and_what_a_miss_changed() {
 
     browser.click(".misses", "System prompt changed").await;
     browser.sees(".turn[open] del", "Alder").await;
-    browser.sees(".turn[open] ins", "Birch").await;
+    assert_eq!([browser.text(".turn[open] del").await, browser.text(".turn[open] ins").await], ["Alder.", "Birch."]);
     browser.until("document.querySelector('.message .dot.resident')").await;
 }
