@@ -5,9 +5,11 @@ use serde::Serialize;
 use super::{Errand, Llama, render};
 use crate::digest::Digest;
 use crate::engine::activity::Board;
-use crate::engine::link::Link;
+use crate::engine::link::{Link, QUICK};
 use crate::plan::{Filed, Occupancy, Outlook, Reach};
 use crate::wire::ChatRequest;
+
+const MOST_BYTES_PER_TOKEN: usize = 8;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Cache {
@@ -63,19 +65,26 @@ impl Llama {
         }
     }
 
-    /// `None` if the engine is asleep: looking must not wake it.
+    /// `None` if the engine will not render the request, or is asleep: looking must not wake it.
     pub async fn reach(&self, link: &Link, request: &ChatRequest) -> Option<Reach> {
         if !self.is_awake() {
             return None;
         }
-        let (by_messages, has_files) = {
+        let (by_messages, longest) = {
             let planner = self.planner.lock();
-            (planner.reach_into(request, &[]), !planner.snapshots().is_empty())
+            (planner.reach_into(request, &[]), planner.snapshots().iter().map(|file| file.tokens).max())
         };
-        if by_messages.resident >= request.size() || !has_files {
-            return Some(by_messages);
-        }
-        let tokens = render::tokens(&self.api(link, false), request, &request.rounding_off()).await;
-        Some(self.planner.lock().reach_into(request, &tokens.unwrap_or_default()))
+        let Some(longest) = longest.filter(|_| by_messages.resident < request.size()) else { return Some(by_messages) };
+        // The engine renders only as much as a snapshot could hold.
+        let ends = request.messages().iter().scan(0, |end, message| {
+            *end += request.bytes_of(message).len();
+            Some(*end)
+        });
+        let keep = ends.take_while(|end| *end < longest * MOST_BYTES_PER_TOKEN).count() + 1;
+        let start = ChatRequest::parse(request.rebuilt(keep.min(request.messages().len()), &[], &[])).ok()?;
+        let (api, more) = (self.api(link, false), start.rounding_off());
+        let tokens = tokio::time::timeout(QUICK, render::tokens(&api, &start, &more)).await.ok()?.ok()?;
+        let by_tokens = self.planner.lock().reach_into(&start, &tokens);
+        Some(Reach { resident: by_tokens.resident.max(by_messages.resident), ..by_tokens })
     }
 }

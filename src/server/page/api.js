@@ -2,19 +2,31 @@
 
 /** @typedef {{method?: string, body?: object, signal?: AbortSignal}} Options */
 
+const KEY = "keepwarm-key";
+
+/** keepwarm wants an API key. */
+export class Locked extends Error {}
+
+/** It is kept until the tab is closed. @param {string} key */
+export function useKey(key) {
+  sessionStorage.setItem(KEY, key);
+}
+
 /**
  * The address is relative, so that the page works through a tunnel on any port.
  * @param {string} route
  * @param {Options} options
  */
 export async function call(route, { body, method = body ? "POST" : "GET", signal } = {}) {
+  const key = sessionStorage.getItem(KEY);
   const response = await fetch(`keepwarm/v1/${route}`, {
     method,
     signal,
-    headers: body ? { "content-type": "application/json" } : {},
+    headers: { ...(body && { "content-type": "application/json" }), ...(key && { authorization: `Bearer ${key}` }) },
     body: body && JSON.stringify(body),
   });
   if (response.ok) return response;
+  if (response.status === 401) throw new Locked(key ? "that is not one of its keys" : "");
   const refusal = await response.json().catch(() => null);
   throw new Error(refusal?.error?.message ?? `keepwarm answered ${response.status}`);
 }

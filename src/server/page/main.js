@@ -1,10 +1,11 @@
 // Picks the scene from the address, and keeps it up to date while the tab can be seen.
 
-import { ask, complaint } from "./api.js";
+import { ask, complaint, Locked } from "./api.js";
 import { conversation } from "./conversation.js";
 import { button, h, part, render } from "./dom.js";
 import { sentence } from "./format.js";
 import { steer } from "./keys.js";
+import { lock } from "./lock.js";
 import { overview } from "./overview.js";
 
 const PAUSE_MS = 1000;
@@ -42,6 +43,7 @@ async function draw(drawing) {
     );
     pulse = { revision, activity, backends, caches };
   } catch (error) {
+    if (error instanceof Locked) return render(part("main"), lock(error.message, refresh));
     return render(part("#contact"), h("span.state.bad", {}, `${complaint(error)}; trying again`));
   }
   render(part("#contact"), h("span.state.good", {}, "Live"));

@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = files![
     "format.js",
     "icon.svg",
     "keys.js",
+    "lock.js",
     "main.js",
     "overview.css",
     "overview.js",

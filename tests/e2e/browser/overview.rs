@@ -60,3 +60,16 @@ async fn on_a_real_engine_it_shows_slots_snapshots_and_what_a_miss_changed() {
     assert_eq!([browser.text(".turn[open] del").await, browser.text(".turn[open] ins").await], ["Alder.", "Birch."]);
     browser.until("document.querySelector('.message .dot.resident')").await;
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn with_api_keys_it_asks_for_one_and_shows_that_keys_conversations() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &["--set", "keys.laptop.key=key-1"]).await;
+    Answer::to(proxy.posting(CHAT, hello(false).to_string()).bearer_auth("key-1")).await.ok();
+    let mut browser = Browser::open(&proxy.url).await;
+    browser.submit("key-").await;
+    browser.sees("[role=alert]", "not one of its keys").await;
+    browser.submit("1").await;
+    browser.sees(".conversations", "Hello").await;
+}
