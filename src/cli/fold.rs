@@ -90,7 +90,10 @@ impl Fold {
         let render = |report: Report| {
             let preview =
                 report.fold.filter(|_| is_preview).map(|fold| format!("{}\n\n", fold.text)).unwrap_or_default();
-            format!("{preview}Conversation {}: {}", report.conversation.0.short(), report.message)
+            // The server words its hints for a chat box.
+            let message =
+                report.message.replace(". ::undo", ". `keepwarm undo`").replace(". ::redo", ". `keepwarm redo`");
+            format!("{preview}Conversation {}: {message}", report.conversation.0.short())
         };
         remote.print(remote.request(Method::POST, &["conversations", &id, name])?.json(&order), render).await
     }
