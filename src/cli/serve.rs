@@ -63,6 +63,8 @@ impl Serve {
         telemetry::start_log();
         let metrics = Arc::new(Metrics::install()?);
         let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+        // A limit on file size then fails the write, as a full disk does, and does not end the process.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         let data_dir = config.server.data_dir().context("there is no home directory; name a folder with --data-dir")?;
         let store =
             Store::open(&data_dir).with_context(|| format!("cannot use the data directory {}", data_dir.display()))?;
@@ -82,7 +84,7 @@ impl Serve {
         let managed = child.as_ref().and(backends.first().cloned());
         let (stop_serving, stop_engine) = (CancellationToken::new(), CancellationToken::new());
         let (mut tending, mut engine) = (JoinSet::new(), JoinSet::new());
-        engine.extend(child.map(|child| child.supervise(stop_engine.clone())));
+        engine.extend(child.map(|child| child.supervise(config.server.frozen_after.0, stop_engine.clone())));
         let fleet = Arc::new(Fleet { backends, wait: config.server.engine_wait.0 });
         let mut apps = Vec::new();
         for (tenant, store) in tenants {

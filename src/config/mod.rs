@@ -48,6 +48,9 @@ pub struct Server {
     pub open: bool,
     pub data_dir: Option<Location>,
     pub engine_wait: Span,
+    #[serde(deserialize_with = "not_too_soon")]
+    pub frozen_after: Span,
+    pub engine_timeout: Option<Span>,
     #[serde(deserialize_with = "not_too_often")]
     pub keep_alive: Span,
     pub max_body: Size,
@@ -120,6 +123,8 @@ impl Default for Server {
             open: false,
             data_dir: None,
             engine_wait: Span::seconds(10),
+            frozen_after: Span::seconds(120),
+            engine_timeout: None,
             keep_alive: Span::seconds(15),
             max_body: Size(64 << 20),
             max_depth: 100,
@@ -187,6 +192,11 @@ fn not_too_hasty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::
 fn not_too_often<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
     let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 10);
     span.ok_or_else(|| D::Error::custom("keep-alives must be at least \"10ms\" apart"))
+}
+
+fn not_too_soon<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
+    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_secs() >= 1);
+    span.ok_or_else(|| D::Error::custom("an engine needs at least \"1s\" to show that it is alive"))
 }
 
 fn not_too_short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {

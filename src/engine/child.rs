@@ -1,4 +1,4 @@
-//! Runs a llama-server for `keepwarm serve --model`, and starts it again when it dies.
+//! Runs a llama-server for `keepwarm serve --model`, and starts it again when it dies or freezes.
 
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::link::Link;
+use super::link::{EngineError, Link};
 use crate::config::{self, BaseUrl, Secret, Size};
 use crate::digest::Digest;
 use crate::store::{private_file, private_folder};
@@ -75,7 +75,7 @@ impl Child {
     }
 
     /// Keeps the engine running until `stop`. Fails if it exits without ever having served, as that will not mend.
-    pub async fn supervise(self, stop: CancellationToken) -> anyhow::Result<()> {
+    pub async fn supervise(self, frozen_after: Duration, stop: CancellationToken) -> anyhow::Result<()> {
         let link = Link::new(&self.backend)?;
         let (mut has_served, mut pause) = (false, Duration::ZERO);
         loop {
@@ -86,11 +86,18 @@ impl Child {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 has_served = true;
-                stop.cancelled().await;
+                tracing::debug!("llama-server is ready");
+                while !link.is_silent_for(frozen_after).await {
+                    tokio::time::sleep(frozen_after / 4).await;
+                }
             };
             let status = tokio::select! {
                 status = engine.wait() => status?,
-                () = watch_health => return end(engine).await,
+                () = watch_health => {
+                    tracing::warn!("llama-server {}", EngineError::Frozen(frozen_after));
+                    engine.kill().await?;
+                    engine.wait().await?
+                }
                 () = stop.cancelled() => return end(engine).await,
             };
             ensure!(

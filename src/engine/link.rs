@@ -12,7 +12,7 @@ use crate::config::{self, BaseUrl};
 
 /// The headers in which clients send a key.
 const KEY_HEADERS: [HeaderName; 2] = [AUTHORIZATION, HeaderName::from_static("x-api-key")];
-/// For questions that an engine answers without waiting for its model. Nothing else has a time-out.
+/// For questions that an engine answers without waiting for its model. Other waits end only if it hangs.
 pub const QUICK: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -37,6 +37,10 @@ pub enum EngineError {
     Broken(String),
     #[error("did not answer in time")]
     Slow,
+    #[error("has frozen: it answered nothing for {} (`server.frozen_after`)", humantime::format_duration(*.0))]
+    Frozen(Duration),
+    #[error("sent nothing for {} (`server.engine_timeout`)", humantime::format_duration(*.0))]
+    TimedOut(Duration),
     #[error("refused the API key; set `api_key` for this backend, or give it to the agent")]
     Denied,
     #[error("answered {0}: {1}")]
@@ -123,6 +127,15 @@ impl Link {
     pub async fn ask<T: DeserializeOwned>(&self, route: &str) -> Result<T, EngineError> {
         fetch(self.request(Method::GET, route).timeout(QUICK)).await
     }
+
+    /// Puts a question that needs no model. Any answer is a sign of life, and so is a refused connection.
+    pub async fn is_silent_for(&self, limit: Duration) -> bool {
+        let sign_of_life = async {
+            // Connecting times out once a frozen server's backlog is full.
+            while self.request(Method::GET, "/v1/models").send().await.is_err_and(|error| error.is_timeout()) {}
+        };
+        tokio::time::timeout(limit, sign_of_life).await.is_err()
+    }
 }
 
 pub fn carries_key(headers: &HeaderMap) -> bool {
@@ -163,14 +176,18 @@ impl EngineError {
 
     /// Whether the engine itself is out of service, as opposed to refusing one thing.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Down(_) | Self::Loading | Self::Broken(_))
+        matches!(self, Self::Down(_) | Self::Loading | Self::Broken(_) | Self::Frozen(_))
     }
 }
 
 impl From<reqwest::Error> for EngineError {
     fn from(error: reqwest::Error) -> Self {
-        let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+        let chain = std::iter::successors(Some(&error as &(dyn std::error::Error + 'static)), |error| error.source());
+        let root = chain.last();
+        if let Some(own) = root.and_then(|root| root.downcast_ref::<Self>()) {
+            return own.clone();
+        }
+        let cause = root.map(ToString::to_string).unwrap_or_default();
         match error {
             error if error.is_connect() => Self::Down(cause),
             error if error.is_timeout() => Self::Slow,

@@ -18,6 +18,6 @@ pub use child::Child;
 use effort::{Effort, ping};
 pub use exam::{Exam, Verdict, examine_alone};
 pub use fleet::{Call, Fleet, Sent, Unsent, Work};
-pub use link::http_client;
+pub use link::{EngineError, http_client};
 pub use llama::Cache;
 pub use ticket::{Receipt, Ticket};

@@ -17,10 +17,10 @@ use super::recording::{Origin, Recording};
 use super::{App, Refusal, headers, keep_alive};
 use crate::clock;
 use crate::config::PrefixMode;
-use crate::engine::{Call, Sent, Unsent, Work};
+use crate::engine::{Call, EngineError, Sent, Unsent, Work};
 use crate::store::Outcome;
 use crate::view::View;
-use crate::wire::{EventReader, UsageFilter, overflow, own_reply};
+use crate::wire::{EventReader, UsageFilter, as_events, overflow, own_reply};
 
 /// Agents send one of these only with a sub-agent's requests.
 const SUB_AGENT_HEADERS: [&str; 3] = ["x-parent-session-id", "x-codex-parent-thread-id", "x-claude-code-agent-id"];
@@ -62,7 +62,10 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
     recording.desk = Some(desk.clone());
     if let Some(command) = desk.command().filter(|_| recording.is_persons()) {
         let (answer, tokens) = desk.obey(command).await;
-        return Ok(own_answer(&answer, tokens, recording));
+        let answer = own_answer(&answer, tokens, recording);
+        // Until its turn is stored, a restart might not know the conversation that the command has changed.
+        app.store.settle().await;
+        return Ok(answer);
     }
     recording.changes.extend(desk.admit().await);
     let mut is_retry = false;
@@ -124,20 +127,24 @@ async fn relay(Sent { response: upstream, ticket }: Sent, mut recording: Recordi
         _ => recording.request.streams(),
     };
     if is_stream {
-        return Ok(response.map(|_| pass_on(upstream, recording, filter)));
+        return Ok(response.map(|_| pass_on(upstream, recording, filter, &backend)));
     }
-    let Ok(body) = upstream.bytes().await else {
-        recording.finish(Outcome::Cut);
-        return Err(Unsent::Lost { backend, cause: "broke off its answer".into() }.into());
+    let body = upstream.bytes().await.inspect(|body| recording.absorb_whole(body));
+    let error = match body {
+        Ok(body) if recording.has_heard_sense() => return Ok(response.map(|_| body.into())),
+        Ok(_) => EngineError::Garbled,
+        Err(error) => error.into(),
     };
-    recording.absorb_whole(&body);
-    Ok(response.map(|_| body.into()))
+    recording.finish(Outcome::Cut);
+    Err(Unsent::Lost { backend, cause: error.to_string() }.into())
 }
 
-/// Each chunk goes on as it came. If the engine breaks off, so does the connection to the client.
-fn pass_on(upstream: reqwest::Response, recording: Recording, filter: Option<UsageFilter>) -> Body {
-    Body::from_stream(stream::try_unfold((upstream, recording, EventReader::default(), filter), async |mut state| {
-        let (upstream, recording, events, filter) = &mut state;
+/// Each chunk goes on as it came. If the engine breaks off, so does the connection to the client. A stream that held
+/// nothing of a reply ends with an error.
+fn pass_on(upstream: reqwest::Response, recording: Recording, filter: Option<UsageFilter>, backend: &str) -> Body {
+    let start = (upstream, recording, EventReader::default(), filter, Some(backend.to_owned()));
+    Body::from_stream(stream::try_unfold(start, async |mut state| {
+        let (upstream, recording, events, filter, backend) = &mut state;
         match upstream.chunk().await {
             Ok(Some(chunk)) => {
                 events.feed(&chunk, |data| recording.absorb_event(data));
@@ -145,11 +152,12 @@ fn pass_on(upstream: reqwest::Response, recording: Recording, filter: Option<Usa
             }
             Ok(None) => {
                 recording.finish_or(Outcome::Cut);
-                Ok(filter
-                    .take()
-                    .map(|mut filter| filter.rest())
-                    .filter(|rest| !rest.is_empty())
-                    .map(|rest| (rest, state)))
+                let mut rest = Vec::from(filter.take().map(|mut filter| filter.rest()).unwrap_or_default());
+                if let Some(backend) = backend.take().filter(|_| !recording.has_heard_sense()) {
+                    let complaint = format!("backend {backend} {}", EngineError::Garbled);
+                    rest.extend(format!("\n\n{}", as_events(502, complaint.as_bytes())).bytes());
+                }
+                Ok((!rest.is_empty()).then(|| (rest.into(), state)))
             }
             Err(error) => {
                 recording.finish(Outcome::Cut);

@@ -144,6 +144,10 @@ impl Recording {
         self.finish_or(Outcome::Cut);
     }
 
+    pub fn has_heard_sense(&self) -> bool {
+        !self.reply.is_blank()
+    }
+
     /// Finishes as complete if the reply is.
     pub fn finish_or(&mut self, otherwise: Outcome) {
         self.finish(if self.reply.is_complete(self.request.choices()) { Outcome::Complete } else { otherwise });

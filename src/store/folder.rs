@@ -8,9 +8,8 @@ use std::path::Path;
 use super::StoreError;
 
 /// The returned file holds the lock until it is dropped or the process ends.
-pub fn claim(folder: &Path) -> Result<File, StoreError> {
-    private_folder(folder)?;
-    let lock = private_file(&folder.join("lock"))?;
+pub fn claim(lock: &Path) -> Result<File, StoreError> {
+    let lock = private_file(lock).or_else(|error| File::open(lock).map_err(|_| error))?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => Err(StoreError::InUse),
@@ -25,7 +24,10 @@ pub fn private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     match fs::metadata(folder)?.permissions().mode() {
         mode if mode & STICKY != 0 => Err(io::Error::other("it is shared between users; name a folder of its own")),
-        mode if mode & 0o077 != 0 => fs::set_permissions(folder, Permissions::from_mode(0o700)),
+        mode if mode & 0o077 != 0 => match fs::set_permissions(folder, Permissions::from_mode(mode & 0o700)) {
+            Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
+            closed => closed,
+        },
         _ => Ok(()),
     }
 }

@@ -16,14 +16,16 @@ use crate::wire::{ChatRequest, json_array};
 impl Store {
     /// Of the conversation's latest turn.
     pub fn last_held(&self, conversation: ConversationId) -> Result<Option<Held>, StoreError> {
-        let db = self.reader.lock();
-        let sql = "SELECT last_turn, spelling FROM conversations c JOIN turns ON turns.id = last_turn WHERE c.id = ?";
-        let Some((turn, spelling)) =
-            db.prepare_cached(sql)?.query_row([conversation.0], |row| row.try_into()).optional()?
-        else {
-            return Ok(None);
-        };
-        read(&db, turn, assemble(&frame(&db, turn)?, &texts(&db, Some(spelling))?)?).map(Some)
+        self.read(|db| {
+            let sql =
+                "SELECT last_turn, spelling FROM conversations c JOIN turns ON turns.id = last_turn WHERE c.id = ?";
+            let Some((turn, spelling)) =
+                db.prepare_cached(sql)?.query_row([conversation.0], |row| row.try_into()).optional()?
+            else {
+                return Ok(None);
+            };
+            read(db, turn, assemble(&frame(db, turn)?, &texts(db, Some(spelling))?)?).map(Some)
+        })
     }
 }
 

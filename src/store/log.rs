@@ -9,11 +9,12 @@ use crate::view::Entry;
 impl Store {
     /// Oldest first.
     pub fn log(&self, conversation: ConversationId) -> Result<Vec<Entry>, StoreError> {
-        let db = self.reader.lock();
-        let mut query = db.prepare_cached("SELECT entry FROM log WHERE conversation = ? ORDER BY number")?;
-        let entries =
-            query.query_and_then([conversation.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
-        entries.collect()
+        self.read(|db| {
+            let mut query = db.prepare_cached("SELECT entry FROM log WHERE conversation = ? ORDER BY number")?;
+            let entries =
+                query.query_and_then([conversation.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
+            entries.collect()
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! The SQLite store. One thread does all writing, so no request waits for the disk.
 
+mod damage;
+mod database;
 mod find;
 mod folder;
 mod history;
@@ -20,15 +22,17 @@ mod stats;
 mod tests;
 mod turn;
 
-use std::fs::File;
+use std::io::ErrorKind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use tokio::sync::oneshot;
 
+use self::database::{Database, Survives};
 pub use self::find::{Found, find, place, title};
 pub use self::folder::{private_file, private_folder};
 pub use self::history::{Branches, Transcript, TreeNode, branches, resolve, transcript};
@@ -49,14 +53,13 @@ use crate::tree::{Clue, ConversationId, Lesson};
 /// Writes that may wait at once. Each holds its request, so a stalled disk must not queue without end.
 const BACKLOG: usize = 512;
 
-type Task = Box<dyn FnOnce(&mut Connection) + Send>;
+type Task = Box<dyn FnOnce(&mut Database) + Send>;
 
 pub struct Store {
     tasks: Option<mpsc::SyncSender<Task>>,
     writer: Option<JoinHandle<()>>,
     /// For look-ups on a request's path. In WAL mode they never wait for the writer.
-    reader: Mutex<Connection>,
-    _lock: File,
+    reader: Arc<Mutex<Connection>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +70,10 @@ pub enum StoreError {
     TooNew { found: usize, known: usize },
     #[error("the store is too far behind with its writing; try again")]
     Busy,
+    #[error("the data directory cannot be written to ({0}); its disk may be full, or read-only")]
+    Unwritable(String),
+    #[error("the database was damaged, and has been set aside; see keepwarm's log")]
+    SetAside,
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
@@ -81,72 +88,101 @@ pub enum StoreError {
     Unreadable(crate::wire::BadRequest),
 }
 
+impl StoreError {
+    fn is_damage(&self) -> bool {
+        matches!(self.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    }
+
+    fn is_unwritable(&self) -> bool {
+        use ErrorCode::{CannotOpen, DiskFull, ReadOnly, SystemIoFailure};
+        use ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+
+        match self {
+            Self::Io(io) => matches!(io.kind(), PermissionDenied | QuotaExceeded | ReadOnlyFilesystem | StorageFull),
+            _ => matches!(self.code(), Some(CannotOpen | DiskFull | ReadOnly | SystemIoFailure)),
+        }
+    }
+
+    fn code(&self) -> Option<ErrorCode> {
+        if let Self::Sql(error) = self { error.sqlite_error_code() } else { None }
+    }
+}
+
 impl Store {
+    /// A folder that exists but cannot be written to gives a store that only reads, until that changes.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        let lock = folder::claim(folder)?;
-        let file = folder.join("keepwarm.db");
-        // SQLite gives its side files the permissions of this one.
-        private_file(&file)?;
-        let mut db = schema::open(&file)?;
-        let reader = Mutex::new(schema::open(&file)?);
+        let mut database = Database::open(folder)?;
+        let reader = database.reader.clone();
         let (tasks, queue) = mpsc::sync_channel::<Task>(BACKLOG);
-        let work = move || queue.into_iter().for_each(|task| task(&mut db));
+        // A task that panics is rolled back, and must not take all later writing with it.
+        let work =
+            move || queue.into_iter().for_each(|task| _ = catch_unwind(AssertUnwindSafe(|| task(&mut database))));
         let writer = std::thread::Builder::new().name("store".into()).spawn(work)?;
-        Ok(Self { tasks: Some(tasks), writer: Some(writer), reader, _lock: lock })
+        Ok(Self { tasks: Some(tasks), writer: Some(writer), reader })
     }
 
     pub fn record(&self, turn: Turn) {
-        self.write(move |db| turn.write(db));
+        let is_acknowledged = matches!(turn.outcome, Outcome::Command | Outcome::Imported);
+        self.write_to(if is_acknowledged { Survives::PowerCut } else { Survives::Kill }, move |db| turn.write(db));
     }
 
     pub fn teach(&self, lessons: Vec<Lesson>) {
         self.write(move |db| turn::teach(db, &lessons));
     }
 
-    /// Runs `job` after every write that was queued before it.
+    /// Waits for every write that has been queued.
+    pub async fn settle(&self) {
+        _ = self.run(|_| Ok(())).await;
+    }
+
+    /// Runs `job` after every write that was queued before it. What it writes is on the disk when this returns.
     pub async fn run<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let (answer, answered) = oneshot::channel();
-        self.submit(Box::new(move |db| drop(answer.send(in_transaction(db, job)))))?;
+        self.submit(Box::new(move |db| drop(answer.send(db.transact(Survives::PowerCut, job)))))?;
         answered.await.map_err(|_| StoreError::Busy)?
     }
 
     pub fn follow(&self, clue: Clue) -> Result<Option<ConversationId>, StoreError> {
-        let db = self.reader.lock();
-        let mut query = db.prepare_cached("SELECT conversation FROM clues WHERE clue = ?")?;
-        Ok(query.query_row([clue.0], |row| row.get(0)).optional()?.map(ConversationId))
+        self.read(|db| {
+            let mut query = db.prepare_cached("SELECT conversation FROM clues WHERE clue = ?")?;
+            Ok(query.query_row([clue.0], |row| row.get(0)).optional()?.map(ConversationId))
+        })
     }
 
     /// The backend that a conversation last reached.
     pub fn home(&self, conversation: ConversationId) -> Option<String> {
         let sql = "SELECT backend FROM turns WHERE conversation = ? AND backend != 'none' ORDER BY id DESC LIMIT 1";
-        self.reader.lock().prepare_cached(sql).ok()?.query_row([conversation.0], |row| row.get(0)).ok()
+        self.read(|db| Ok(db.prepare_cached(sql)?.query_row([conversation.0], |row| row.get(0))?)).ok()
+    }
+
+    /// A look-up that does not wait for the writer.
+    fn read<T>(&self, job: impl FnOnce(&Connection) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let found = job(&self.reader.lock());
+        if found.as_ref().is_err_and(StoreError::is_damage) {
+            _ = self.submit(Box::new(|db| _ = db.replace_if_damaged()));
+        }
+        found
+    }
+
+    fn write(&self, job: impl FnOnce(&Connection) -> Result<(), StoreError> + Send + 'static) {
+        self.write_to(Survives::Kill, job);
     }
 
     /// A failure is logged and counted, and never reaches the request that caused the write.
-    fn write(&self, job: impl FnOnce(&Connection) -> Result<(), StoreError> + Send + 'static) {
+    fn write_to(&self, survives: Survives, job: impl FnOnce(&Connection) -> Result<(), StoreError> + Send + 'static) {
         fn lament(error: StoreError) {
             crate::telemetry::store_error();
             tracing::warn!("could not write to the store: {error}");
         }
-        self.submit(Box::new(move |db| in_transaction(db, job).unwrap_or_else(lament))).unwrap_or_else(lament);
+        self.submit(Box::new(move |db| db.transact(survives, job).unwrap_or_else(lament))).unwrap_or_else(lament);
     }
 
     fn submit(&self, task: Task) -> Result<(), StoreError> {
         self.tasks.as_ref().and_then(|tasks| tasks.try_send(task).ok()).ok_or(StoreError::Busy)
     }
-}
-
-fn in_transaction<T>(
-    db: &mut Connection,
-    job: impl FnOnce(&Connection) -> Result<T, StoreError>,
-) -> Result<T, StoreError> {
-    let transaction = db.transaction()?;
-    let value = job(&transaction)?;
-    transaction.commit()?;
-    Ok(value)
 }
 
 impl Drop for Store {

@@ -1,10 +1,13 @@
 //! Opens the database and brings its schema up to date.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
-use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
+use rusqlite::{Connection, OpenFlags};
+use url::Url;
 
 use super::StoreError;
 use crate::digest::Digest;
@@ -14,21 +17,80 @@ const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
 
 pub fn open(file: &Path) -> Result<Connection, StoreError> {
     let mut db = Connection::open(file)?;
+    leave_untouched(&db, true)?;
     db.busy_timeout(Duration::from_secs(5))?;
     db.set_prepared_statement_cache_capacity(32);
-    let found: usize = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let Some(pending) = MIGRATIONS.get(found..) else {
-        return Err(StoreError::TooNew { found, known: MIGRATIONS.len() });
-    };
+    let pending = pending(&db)?;
     db.pragma_update(None, "journal_mode", "WAL")?;
-    db.pragma_update(None, "synchronous", "NORMAL")?;
     if !pending.is_empty() {
         let change = db.transaction()?;
         pending.iter().try_for_each(|step| change.execute_batch(step))?;
         change.pragma_update(None, "user_version", MIGRATIONS.len())?;
         change.commit()?;
     }
+    leave_untouched(&db, false)?;
     Ok(db)
+}
+
+/// Needs no write to the folder, and takes no lock. `None` for a database that is empty or needs migrating.
+pub fn open_to_read(file: &Path) -> Result<Option<Connection>, StoreError> {
+    if is_emptied(file) {
+        return Ok(None);
+    }
+    let mut uri = Url::from_file_path(fs::canonicalize(file)?).map_err(|()| io::Error::other("not a file's path"))?;
+    // Otherwise SQLite would create a journal, or a file for the journal's index.
+    uri.set_query(Some(if has_journal(file) { "vfs=unix-none" } else { "immutable=1" }));
+    let db = Connection::open_with_flags(uri.as_str(), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
+    leave_untouched(&db, true)?;
+    db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    // With this, SQLite reads what is left of a file that has been cut short.
+    db.pragma_update(None, "writable_schema", true)?;
+    Ok(pending(&db)?.is_empty().then_some(db))
+}
+
+/// For a folder that cannot be written to.
+pub fn open_or_blank(file: &Path) -> Result<Connection, StoreError> {
+    match open_to_read(file) {
+        Ok(Some(db)) => Ok(db),
+        Err(StoreError::Io(error)) if error.kind() == io::ErrorKind::NotFound => blank(),
+        Err(error) if !error.is_damage() => Err(error),
+        _ => blank(),
+    }
+}
+
+/// A database that has no rows, and takes none.
+pub fn blank() -> Result<Connection, StoreError> {
+    let db = Connection::open_in_memory()?;
+    MIGRATIONS.iter().try_for_each(|step| db.execute_batch(step))?;
+    db.pragma_update(None, "query_only", true)?;
+    Ok(db)
+}
+
+/// Keeps SQLite from moving the journal into the file when the connection closes.
+pub fn leave_untouched(db: &Connection, untouched: bool) -> rusqlite::Result<()> {
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, untouched).map(drop)
+}
+
+/// SQLite would take such a file for a new database, and delete its journal.
+pub fn is_emptied(file: &Path) -> bool {
+    const SMALLEST_PAGE: u64 = 512;
+
+    has_journal(file) && fs::metadata(file).map_or(true, |facts| facts.len() < SMALLEST_PAGE)
+}
+
+fn has_journal(file: &Path) -> bool {
+    fs::metadata(side_file(file, "-wal")).is_ok_and(|facts| facts.len() > 0)
+}
+
+pub fn side_file(file: &Path, suffix: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+fn pending(db: &Connection) -> Result<&'static [&'static str], StoreError> {
+    let found: usize = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    MIGRATIONS.get(found..).ok_or(StoreError::TooNew { found, known: MIGRATIONS.len() })
 }
 
 impl ToSql for Digest {

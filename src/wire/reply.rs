@@ -58,6 +58,11 @@ impl Reply {
         self.choices.values().any(|choice| choice.finished || !choice.calls.is_empty() || choice.has_text())
     }
 
+    /// Nothing so far has been a piece of a reply, or an error.
+    pub fn is_blank(&self) -> bool {
+        self.choices.is_empty() && !self.failed
+    }
+
     pub fn is_complete(&self, choices_wanted: usize) -> bool {
         let finished = self.choices.values().filter(|choice| choice.finished).count();
         !self.failed && !self.choices.is_empty() && (self.done || finished >= choices_wanted)

@@ -41,7 +41,7 @@ impl Backend {
             }
         };
         let images = request.messages().iter().filter(|message| message.has_media).count();
-        let counted = match (by_engine.await, &self.tokenizer) {
+        let counted = match (self.watching(by_engine).await.ok().flatten(), &self.tokenizer) {
             (None, Some(tokenizer)) => tokenizer.count(request).await,
             (counted, _) => counted,
         };

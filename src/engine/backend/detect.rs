@@ -26,6 +26,8 @@ pub struct State {
     /// With the last key that worked, for work that no client is waiting on.
     link: Link,
     pub dialect: Option<Dialect>,
+    /// As last seen. It is kept through an outage.
+    answers_while_busy: bool,
     /// The entries of its `/v1/models`. They are kept through an outage, and through our own restart.
     models: Vec<Value>,
     health: Option<Result<(), EngineError>>,
@@ -46,7 +48,7 @@ pub struct Status {
 
 impl State {
     pub fn new(link: Link) -> Self {
-        Self { link, dialect: None, models: Vec::new(), health: None }
+        Self { link, dialect: None, answers_while_busy: false, models: Vec::new(), health: None }
     }
 }
 
@@ -112,6 +114,18 @@ impl Backend {
 
     pub fn fault(&self) -> Option<EngineError> {
         self.state.lock().health.clone()?.err()
+    }
+
+    /// An engine that has frozen is not merely slow until it has answered again.
+    pub(super) fn in_light_of_fault(&self, error: EngineError) -> EngineError {
+        match (error, self.fault()) {
+            (EngineError::Slow, Some(frozen @ EngineError::Frozen(_))) => frozen,
+            (error, _) => error,
+        }
+    }
+
+    pub(super) fn answers_while_busy(&self) -> bool {
+        self.state.lock().answers_while_busy || self.settings.kind.is_some_and(|kind| kind != Kind::Generic)
     }
 
     pub fn is_untried(&self) -> bool {
@@ -192,13 +206,22 @@ impl Backend {
                 self.note_models(list_models(&link).await?);
             }
             // A gateway shows what it is only once it has a worker, and with that its first model.
-            if dialect == Dialect::Generic && models.is_empty() && !self.models().is_empty() {
+            let has_first_model = models.is_empty() && !self.models().is_empty();
+            if dialect == Dialect::Generic && (has_first_model || self.is_llama_after_all(&link).await) {
                 self.state.lock().dialect = None;
                 self.dialect(&link).await?;
             }
             Ok(())
         };
         self.note_health(checked.await);
+    }
+
+    /// One bad answer, such as a reverse proxy's error page, must not leave a llama-server unsteered for good.
+    async fn is_llama_after_all(&self, link: &Link) -> bool {
+        let says_so = self.state.lock().models.iter().any(|model| model["owned_by"] == "llamacpp");
+        says_so
+            && self.settings.kind.is_none_or(|kind| kind == Kind::Llama)
+            && link.ask::<Props>("/props").await.is_ok()
     }
 
     /// Found out again after every outage, as another server may have taken the port.
@@ -226,6 +249,7 @@ impl Backend {
         };
         let count = models.len();
         self.note_models(models);
+        self.state.lock().answers_while_busy = dialect != Dialect::Generic;
         if self.state.lock().dialect.replace(dialect).is_none() {
             match dialect {
                 Dialect::Generic => tracing::info!(
@@ -257,6 +281,7 @@ impl Backend {
     }
 
     pub(super) fn note_health(&self, health: Result<(), EngineError>) {
+        let health = health.map_err(|error| self.in_light_of_fault(error));
         let is_out = health.as_ref().is_err_and(EngineError::is_outage);
         if is_out {
             self.llamas.lock().values().for_each(|llama| llama.lose_contact());

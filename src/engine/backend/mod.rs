@@ -6,9 +6,11 @@ mod exam;
 mod forecast;
 mod survey;
 mod tend;
+mod vigil;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::StatusCode;
@@ -40,6 +42,8 @@ pub struct Backend {
     settings: config::Backend,
     warming: config::Warming,
     limits: Limits,
+    frozen_after: Duration,
+    timeout: Option<Duration>,
     notes: Notes,
     /// Only guessed at, so it counts only once it lists a model.
     is_guess: bool,
@@ -91,6 +95,8 @@ impl Backend {
                 daily_writes: cache.daily_writes.0,
                 save_after: cache.save_after.as_seconds(),
             },
+            frozen_after: config.server.frozen_after.0,
+            timeout: config.server.engine_timeout.map(|limit| limit.0),
             notes,
             is_guess,
             state: Mutex::new(State::new(Link::new(settings)?)),
@@ -143,8 +149,9 @@ impl Backend {
     pub(super) async fn send(self: &Arc<Self>, call: &Call) -> Result<Sent, Failure> {
         let mut ticket = Ticket::new(self.clone(), call);
         let link = self.link_for(call).reporting_to(ticket.gauge());
-        match self.admit(&link, call).await {
+        match self.watching(self.admit(&link, call)).await.flatten().map_err(|error| self.in_light_of_fault(error)) {
             Ok(hold) => ticket.hold = hold,
+            Err(error @ EngineError::TimedOut(_)) => return Err(Failure::Lost(error)),
             Err(error) if error.is_outage() => return Err(Failure::NotStarted(self.note_outage(error))),
             // Whatever else went wrong with our own work, the engine may still answer the request.
             Err(error) => tracing::debug!("backend {} {error}; the request goes as it came", self.name),
@@ -165,7 +172,8 @@ impl Backend {
         }
         ticket.note_sending();
         ticket.expect(Ending::Broken);
-        let response = request.send().await.map_err(|error| match self.note_outage(error.into()) {
+        let response = self.watching(request.send()).await.map_err(Failure::Lost)?;
+        let response = response.map_err(|error| match self.note_outage(error.into()) {
             error @ EngineError::Down(_) => Failure::NotStarted(error),
             error => Failure::Lost(error),
         })?;
@@ -178,7 +186,7 @@ impl Backend {
             _ if matches!(call.work, Work::Question(_)) => {}
             _ => self.note_success(link),
         }
-        Ok(Sent { response, ticket })
+        Ok(Sent { response: self.watched(response), ticket })
     }
 
     fn link_for(&self, call: &Call) -> Link {

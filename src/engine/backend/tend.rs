@@ -37,6 +37,18 @@ pub struct Warmed {
 
 impl Backend {
     pub async fn tend(self: Arc<Self>, fleet: Arc<Fleet>, stop: CancellationToken) {
+        // A save or a restore is not broken off at `stop`, so an engine that hangs in one would keep keepwarm running.
+        let hung = async {
+            stop.cancelled().await;
+            _ = self.watching(std::future::pending::<()>()).await;
+        };
+        tokio::select! {
+            () = self.tend_until(&fleet, &stop) => {}
+            () = hung => {}
+        }
+    }
+
+    async fn tend_until(self: &Arc<Self>, fleet: &Fleet, stop: &CancellationToken) {
         let (mut next_check, mut epoch) = (0.0, self.epoch());
         while !stop.is_cancelled() {
             let is_due = |moment: Option<Seconds>| moment.is_some_and(|moment| moment <= clock::now());
@@ -53,9 +65,9 @@ impl Backend {
             }
             let task = is_due(self.next_warming()).then(|| self.schedule.lock().take(clock::now())).flatten();
             match task {
-                Some(task) if fleet.is_for(&self, &task.line.request).await => _ = self.warm(&task, &stop).await,
+                Some(task) if fleet.is_for(self, &task.line.request).await => _ = self.warm(&task, stop).await,
                 Some(task) => self.schedule.lock().finish(&task, Warmth::Unfit, 0..0, clock::now()),
-                None if is_due(self.next_keep()) => self.keep(false, &stop).await,
+                None if is_due(self.next_keep()) => self.keep(false, stop).await,
                 None => {
                     let wake = [self.next_warming(), self.next_keep()].into_iter().flatten().fold(next_check, f64::min);
                     tokio::select! {
