@@ -80,10 +80,19 @@ impl Client {
 
 impl Answer {
     pub async fn to(request: RequestBuilder) -> Self {
-        let response = soon("the server answers", request.send()).await.unwrap();
+        Self::read(request).await.unwrap()
+    }
+
+    /// `None` if the connection fails.
+    pub async fn if_any(request: RequestBuilder) -> Option<Self> {
+        Self::read(request).await.ok()
+    }
+
+    async fn read(request: RequestBuilder) -> reqwest::Result<Self> {
+        let response = soon("the server answers", request.send()).await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let text = soon("the body has arrived", response.text()).await.unwrap();
-        Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text }
+        let text = soon("the body has arrived", response.text()).await?;
+        Ok(Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
     }
 
     #[track_caller]

@@ -91,6 +91,10 @@ impl Engine {
         self.process.kill();
     }
 
+    pub fn signal(&mut self, kind: rustix::process::Signal) {
+        self.process.send(kind);
+    }
+
     /// `None` while it is running.
     pub fn status(&mut self) -> Option<ExitStatus> {
         self.process.status()

@@ -20,6 +20,8 @@ pub struct Home {
     folder: TempDir,
     /// More environment variables for every command.
     pub variables: Vec<(&'static str, String)>,
+    /// A program and its arguments, through which every command is run.
+    pub wrapper: &'static [&'static str],
 }
 
 /// A running `keepwarm serve`, and a [`Client`] of it.
@@ -38,7 +40,7 @@ pub struct Ending {
 
 impl Home {
     pub fn new() -> Self {
-        Self { folder: TempDir::with_prefix("keepwarm-test-").unwrap(), variables: Vec::new() }
+        Self { folder: TempDir::with_prefix("keepwarm-test-").unwrap(), variables: Vec::new(), wrapper: &[] }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -91,7 +93,9 @@ impl Home {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_keepwarm"));
+        let line = [self.wrapper, &[env!("CARGO_BIN_EXE_keepwarm")]].concat();
+        let mut command = Command::new(line[0]);
+        command.args(&line[1..]);
         command.env("XDG_CONFIG_HOME", self.path("config")).env("XDG_DATA_HOME", self.path("share"));
         command.env("LLAMA_SERVER", super::llama_server()).env("KEEPWARM_LOG", "debug").env_remove("KEEPWARM_URL");
         command.env_remove("KEEPWARM_KEY");
@@ -139,6 +143,17 @@ impl Proxy {
 
     pub fn kill(&mut self) {
         self.process.kill();
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// The process ids of the engines that it has started.
+    pub fn engines(&self) -> Vec<u32> {
+        let log = self.log();
+        let starts = log.split("started llama-server (process ").skip(1);
+        starts.map(|rest| rest.split(')').next().unwrap().parse().unwrap()).collect()
     }
 
     pub fn signal(&mut self, kind: Signal) {

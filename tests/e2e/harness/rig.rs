@@ -36,7 +36,10 @@ impl Rig {
 
     /// With no slot files, and with a tap between keepwarm and the engine.
     pub async fn tapped(model: Model, flags: &[&str], args: &[&str]) -> (Self, Tap) {
-        let engine = Engine::start_without_files(model, flags).await;
+        Self::tap(Engine::start_without_files(model, flags).await, args).await
+    }
+
+    pub async fn tap(engine: Engine, args: &[&str]) -> (Self, Tap) {
         let tap = Tap::before(&engine.url);
         let rig = Self { proxy: Proxy::start(&tap.url, args).await, engine };
         rig.wait_for_probes(1).await;

@@ -10,6 +10,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
+use futures_util::stream;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -29,6 +30,7 @@ struct Relay {
     target: Client,
     passed: Mutex<Vec<Passed>>,
     held: watch::Sender<Option<Filter>>,
+    garbled: Mutex<Option<Filter>>,
 }
 
 #[derive(Clone)]
@@ -41,7 +43,10 @@ pub struct Passed {
 impl Tap {
     pub fn before(target: &str) -> Self {
         let (port, target) = (Port::reserve(), Client::new(target.into()));
-        let (url, state) = (port.url(), Arc::new(Relay { target, passed: Mutex::default(), held: Default::default() }));
+        let (url, state) = (
+            port.url(),
+            Arc::new(Relay { target, passed: Mutex::default(), held: Default::default(), garbled: Mutex::default() }),
+        );
         let router = Router::new().fallback(relay).with_state(state.clone());
         Self { url, state, _server: JoinSet::from_iter([axum::serve(port.listen(), router).into_future()]) }
     }
@@ -57,6 +62,11 @@ impl Tap {
 
     pub fn hold(&self, filter: impl Fn(&Passed) -> bool + Send + Sync + 'static) {
         self.state.held.send_replace(Some(Box::new(filter)));
+    }
+
+    /// The server still gets these requests, but its answers are replaced.
+    pub fn garble(&self, filter: impl Fn(&Passed) -> bool + Send + Sync + 'static) {
+        *self.state.garbled.lock() = Some(Box::new(filter));
     }
 
     pub fn release(&self) {
@@ -80,7 +90,15 @@ async fn relay(State(relay): State<Arc<Relay>>, request: Request) -> Result<Resp
 
     let request = relay.target.request(parts.method, parts.uri.path_and_query().unwrap().as_str());
     let answer = request.header(CONTENT_TYPE, "application/json").body(body).send().await;
-    let answer = answer.map_err(|_| StatusCode::BAD_GATEWAY)?;
+    let answer = match answer {
+        Ok(answer) => answer,
+        // This drops the connection, as the server's own end would.
+        Err(error) => return Ok(Response::new(Body::from_stream(stream::iter([Err::<String, _>(error)])))),
+    };
+    if relay.garbled.lock().as_ref().is_some_and(|is_garbled| is_garbled(&passed)) {
+        _ = answer.bytes().await;
+        return Ok(Response::new("<html>\n\ndata: [\n\n".into()));
+    }
     let response = Response::builder().status(answer.status()).header(CONTENT_TYPE, &answer.headers()[CONTENT_TYPE]);
     Ok(response.body(Body::from_stream(answer.bytes_stream())).unwrap())
 }

@@ -17,13 +17,6 @@ async fn wait_until_up(proxy: &Proxy) {
     eventually("the engine counts as up", async || proxy.metric("keepwarm_backend_up", &[]).await == 1.0).await;
 }
 
-/// The process ids of the engines that this keepwarm has started.
-fn engines(proxy: &Proxy) -> Vec<u32> {
-    let log = proxy.log();
-    let starts = log.split("started llama-server (process ").skip(1);
-    starts.map(|rest| rest.split(')').next().unwrap().parse().unwrap()).collect()
-}
-
 /// Gives the tokens read for it. Only keepwarm has this engine's key, so the count is keepwarm's.
 async fn turn(proxy: &Proxy, chat: &mut Chat, words: usize) -> u64 {
     chat.ask(words);
@@ -40,8 +33,8 @@ async fn an_engine_that_is_killed_is_started_again_and_the_conversation_restored
     let mut chat = Chat::new(1, 20);
     assert!(turn(&proxy, &mut chat, 1200).await > 1200);
     proxy.wait_for_log("tokens to a snapshot").await;
-    signal(engines(&proxy)[0], Signal::KILL);
-    eventually("a second engine is started", async || engines(&proxy).len() == 2).await;
+    signal(proxy.engines()[0], Signal::KILL);
+    eventually("a second engine is started", async || proxy.engines().len() == 2).await;
     let read = turn(&proxy, &mut chat, 100).await;
     assert!(read < 200, "a message of 100 tokens took {read}");
 }
@@ -58,7 +51,7 @@ async fn sigterm_saves_what_is_unsaved_and_stops_the_engine() {
         }
         assert_eq!(proxy.snapshot_count("save").await, 0);
         proxy.terminate().await;
-        assert!(!is_running(engines(&proxy)[0]));
+        assert!(!is_running(proxy.engines()[0]));
         assert_eq!(proxy.log().matches("tokens to a snapshot").count(), chats.len());
 
         proxy.restart().await;
@@ -97,7 +90,7 @@ async fn a_truncated_snapshot_does_not_fail_a_request() {
 async fn the_engine_does_not_outlive_a_killed_keepwarm() {
     let mut proxy = serve(Model::Dense, &[]).await;
     proxy.get("/v1/models").await.ok();
-    let engine = engines(&proxy)[0];
+    let engine = proxy.engines()[0];
     assert!(is_running(engine));
     proxy.kill();
     eventually("the engine has ended", async || !is_running(engine)).await;
