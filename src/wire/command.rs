@@ -25,8 +25,9 @@ impl Command {
         let typed =
             message["content"].as_str().into_iter().chain(parts).map(after_tags).find(|text| !text.is_empty())?;
         // Some agents quote a prompt that was given on their command line.
-        let typed = typed.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(typed);
-        let rest = typed.strip_prefix("::")?;
+        let quoted = typed.strip_prefix("\"::").and_then(|inner| inner.strip_suffix('"'));
+        let unquoted = quoted.map(|inner| inner.replace("\\\"", "\""));
+        let rest = unquoted.as_deref().or(typed.strip_prefix("::"))?;
         let (word, rest) = rest.split_at(rest.find(char::is_whitespace).unwrap_or(rest.len()));
         let name = NAMES.into_iter().chain(["help"]).find(|name| name.eq_ignore_ascii_case(word))?;
         let lines = rest.lines().enumerate().take_while(|(index, line)| *index == 0 || !line.trim().is_empty());
@@ -96,6 +97,7 @@ mod tests {
         check(json!(" ::status\n"), Some(("status", "")));
         check(json!("::compact keep B\r\nand C\r\n\r\nadded by the agent"), Some(("compact", "keep B\nand C")));
         check(json!("\"::pin use tabs\""), Some(("pin", "use tabs")));
+        check(json!(r#""::pin say \"no\" more""#), Some(("pin", "say \"no\" more")));
         check(json!([part("<note a=1>::undo</note>"), part("::back 2"), part("more")]), Some(("back", "2")));
         check(json!("<note>x</note>\n::redo"), Some(("redo", "")));
     }

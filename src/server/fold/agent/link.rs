@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::agent::{Seam, candidates, clues_in, grafted, is_head_split};
-use crate::compact::Draft;
 use crate::digest::Digest;
 use crate::engine::{Call, Work};
 use crate::server::App;
+use crate::server::fold::condense::Contents;
 use crate::server::fold::{Desk, FoldError};
 use crate::tree::{Clue, ConversationId, Path, Sighting, Trail};
 use crate::view::{Action, Entry, Fold, Kind, Summary};
@@ -18,7 +18,6 @@ use crate::wire::{ChatRequest, Message, Role};
 /// What is kept word for word gets one part in this many of the old prompt: the agent compacted to make room.
 const VERBATIM_SHARE: usize = 10;
 const LEAST_VERBATIM: usize = 500;
-const BYTES_PER_TOKEN: usize = 3;
 
 /// How the requests that hold one summary are joined to the history that it replaced.
 pub struct Graft {
@@ -172,25 +171,14 @@ impl Desk {
             return self.commit(vec![(self.tip(), Action::Fold(fold))]).await;
         }
         let standing = self.standing();
-        let tokens_before = self.count(&standing).await;
-        let room = BYTES_PER_TOKEN * self.budget().verbatim.min((tokens_before / VERBATIM_SHARE).max(LEAST_VERBATIM));
-        let draft = Draft {
-            request: &self.request,
-            standing: &standing,
-            kind: Kind::Compaction,
-            range: graft.middle.clone(),
-            node: self.path.tip(),
-            summary: Some((&said, false)),
-            plan: None,
-            budget: room,
-            spare: room,
-        };
-        let (id, range, method) = (graft.id, graft.middle.clone(), "its own summary".into());
-        let mut fold =
-            Fold { id, kind: Kind::Agent, range, text: draft.write(), method, tokens_before, tokens_after: 0 };
-        fold.tokens_after = self.count(&standing.with(Arc::new(fold.clone()))).await;
-        // A later fold that asks no model carries this on.
-        let summary = Summary { end: fold.range.end, basis: Digest::default(), text: said, is_cut: false };
+        let (survey, mut budget) = (self.survey(&standing).await, self.budget());
+        budget.verbatim = budget.verbatim.min((survey.tokens / VERBATIM_SHARE).max(LEAST_VERBATIM));
+        // It is stored too, for a later fold that asks no model and for a transcript that quotes it.
+        let summary = Summary { end: graft.middle.end, basis: Digest::default(), text: said, is_cut: false };
+        let (range, method) = (graft.middle.clone(), "its own summary".into());
+        let contents = Contents { kind: Kind::Compaction, range, summary: Some(&summary), plan: None, method };
+        let written = Arc::unwrap_or_clone(self.fold(&survey, &budget, contents).await);
+        let fold = Fold { id: graft.id, kind: Kind::Agent, ..written };
         let actions = [Action::Summary(Arc::new(summary)), Action::Fold(Arc::new(fold.clone()))];
         self.commit(actions.map(|action| (self.tip(), action)).into()).await?;
         self.announce(&fold);
