@@ -43,6 +43,12 @@ class Process:
     def output(self) -> str:
         return self.log.read_text(errors="replace") if self.log.exists() else ""
 
+    def fact(self, name: str) -> str:
+        """One of its files in /proc."""
+        if not self.child:
+            raise OSError(f"{self.command[0]} is not running")
+        return Path(f"/proc/{self.child.pid}/{name}").read_text()
+
     def bytes_written(self) -> int:
         """All that this run of it has written, its log included; 0 where there is no /proc."""
         counters = Path(f"/proc/{self.child.pid}/io") if self.child else None
