@@ -47,6 +47,8 @@ pub enum Strategy {
 pub struct Model {
     pub compaction: Compaction,
     pub prefix: super::prefix::ModelPrefix,
+    pub tool_output: super::ToolOutput,
+    pub image: super::Image,
 }
 
 impl Compaction {

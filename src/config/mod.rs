@@ -1,6 +1,7 @@
 //! Typed settings. Whatever this module hands out is valid.
 
 mod agent;
+mod caps;
 mod compaction;
 mod keys;
 mod load;
@@ -18,6 +19,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 pub use self::agent::{AgentCompaction, Pattern, Words};
+pub use self::caps::{Image, ToolOutput};
 pub use self::compaction::{Compaction, Model, Strategy, Threshold};
 pub use self::load::load;
 pub use self::prefix::{Prefix, PrefixMode};
@@ -38,6 +40,8 @@ pub struct Config {
     pub prefix: Prefix,
     pub compaction: Compaction,
     pub agent_compaction: AgentCompaction,
+    pub tool_output: ToolOutput,
+    pub image: Image,
     pub models: HashMap<String, Model>,
 }
 

@@ -60,6 +60,7 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
     }
     recording.steadied = desk.steady(None);
     recording.desk = Some(desk.clone());
+    recording.changes.extend(desk.cap(recording.steadied.earlier.as_deref()).await);
     if let Some(command) = desk.command().filter(|_| recording.is_persons()) {
         let (answer, tokens) = desk.obey(command).await;
         let answer = own_answer(&answer, tokens, recording);

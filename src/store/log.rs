@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 
 use super::{Store, StoreError};
-use crate::tree::ConversationId;
+use crate::tree::{ConversationId, NodeId};
 use crate::view::Entry;
 
 impl Store {
@@ -15,6 +15,16 @@ impl Store {
                 query.query_and_then([conversation.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
             entries.collect()
         })
+    }
+
+    /// Whether the conversation has brought this node before. A store that cannot be read says no.
+    pub fn has_seen(&self, conversation: ConversationId, node: NodeId) -> bool {
+        let sql = "SELECT 1 FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id = ? AND conversation = ?";
+        self.reader
+            .lock()
+            .prepare_cached(sql)
+            .and_then(|mut query| query.exists([node.0, conversation.0]))
+            .unwrap_or(false)
     }
 }
 

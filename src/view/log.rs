@@ -1,6 +1,7 @@
 //! The log of what has been done to a conversation, and where it leaves one path. Entries are stored as JSON, so their
 //! shape is part of the stored format.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::digest::Digest;
 use crate::steady::Update;
 use crate::tree::{NodeId, Path};
+use crate::wire::Message;
 
 /// A path obeys the entries that are anchored on its own nodes, in the order in which they were made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,6 +48,15 @@ pub enum Action {
     /// The node is a command, and was given this answer.
     Command(String),
     Answer(Answer),
+    Cap(Arc<Cap>),
+}
+
+/// The form in which the model sees the node's message, which was beyond the caps.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Cap {
+    /// Of the original. A client may rewrite that, and the entry is then carried over but no longer holds.
+    pub meaning: Digest,
+    pub json: String,
 }
 
 /// Shows `text` in place of a range of the history. It is never reworded.
@@ -106,6 +117,7 @@ pub struct Standing {
     pub updates: Vec<Arc<Update>>,
     pub commands: Vec<(usize, String)>,
     pub answers: Vec<Answer>,
+    pub caps: HashMap<usize, Arc<Cap>>,
     /// Since the last fold: the size of the prompt at an undo, and the last failure with the size at that time.
     pub undone_at: Option<usize>,
     pub failure: Option<(String, usize)>,
@@ -152,7 +164,13 @@ impl Standing {
             Action::Tangent => self.tangents.push(at),
             Action::Command(answer) => self.commands.push((at, answer)),
             Action::Answer(answer) => self.answers.push(answer),
+            Action::Cap(cap) => _ = self.caps.insert(at, cap),
         }
+    }
+
+    /// What stands for the message at this position, as JSON.
+    pub fn cap_of(&self, at: usize, message: &Message) -> Option<&str> {
+        self.caps.get(&at).filter(|cap| cap.meaning == message.meaning).map(|cap| cap.json.as_str())
     }
 
     /// Where the tangents that are still open began, innermost last.

@@ -12,7 +12,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-pub use self::log::{Action, Answer, Entry, Fold, Kind, Standing, Summary};
+pub use self::log::{Action, Answer, Cap, Entry, Fold, Kind, Standing, Summary};
 pub use self::rewrite::carried;
 use crate::steady::Update;
 use crate::wire::{ChatRequest, Message, Role, json_array};
@@ -62,7 +62,8 @@ impl<'a> View<'a> {
             } else if let Some(end) = command_at(history, at, standing) {
                 at = end;
             } else {
-                let (message, mut written) = (&history[at], None);
+                let message = &history[at];
+                let mut written = standing.cap_of(at, message).map(String::from);
                 if let Some(note) = (message.role == Role::Assistant).then(|| updates_before(at)).flatten() {
                     view.write(at..at, Role::User, &note);
                 }
@@ -70,7 +71,8 @@ impl<'a> View<'a> {
                 if message.role == Role::User {
                     let notes = standing.notes.iter().filter(|(made, _)| (notes_from..at).contains(made));
                     let before = notes.map(|(_, note)| format!("<keepwarm>\n{note}\n</keepwarm>\n\n")).collect();
-                    written = with_notes(request.bytes_of(message), before, updates_before(at + 1));
+                    let json = written.as_ref().map_or(request.bytes_of(message), String::as_bytes);
+                    written = with_notes(json, before, updates_before(at + 1)).or(written);
                     notes_from = at;
                 }
                 view.items.push(Item { range: at..at + 1, role: message.role, original: Some(message), written });
@@ -87,6 +89,7 @@ impl<'a> View<'a> {
     /// Whether a view would differ from the request at all. Most requests need none.
     pub fn is_needed(request: &ChatRequest, standing: &Standing) -> bool {
         !standing.folds.is_empty()
+            || !standing.caps.is_empty()
             || !standing.notes.is_empty()
             || !standing.updates.is_empty()
             || request.history().iter().any(|message| message.is_command)
@@ -99,7 +102,11 @@ impl<'a> View<'a> {
         });
         let commands =
             (0..request.history().len()).filter(|at| command_at(request.history(), *at, standing).is_some()).count();
-        let counts = [("commands left out", commands), ("notes added", standing.notes.len())];
+        let counts = [
+            ("commands left out", commands),
+            ("notes added", standing.notes.len()),
+            ("messages capped", standing.caps.len()),
+        ];
         folds
             .chain(counts.into_iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")))
             .collect()

@@ -4,6 +4,7 @@ pub mod agent;
 mod answer;
 pub mod api;
 mod auto;
+mod caps;
 mod command;
 mod condense;
 mod consult;
@@ -26,6 +27,7 @@ pub use self::orders::Order;
 pub use self::sight::Sight;
 use super::App;
 use super::precedents::Steadied;
+use crate::cap::Caps;
 use crate::clock;
 use crate::compact::Budget;
 use crate::config::{Compaction, Config, Model, PrefixMode};
@@ -42,6 +44,7 @@ const LOGS: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
 /// What folding keeps for the whole server.
 pub struct Folding {
     general: Compaction,
+    caps: Caps,
     models: HashMap<String, Model>,
     logs: Mutex<LruCache<ConversationId, Arc<Vec<Entry>>>>,
     /// One change to a conversation at a time. A retry waits here, and then finds its work done.
@@ -91,6 +94,7 @@ impl Folding {
         let logs = Mutex::new(LruCache::new(LOGS));
         Self {
             general: config.compaction.clone(),
+            caps: Caps { tool_output: config.tool_output, image: config.image },
             models: config.models.clone(),
             logs,
             turns,
@@ -287,10 +291,12 @@ impl Desk {
         let entries: Vec<_> =
             actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }).collect();
         let stored = self.app.store.run(move |db| {
-            let folds = entries
-                .iter()
-                .filter_map(|entry| if let Action::Fold(fold) = &entry.action { Some(fold) } else { None });
-            for at in folds.flat_map(|fold| fold.range.clone()) {
+            let hidden = entries.iter().flat_map(|entry| match &entry.action {
+                Action::Fold(fold) => fold.range.clone(),
+                Action::Cap(_) => entry.at..entry.at + 1,
+                _ => 0..0,
+            });
+            for at in hidden {
                 let text = || {
                     searchable(&serde_json::from_slice(request.bytes_of(&request.history()[at])).unwrap_or_default())
                 };

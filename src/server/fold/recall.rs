@@ -107,7 +107,7 @@ impl Desk {
             return self.read(&handle);
         } else if words.trim().is_empty() {
             return Err(FoldError::Refused("say what to look for, as in ::recall the migration error".into()));
-        } else if standing.folds.is_empty() {
+        } else if standing.folds.is_empty() && standing.caps.is_empty() {
             return Err(FoldError::Refused(
                 "nothing in this conversation is folded, so the model sees all of it".into(),
             ));
@@ -122,6 +122,7 @@ impl Desk {
     /// Positions in the history, best first.
     pub(super) async fn hits(&self, standing: &Standing, words: &str) -> Result<Vec<usize>, FoldError> {
         let folded = standing.visible().into_iter().flat_map(|fold| fold.range.clone());
+        let folded = folded.chain(standing.caps.keys().copied());
         let is_said =
             |at: &usize| !self.request.history()[*at].is_command && !self.request.history()[*at].is_own_answer;
         let (within, words): (HashSet<_>, _) =

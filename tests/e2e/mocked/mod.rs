@@ -5,6 +5,7 @@ mod agent;
 mod apis;
 mod bad_input;
 mod branch;
+mod caps;
 mod cli;
 mod fleet;
 mod guard;
