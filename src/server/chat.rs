@@ -68,11 +68,12 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
         app.store.settle().await;
         return Ok(answer);
     }
-    recording.changes.extend(desk.admit().await);
+    let mut outgoing = desk.outgoing(None);
+    recording.changes.extend(desk.admit(&outgoing).await);
     let mut is_retry = false;
     loop {
-        let standing = desk.standing();
-        let shown = desk.shown(&standing);
+        outgoing = desk.outgoing(Some(outgoing));
+        let (standing, shown) = (&outgoing.standing, &outgoing.shown);
         (call.work, recording.shown) =
             (Work::Chat(shown.clone()), (shown.clone(), standing.folds.last().map(|fold| fold.id)));
         let sent = app.fleet.send(&call).await.inspect_err(|error| {
@@ -80,7 +81,7 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
         })?;
         if sent.response.status().is_success() {
             recording.changes.extend(recording.steadied.held.changes());
-            recording.changes.extend(View::changes(&recording.request, &standing));
+            recording.changes.extend(View::changes(&recording.request, standing));
             return relay(sent, recording).await;
         }
         let (response, body) = headers::refusal(sent.response).await;
@@ -88,7 +89,7 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
         // The claim on the engine is given up first, or a summary would wait behind it.
         recording.refused_by(sent.ticket);
         match too_long {
-            Some(limit) if desk.recover(&shown, limit).await => is_retry = true,
+            Some(limit) if desk.recover(shown, limit).await => is_retry = true,
             // A strict template takes no user message, and so no note, straight after a tool result.
             None if !is_retry && recording.steadied.held.ends_with_note_after_result() => {
                 (recording.steadied, is_retry) = (desk.steady(Some(PrefixMode::Exact)), true);

@@ -9,13 +9,13 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
 use super::{App, Refusal, openapi};
-use crate::wire::Bounds;
+use crate::wire::{Bounds, buffer};
 
 /// Each of a body's bytes buys its client this much more time, so a trickle runs out and a slow link does not.
 const TIME_PER_BYTE: Duration = Duration::from_micros(100);
@@ -53,8 +53,7 @@ impl App {
         if announced > limit {
             return Err(Refusal::TooLarge(limit));
         }
-        let (mut whole, mut chunks) =
-            (BytesMut::with_capacity(announced.min(8 << 20) as usize), body.into_data_stream());
+        let (mut whole, mut chunks) = (buffer(announced.min(8 << 20) as usize), body.into_data_stream());
         let mut deadline = Instant::now() + patience;
         while let Some(chunk) = timeout_at(deadline, chunks.next()).await.or(Err(Refusal::TooSlow("body", patience)))? {
             let chunk = chunk.map_err(|_| Refusal::BodyCutOff)?;
@@ -64,6 +63,6 @@ impl App {
             whole.extend_from_slice(&chunk);
             deadline = (deadline + TIME_PER_BYTE * chunk.len() as u32).min(Instant::now() + patience);
         }
-        Ok((parts, whole.freeze()))
+        Ok((parts, whole.into()))
     }
 }

@@ -27,7 +27,7 @@ pub use error::{as_error, complaint, error_body, explanation, nested};
 pub use message::{Message, REASONING, Role, canonical, searchable, text_of};
 pub use overflow::{Overflow, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
-pub use request::{BadRequest, ChatRequest, json_array, json_object};
+pub use request::{BadRequest, ChatRequest, buffer, json_array, json_object};
 pub use scan::Recents;
 pub use sse::EventReader;
 pub use usage::{UsageFilter, cap_usage};

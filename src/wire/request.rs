@@ -247,7 +247,7 @@ impl ChatRequest {
         if changes.is_empty() {
             return self.body.clone();
         }
-        let mut out = Vec::with_capacity(self.body.len() + 64);
+        let mut out = buffer(self.body.len() + 64);
         let mut copied = 0;
         for (name, span) in &self.fields {
             let change = changes.iter().find(|(changed, _)| changed == name);
@@ -279,9 +279,17 @@ fn shapes_prompt(field: &str) -> bool {
     !SAMPLING.contains(&field)
 }
 
+/// Room for `size` bytes, rounded up by an eighth at most. The memory of a conversation's last request then fits its
+/// next, and fresh memory costs more in page faults than filling it does.
+pub fn buffer(size: usize) -> Vec<u8> {
+    Vec::with_capacity(size.next_multiple_of((size.next_power_of_two() / 16).max(1)))
+}
+
 /// Joins JSON texts into an array without re-encoding them.
 pub fn json_array<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> Vec<u8> {
-    let mut out = vec![b'['];
+    let items: Vec<T> = items.into_iter().collect();
+    let mut out = buffer(items.iter().map(|item| item.as_ref().len() + 1).sum::<usize>() + 2);
+    out.push(b'[');
     for item in items {
         out.extend((out.len() > 1).then_some(b','));
         out.extend_from_slice(item.as_ref());

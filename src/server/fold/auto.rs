@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::condense::Wish;
-use super::{Desk, FoldError, Order};
+use super::{Desk, FoldError, Order, Outgoing};
 use crate::compact::Budget;
 use crate::config::Strategy;
 use crate::telemetry;
@@ -24,15 +24,13 @@ enum Occasion {
 
 impl Desk {
     /// Makes whatever fold is due before this request is sent. Gives what went wrong with that, if anything.
-    pub async fn admit(&self) -> Option<String> {
-        let (standing, budget) = (self.standing(), self.budget());
-        let plan = self.approved_plan(&standing);
-        let may_be_due = |backend: &Arc<_>| {
-            crate::engine::Backend::at_most(backend, &self.shown(&standing)) >= budget.trigger(&standing)
-        };
+    pub async fn admit(&self, Outgoing { standing, shown, .. }: &Outgoing) -> Option<String> {
+        let budget = self.budget();
+        let plan = self.approved_plan(standing);
+        let may_be_due = |backend: &Arc<_>| crate::engine::Backend::at_most(backend, shown) >= budget.trigger(standing);
         let is_due = self.settings.is_auto()
             && self.backend().is_some_and(may_be_due)
-            && self.count(&standing).await >= budget.trigger(&standing);
+            && self.count(standing).await >= budget.trigger(standing);
         // A summary in preparation is now either wanted, or in the way.
         let preparing = self.app.folding.preparing.lock().take();
         preparing

@@ -73,6 +73,14 @@ pub struct Desk {
     next: Role,
 }
 
+/// A request as it would go upstream now, and what that was made from.
+pub struct Outgoing {
+    pub standing: Standing,
+    pub shown: Arc<ChatRequest>,
+    log: Arc<Vec<Entry>>,
+    held: Arc<Held>,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum FoldError {
     /// It cannot be done as asked.
@@ -225,6 +233,15 @@ impl Desk {
         }
         let view = self.view(standing);
         self.app.recents.parse(view.body(view.items.len())).unwrap_or_else(|_| self.request.clone())
+    }
+
+    /// `earlier` is used again if nothing has changed since, as making a view copies the whole prompt.
+    pub fn outgoing(&self, earlier: Option<Outgoing>) -> Outgoing {
+        let (log, held) = (self.log(), self.held.clone());
+        earlier.filter(|old| Arc::ptr_eq(&old.log, &log) && Arc::ptr_eq(&old.held, &held)).unwrap_or_else(|| {
+            let standing = self.standing();
+            Outgoing { shown: self.shown(&standing), standing, log, held }
+        })
     }
 
     /// The history without its commands, and nothing folded.
