@@ -21,5 +21,6 @@ mod tree;
 mod view;
 mod warm;
 mod wire;
+mod workspace;
 
 pub use cli::run;

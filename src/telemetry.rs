@@ -32,6 +32,7 @@ const WARMED_USED: &str = "keepwarm_warmed_tokens_used_total";
 const FOLDS: &str = "keepwarm_folds_total";
 const FOLDED_TOKENS: &str = "keepwarm_folded_tokens_total";
 const FOLD_FAILURES: &str = "keepwarm_fold_failures_total";
+const FILE_SNAPSHOT: &str = "keepwarm_file_snapshot_seconds";
 const BACKEND_UP: &str = "keepwarm_backend_up";
 const RESTARTS: &str = "keepwarm_engine_restarts_total";
 const STORE_ERRORS: &str = "keepwarm_store_errors_total";
@@ -80,6 +81,10 @@ impl Metrics {
         describe_counter!(FOLDS, "Compactions, handoffs, tangents and rewinds made.");
         describe_counter!(FOLDED_TOKENS, "Tokens by which they shortened prompts.");
         describe_counter!(FOLD_FAILURES, "Attempts at one that gave no usable summary or saved nothing.");
+        describe_histogram!(
+            FILE_SNAPSHOT,
+            "How long each step's snapshot of a watched folder took, or was waited for."
+        );
         describe_gauge!(BACKEND_UP, "Whether the backend answered when last asked.");
         describe_counter!(RESTARTS, "Times that an engine lost its cache by restarting or sleeping.");
         describe_counter!(STORE_ERRORS, "Writes to the database that failed or were dropped.");
@@ -157,6 +162,10 @@ pub fn introduce(source: Source<'_>) {
         counter!(name, &source.labels()).increment(0);
     }
     [FIRST_TOKEN, DURATION, WARMING_TIME].into_iter().for_each(|name| drop(histogram!(name, &source.labels())));
+}
+
+pub fn file_snapshot(is_covered: bool, seconds: Seconds) {
+    histogram!(FILE_SNAPSHOT, "outcome" => if is_covered { "covered" } else { "not_covered" }).record(seconds);
 }
 
 pub fn tokens(source: Source<'_>, purpose: Purpose, prompt: usize, cached: usize) {

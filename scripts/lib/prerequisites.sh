@@ -27,6 +27,13 @@ need_python() {
     "  macOS:          brew install python"
 }
 
+need_git() {
+  have git || fail "git is missing; snapshots of watched folders are made with it." \
+    "  Debian, Ubuntu: sudo apt install git" \
+    "  Fedora:         sudo dnf install git" \
+    "  macOS:          xcode-select --install"
+}
+
 need_venv() {
   need_python
   # Debian ships venv without ensurepip, so importing venv alone proves nothing.

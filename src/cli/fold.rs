@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use reqwest::Method;
 
 use super::file;
-use super::remote::Remote;
+use super::remote::{FilesRewound, Remote};
+use super::restore::restore;
 use crate::config::Strategy;
-use crate::server::{Order, Report};
+use crate::server::{Destination, Order, Report};
 
 #[derive(clap::Subcommand)]
 pub enum Fold {
@@ -38,17 +39,29 @@ pub enum Fold {
         #[command(flatten)]
         target: Target,
     },
-    /// Make again what was last undone
+    /// Make again what was last undone; after `rewind --files`, bring back the steps and the files
     #[command(after_help = "Example: keepwarm redo")]
     Redo {
+        /// Do not ask first if files have changed since the rewind
+        #[arg(long, short)]
+        yes: bool,
         #[command(flatten)]
         target: Target,
     },
-    /// Take back the last model steps. Files are not restored
-    #[command(after_help = "Example: keepwarm rewind 3")]
+    /// Take back the last model steps, and with --files what they did to a watched folder
+    #[command(after_help = "Example: keepwarm rewind 3 --files --edits")]
     Rewind {
         /// How many
         steps: usize,
+        /// Put the files back too, after showing what will change. `keepwarm redo` brings everything back
+        #[arg(long)]
+        files: bool,
+        /// Count only the steps that changed files. Implies --files
+        #[arg(long)]
+        edits: bool,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
         #[command(flatten)]
         target: Target,
     },
@@ -67,9 +80,9 @@ pub enum Fold {
 pub struct Target {
     /// A conversation, or a node on one of its branches, by the start of its id
     #[arg(default_value = "latest")]
-    id: String,
+    pub id: String,
     #[command(flatten)]
-    remote: Remote,
+    pub remote: Remote,
 }
 
 impl Fold {
@@ -78,13 +91,20 @@ impl Fold {
             path.map(|path| file::text(&path).map(|text| text.trim_start_matches('\u{feff}').into())).transpose()
         };
         let is_preview = matches!(self, Self::Compact { dry_run: true, .. });
+        let yes = matches!(self, Self::Redo { yes: true, .. });
         let (name, order, Target { id, remote }) = match self {
             Self::Compact { instruction, dry_run, summary, strategy, target } => {
                 ("compact", Order::Compact { instruction, summary: read(summary)?, strategy, dry_run }, target)
             }
             Self::Undo { instruction, target } => ("undo", Order::Undo { instruction }, target),
-            Self::Redo { target } => ("redo", Order::Redo {}, target),
-            Self::Rewind { steps, target } => ("rewind", Order::Rewind { steps }, target),
+            Self::Redo { target, .. } => ("redo", Order::Redo {}, target),
+            Self::Rewind { steps, edits: true, yes, target, .. } => {
+                return restore(Destination::Edits(steps), yes, target).await;
+            }
+            Self::Rewind { steps, files: true, yes, target, .. } => {
+                return restore(Destination::Steps(steps), yes, target).await;
+            }
+            Self::Rewind { steps, target, .. } => ("rewind", Order::Rewind { steps }, target),
             Self::Handoff { plan, target } => ("handoff", Order::Handoff { plan: read(plan)? }, target),
         };
         let render = |report: Report| {
@@ -95,6 +115,9 @@ impl Fold {
                 report.message.replace(". ::undo", ". `keepwarm undo`").replace(". ::redo", ". `keepwarm redo`");
             format!("{preview}Conversation {}: {message}", report.conversation.0.short())
         };
-        remote.print(remote.request(Method::POST, &["conversations", &id, name])?.json(&order), render).await
+        match remote.print(remote.request(Method::POST, &["conversations", &id, name])?.json(&order), render).await {
+            Err(error) if error.is::<FilesRewound>() => restore(Destination::Redo, yes, Target { id, remote }).await,
+            done => done,
+        }
     }
 }

@@ -12,6 +12,7 @@ mod ls;
 mod progress;
 mod recall;
 mod remote;
+mod restore;
 mod screen;
 mod serve;
 mod show;
@@ -21,6 +22,7 @@ mod tests;
 mod text;
 mod tree;
 mod warm;
+mod watch;
 mod why;
 
 use std::process::ExitCode;
@@ -49,6 +51,8 @@ enum Command {
     Fold(fold::Fold),
     Recall(recall::Recall),
     Completions(completions::Completions),
+    Watch(watch::Watch),
+    Restore(restore::Restore),
 }
 
 /// Runs the `keepwarm` command with the process's arguments.
@@ -77,6 +81,8 @@ pub fn run() -> ExitCode {
                 Command::Fold(fold) => fold.run().await,
                 Command::Recall(recall) => recall.run().await,
                 Command::Completions(completions) => completions.run(),
+                Command::Watch(watch) => watch.run().await,
+                Command::Restore(restore) => restore.run().await,
             }
         })
     });

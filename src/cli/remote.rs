@@ -24,6 +24,10 @@ pub struct Remote {
     pub json: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the last rewind took the files back too")]
+pub struct FilesRewound;
+
 impl Remote {
     /// `route` is a list of path segments under the admin API.
     pub fn request(&self, method: Method, route: &[&str]) -> anyhow::Result<RequestBuilder> {
@@ -48,6 +52,9 @@ impl Remote {
             return Ok(response);
         }
         let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+        if body["error"]["code"] == "files_rewound" {
+            return Err(FilesRewound.into());
+        }
         // An engine's own errors have a number for a code, and its 404 means that the address is not keepwarm's.
         let is_foreign = status == 404 && !body["error"]["code"].is_string();
         Err(match (body["error"]["message"].as_str().filter(|_| !is_foreign), Cause::of_status(status.as_u16())) {

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::remote::Remote;
 use super::screen::{Screen, Tone};
 use super::text;
+use crate::server::{FileHistory, FileStep};
 use crate::store::Transcript;
 use crate::wire::text_of;
 
@@ -20,12 +21,19 @@ pub struct Show {
     /// Also print the system prompt and the tools
     #[arg(long)]
     head: bool,
+    /// Print what each step changed in the watched folder instead, with diffs
+    #[arg(long, conflicts_with = "head")]
+    files: bool,
     #[command(flatten)]
     remote: Remote,
 }
 
 impl Show {
     pub async fn run(self) -> anyhow::Result<()> {
+        if self.files {
+            let request = self.remote.request(Method::GET, &["conversations", &self.id, "files"])?;
+            return self.remote.print(request.query(&[("diffs", true)]), files_text).await;
+        }
         self.remote
             .print(self.remote.request(Method::GET, &["nodes", &self.id])?, |shown| render(&shown, self.head))
             .await
@@ -83,4 +91,44 @@ fn put_message(screen: &mut Screen, label: &str, raw: &RawValue) {
         reasoning.into_iter().chain([text_of(&message)]).chain(media).chain(calls).filter(|line| !line.is_empty());
     screen.put(Tone::Id, format!("\n── {label} {}\n", words(&message["role"])));
     screen.put(Tone::Plain, lines.map(|line| line + "\n").collect::<String>());
+}
+
+fn files_text(FileHistory { conversation, folder, mut steps }: FileHistory) -> Screen {
+    let id = conversation.0.short();
+    let Some(folder) = folder else {
+        return format!("Conversation {id} has no watched folder. To give it one: keepwarm watch DIR --link {id}")
+            .into();
+    };
+    let mut screen = Screen::default();
+    screen.put(Tone::Strong, format!("conversation {id}, in {folder}\n"));
+    steps.retain(|step| step.not_covered.is_some() || !step.changes.is_empty());
+    if steps.is_empty() {
+        screen.put(Tone::Plain, "No step has changed a file.");
+    }
+    steps.iter().for_each(|step| put_step(&mut screen, step));
+    screen
+}
+
+fn put_step(screen: &mut Screen, step: &FileStep) {
+    let back = step.back.map_or("taken back".into(), |back| format!("{back} back"));
+    screen
+        .put(Tone::Id, format!("\n── {} ({back})", step.node.0.short()))
+        .put(Tone::Plain, format!(" {}\n", step.preview));
+    step.not_covered.iter().for_each(|why| _ = screen.put(Tone::Doubtful, format!("[not covered: {why}]\n")));
+    if let Some(snapshot) = &step.snapshot {
+        let until = if step.until_now { " until now" } else { "" };
+        let whose = if step.by_hand { ", not by the model" } else { "" };
+        screen.put(Tone::Faint, format!("[from snapshot {}{until}{whose}]\n", snapshot.short()));
+    }
+    for change in &step.changes {
+        screen.put(Tone::Strong, format!("{change}\n"));
+        for line in change.diff.iter().flat_map(|diff| diff.split_inclusive('\n')) {
+            let tone = match line.as_bytes().first() {
+                Some(b'+') => Tone::Good,
+                Some(b'-') => Tone::Bad,
+                _ => Tone::Plain,
+            };
+            screen.put(tone, line);
+        }
+    }
 }

@@ -53,11 +53,17 @@ fn handle(node: NodeId, range: &Range<usize>) -> String {
 
 impl Draft<'_> {
     pub fn write(&self) -> String {
+        self.write_with(None)
+    }
+
+    /// `restored` is the opening of a rewind that has put the files back, whose changes are then not listed.
+    pub fn write_with(&self, restored: Option<&str>) -> String {
         let originals = self.originals();
         let is_whole = matches!(self.kind, Kind::Compaction | Kind::Handoff);
         let mut facts: Vec<(Fact, bool)> = facts(&originals).into_iter().map(|fact| (fact, false)).collect();
         // What is taken out on purpose leaves only its lasting effects.
         facts.retain(|(fact, _)| is_whole || matches!(fact.sort, Sort::Changed | Sort::Command));
+        facts.retain(|(fact, _)| restored.is_none() || fact.sort != Sort::Changed);
         let mut pieces = Vec::new();
         for (at, message) in originals.iter().filter(|(_, message)| is_whole && message["role"] == "user") {
             let piece = |(voice, text): (Voice, &str)| Piece { at: *at, voice, text: text.into(), is_kept: false };
@@ -65,7 +71,7 @@ impl Draft<'_> {
         }
         self.choose(&mut pieces, &mut facts);
 
-        let mut out = self.opening();
+        let mut out = self.opening(restored);
         let mut section = |heading: &str, body: String| {
             out.extend((!body.is_empty()).then(|| format!("\n\n## {heading}\n{}", body.trim_end())))
         };
@@ -90,14 +96,16 @@ impl Draft<'_> {
         out
     }
 
-    fn opening(&self) -> String {
+    fn opening(&self, restored: Option<&str>) -> String {
         let what = match self.kind {
             Kind::Compaction | Kind::Agent => {
                 "Earlier messages have been replaced by these notes. Carry on with the work."
             }
             Kind::Handoff => "The planning is over, and these notes replace it. Carry out the plan at their end.",
             Kind::Tangent => "A detour has been replaced by its outcome. Go back to what came before it.",
-            Kind::Rewind => "My last steps were taken back by the person. Any effects listed here remain.",
+            Kind::Rewind => {
+                restored.unwrap_or("My last steps were taken back by the person. Any effects listed here remain.")
+            }
         };
         let (node, handle) = (self.node.0.short(), handle(self.node, &self.range));
         format!(

@@ -3,6 +3,7 @@
 mod agent;
 mod caps;
 mod compaction;
+mod files;
 mod keys;
 mod load;
 mod prefix;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Deserializer};
 pub use self::agent::{AgentCompaction, Pattern, Words};
 pub use self::caps::{Image, ToolOutput};
 pub use self::compaction::{Compaction, Model, Strategy, Threshold};
+pub use self::files::Files;
 pub use self::load::load;
 pub use self::prefix::{Prefix, PrefixMode};
 pub use self::value::{Address, BaseUrl, Location, Secret, Size, Span};
@@ -39,6 +41,7 @@ pub struct Config {
     pub warming: Warming,
     pub prefix: Prefix,
     pub compaction: Compaction,
+    pub files: Files,
     pub agent_compaction: AgentCompaction,
     pub tool_output: ToolOutput,
     pub image: Image,

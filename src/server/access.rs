@@ -27,7 +27,6 @@ pub struct Tenant {
     pub name: String,
     /// A hash, so that the time that a comparison takes tells nothing of the key.
     key: Option<Digest>,
-    #[allow(dead_code, reason = "for routes that touch files")]
     pub is_owner: bool,
 }
 

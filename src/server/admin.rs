@@ -10,7 +10,7 @@ use serde::Deserialize;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{App, Refusal, branch, drawing, fold, outline, overview, transfer, warm};
+use super::{App, Refusal, branch, drawing, files, fold, outline, overview, transfer, warm};
 use crate::clock::{self, Seconds};
 use crate::engine::{Exam, Status};
 use crate::store::{self, ConversationRow, Scope, Stats, Transcript};
@@ -26,6 +26,9 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(fold::api::status))
         .routes(routes!(fold::api::order))
         .routes(routes!(fold::api::recall))
+        .routes(routes!(files::api::watched, files::api::watch, files::api::unwatch))
+        .routes(routes!(files::api::files))
+        .routes(routes!(files::api::restore))
         .routes(routes!(node))
         .routes(routes!(branch::branch))
         .routes(routes!(transfer::export))

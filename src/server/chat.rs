@@ -68,6 +68,7 @@ pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -
         app.store.settle().await;
         return Ok(answer);
     }
+    recording.begin_snapshot();
     let mut outgoing = desk.outgoing(None);
     recording.changes.extend(desk.admit(&outgoing).await);
     let mut is_retry = false;
@@ -132,6 +133,7 @@ async fn relay(Sent { response: upstream, ticket }: Sent, mut recording: Recordi
         return Ok(response.map(|_| pass_on(upstream, recording, filter, &backend)));
     }
     let body = upstream.bytes().await.inspect(|body| recording.absorb_whole(body));
+    recording.wait_for_snapshot(body.is_ok()).await;
     let error = match body {
         Ok(body) if recording.has_heard_sense() => return Ok(response.map(|_| body.into())),
         Ok(_) => EngineError::Garbled,
@@ -150,10 +152,12 @@ fn pass_on(upstream: reqwest::Response, recording: Recording, filter: Option<Usa
         match upstream.chunk().await {
             Ok(Some(chunk)) => {
                 events.feed(&chunk, |data| recording.absorb_event(data));
+                recording.wait_for_snapshot(false).await;
                 Ok(Some((filter.as_mut().map_or_else(|| chunk.clone(), |filter| filter.feed(&chunk)), state)))
             }
             Ok(None) => {
                 recording.finish_or(Outcome::Cut);
+                recording.wait_for_snapshot(true).await;
                 let mut rest = Vec::from(filter.take().map(|mut filter| filter.rest()).unwrap_or_default());
                 if let Some(backend) = backend.take().filter(|_| !recording.has_heard_sense()) {
                     let complaint = format!("backend {backend} {}", EngineError::Garbled);

@@ -9,6 +9,7 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
+use super::files::FilesError;
 use super::fold::FoldError;
 use crate::engine::Unsent;
 use crate::store::StoreError;
@@ -54,6 +55,8 @@ pub enum Refusal {
     #[error(transparent)]
     Fold(#[from] FoldError),
     #[error(transparent)]
+    Files(#[from] FilesError),
+    #[error(transparent)]
     Engine(#[from] Unsent),
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -81,9 +84,12 @@ impl IntoResponse for Refusal {
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Engine(Unsent::Unavailable(_)) => (StatusCode::SERVICE_UNAVAILABLE, "backend_unavailable"),
             Self::Engine(Unsent::Lost { .. }) => (StatusCode::BAD_GATEWAY, "backend_failed"),
+            Self::Files(FilesError::Refused(_)) => (StatusCode::CONFLICT, "not_possible"),
+            Self::Files(FilesError::Workspace(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "snapshot_failed"),
             Self::Running(_) => (StatusCode::CONFLICT, "conversation_running"),
             Self::Fold(error) | Self::Unchanged(error) => match error {
                 FoldError::Refused(_) => (StatusCode::CONFLICT, "not_possible"),
+                FoldError::FilesRewound => (StatusCode::CONFLICT, "files_rewound"),
                 FoldError::Failed(_) => (StatusCode::BAD_GATEWAY, "summary_failed"),
                 FoldError::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
             },

@@ -7,6 +7,7 @@ mod chat;
 mod connection;
 mod drawing;
 mod error;
+mod files;
 mod fold;
 mod foreign;
 mod guard;
@@ -40,9 +41,11 @@ pub use self::access::{Tenant, router};
 pub use self::connection::serve;
 pub use self::drawing::{Drawing, FoldEvent};
 use self::error::Refusal;
+pub use self::files::api::{WatchOrder, WatchReport};
 use self::fold::Folding;
 pub use self::fold::Order;
 pub use self::fold::api::Report;
+pub use self::fold::files::{Destination, FileHistory, FileStep, RestoreOrder, RestoreReport};
 pub use self::fold::recall::{Inquiry, Recalled};
 use self::memory::Memory;
 use self::precedents::Precedents;
@@ -66,6 +69,7 @@ pub struct App {
     memory: Memory,
     precedents: Precedents,
     folding: Folding,
+    files: files::Files,
     agents: fold::agent::Agents,
 }
 
@@ -79,6 +83,7 @@ impl App {
     ) -> Self {
         let (settings, folding) = (config.server.clone(), Folding::new(config));
         Self {
+            files: files::Files::new(config, &tenant, &store),
             tenant,
             settings,
             folding,

@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::App;
+use super::files::Step;
 use super::fold::Desk;
 use super::precedents::Steadied;
 use crate::clock::{self, Seconds};
@@ -54,6 +55,7 @@ pub struct Recording {
     refusal: Option<Receipt>,
     reply: Reply,
     is_finished: bool,
+    files: Option<Step>,
 }
 
 impl Recording {
@@ -97,6 +99,7 @@ impl Recording {
             ticket,
             reply,
             is_finished: false,
+            files: None,
         }
     }
 
@@ -112,6 +115,20 @@ impl Recording {
     /// Only a person's own conversation takes commands.
     pub fn is_persons(&self) -> bool {
         self.origin == Origin::Client && self.kind == Kind::Chat
+    }
+
+    /// Starts a snapshot, if this is an agent's step in a watched folder.
+    pub fn begin_snapshot(&mut self) {
+        if self.is_persons() || self.kind == Kind::SubAgent {
+            self.files = Step::begin(&self.app, self.conversation, &self.request, &self.path);
+        }
+    }
+
+    /// Call before passing on what has been absorbed, and before the reply's end.
+    pub async fn wait_for_snapshot(&mut self, is_end: bool) {
+        if let Some(step) = self.files.as_mut().filter(|_| is_end || self.reply.is_actionable()) {
+            step.wait().await;
+        }
     }
 
     pub fn refused_by(&mut self, ticket: Ticket) {
@@ -185,6 +202,7 @@ impl Recording {
 
         let texts = messages.iter().map(ToString::to_string);
         let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
+        self.files.iter().zip(&replies).for_each(|(step, (_, reply))| step.note_reply(reply));
         let mut lessons = std::mem::take(&mut self.lessons);
         // A summary comes back in the agent's next history, which does not continue the request for it.
         if outcome.has_reply() && self.kind != Kind::Compaction {

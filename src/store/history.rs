@@ -155,7 +155,7 @@ pub(super) fn chain(db: &Connection, table: &'static str, tip: Digest) -> rusqli
 }
 
 /// The start of a message on one line.
-pub(super) fn preview(message: &Value) -> String {
+pub fn preview(message: &Value) -> String {
     let mut text = text_of(message);
     for call in message["tool_calls"].as_array().into_iter().flatten() {
         let [name, arguments] = ["name", "arguments"].map(|key| call["function"][key].as_str().unwrap_or_default());

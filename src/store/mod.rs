@@ -2,6 +2,7 @@
 
 mod damage;
 mod database;
+mod files;
 mod find;
 mod folder;
 mod history;
@@ -33,9 +34,10 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use tokio::sync::oneshot;
 
 use self::database::{Database, Survives};
+pub use self::files::{Moment, Occasion, Watched, folder_of};
 pub use self::find::{Found, find, place, title};
 pub use self::folder::{private_file, private_folder};
-pub use self::history::{Branches, Transcript, TreeNode, branches, resolve, transcript};
+pub use self::history::{Branches, Transcript, TreeNode, branches, preview, resolve, transcript};
 pub use self::kept::Kept;
 pub use self::leaves::leaves;
 pub use self::log::append;

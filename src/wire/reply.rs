@@ -63,6 +63,11 @@ impl Reply {
         self.choices.is_empty() && !self.failed
     }
 
+    /// Whether an agent could act on it: some run a tool call before the reply has ended.
+    pub fn is_actionable(&self) -> bool {
+        self.done || self.choices.values().any(|choice| choice.finished || !choice.calls.is_empty())
+    }
+
     pub fn is_complete(&self, choices_wanted: usize) -> bool {
         let finished = self.choices.values().filter(|choice| choice.finished).count();
         !self.failed && !self.choices.is_empty() && (self.done || finished >= choices_wanted)

@@ -8,6 +8,7 @@ mod caps;
 mod command;
 mod condense;
 mod consult;
+pub mod files;
 mod orders;
 pub mod recall;
 mod sight;
@@ -86,6 +87,8 @@ pub enum FoldError {
     /// It cannot be done as asked.
     #[error("{0}")]
     Refused(String),
+    #[error("the last rewind took the files back too, and only `keepwarm redo` brings both back")]
+    FilesRewound,
     /// The engine gave no summary that could be used.
     #[error("{0}")]
     Failed(String),

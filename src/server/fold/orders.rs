@@ -103,6 +103,7 @@ impl Desk {
     }
 
     async fn work_out(&self, order: Order, standing: &Standing) -> Result<Done, FoldError> {
+        self.keep_with_files(&order, standing).await?;
         match order {
             Order::Compact { instruction, summary, strategy, dry_run } => {
                 if summary.as_ref().is_some_and(|summary| summary.trim().is_empty()) {

@@ -5,6 +5,7 @@ import { ask, call, why } from "./api.js";
 import { branch } from "./branch.js";
 import { compact } from "./compact.js";
 import { button, h, prose } from "./dom.js";
+import { files } from "./files.js";
 import { count, facts, number, title } from "./format.js";
 import { RESIDENCES, rows } from "./rows.js";
 import { search } from "./search.js";
@@ -140,6 +141,7 @@ export function conversation(shell, id, query) {
         "div.actions",
         {},
         button("Search", () => search(outline.conversation, reveal), { "aria-keyshortcuts": "/" }),
+        button("Files", () => files(target())),
         button("Compact", () => compact(target(), shell)),
         button("Undo", () => order("Undoing", "undo"), { disabled: !outline.can_undo }),
         button("Redo", () => order("Redoing", "redo"), { disabled: !outline.can_redo }),

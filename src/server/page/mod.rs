@@ -29,6 +29,7 @@ const FILES: &[(&str, &str)] = files![
     "difference.js",
     "dom.js",
     "engines.js",
+    "files.js",
     "format.js",
     "icon.svg",
     "keys.js",

@@ -151,3 +151,15 @@ type Delta = {
   reasoning_content?: string | null;
   tool_calls?: { function?: { name?: string; arguments?: string } }[];
 };
+
+type FileChange = { path: string; action: string; detail: string | null; diff: string | null };
+type FileStep = {
+  node: string;
+  at: number;
+  preview: string;
+  back: number | null;
+  not_covered: string | null;
+  by_hand: boolean;
+  changes: FileChange[];
+};
+type FileHistory = { folder: string | null; steps: FileStep[] };

@@ -1,6 +1,7 @@
 //! The page in headless Chromium. `scripts/test` runs these.
 
 mod actions;
+mod files;
 mod overview;
 mod tree;
 
@@ -20,8 +21,12 @@ struct Site {
 
 impl Site {
     async fn start() -> Self {
+        Self::start_with(&["--set", "compaction.keep_tokens=40"]).await
+    }
+
+    async fn start_with(args: &[&str]) -> Self {
         let (engine, port) = (Mock::start(), Port::reserve());
-        let proxy = Proxy::start(&engine.url, &["--set", "compaction.keep_tokens=40"]).await;
+        let proxy = Proxy::start(&engine.url, args).await;
         let (url, listener, target) = (port.url(), port.listen(), proxy.url.trim_start_matches("http://").to_owned());
         let tunnel = async move {
             let mut links = JoinSet::new();

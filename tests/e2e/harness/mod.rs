@@ -23,7 +23,7 @@ pub use self::chat::{Chat, assistant, calling, hello, result, user, with};
 pub use self::client::{Answer, CHAT, Client, read_to_end};
 pub use self::compactor::{Compactor, DEMAND, with_tools};
 pub use self::llama::{Engine, Model, STEADY_FLAGS, llama_server, testbed};
-pub use self::mock::{Mock, completion, delta, event};
+pub use self::mock::{Inbox, Mock, completion, delta, event};
 pub use self::port::Port;
 pub use self::process::{is_running, signal};
 pub use self::prometheus::{Prometheus, in_repository, promtool};

@@ -1,0 +1,129 @@
+//! Snapshots of a watched folder in a private git repository, and putting one back. Everything here blocks.
+
+mod apply;
+mod change;
+mod entry;
+mod git;
+mod mention;
+mod plan;
+mod repository;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+pub use self::change::FileChange;
+use self::entry::{Kind, Name};
+pub use self::mention::mention;
+pub use self::plan::{Plan, Untouched};
+pub use self::repository::{Repository, SnapshotId};
+use self::scan::{Seen, scan};
+
+/// One watched folder, and what its last snapshot found.
+pub struct Workspace {
+    /// With no symbolic link in it.
+    root: PathBuf,
+    /// keepwarm's data directory, which is left out if it lies inside.
+    data_dir: PathBuf,
+    pub repository: Repository,
+    last: Option<(SnapshotId, HashMap<Name, Seen>)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error("git is not installed, or not on keepwarm's PATH")]
+    NoGit,
+    #[error("git {command} failed: {complaint}")]
+    Git { command: String, complaint: String },
+    #[error("{}: {problem}", folder.display())]
+    Folder { folder: PathBuf, problem: String },
+    #[error("the repository of snapshots is damaged: {0}")]
+    Damaged(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// The folder's real path, if it is one that can be watched.
+pub fn locate(folder: &Path, data_dir: &Path) -> Result<PathBuf, WorkspaceError> {
+    let unfit = |problem: &str| WorkspaceError::Folder { folder: folder.into(), problem: problem.into() };
+    let root = folder.canonicalize().map_err(|error| unfit(&error.to_string()))?;
+    if !root.is_dir() {
+        Err(unfit("it is not a folder"))
+    } else if root.parent().is_none() {
+        Err(unfit("name a project's folder, not the whole machine"))
+    } else if root.to_str().is_none() {
+        Err(unfit("its own path is not UTF-8, so no conversation could name it"))
+    } else if root.starts_with(data_dir) {
+        Err(unfit("it is part of keepwarm's data directory"))
+    } else if root.iter().any(|part| part == ".git") {
+        Err(unfit("it is part of a git repository's own files"))
+    } else {
+        Ok(root)
+    }
+}
+
+impl Workspace {
+    pub fn new(root: PathBuf, data_dir: PathBuf, repository: Repository) -> Self {
+        Self { root, data_dir, repository, last: None }
+    }
+
+    /// Reads only the files that look different from the last time. After a failure, the next one reads them all.
+    pub fn snapshot(&mut self) -> Result<SnapshotId, WorkspaceError> {
+        let last = self.last.take().filter(|_| self.repository.exists());
+        if last.is_none() {
+            self.repository.create()?;
+        }
+        if locate(&self.root, &self.data_dir)? != self.root {
+            let problem = "a symbolic link has taken its place".into();
+            return Err(WorkspaceError::Folder { folder: self.root.clone(), problem });
+        }
+        let (base, before) = last.map_or_else(Default::default, |(id, seen)| (Some(id), seen));
+        let mut now = scan(self, &before, SystemTime::now())?;
+        let is_same = |name: &Name, seen: &Seen| before.get(name).is_some_and(|old| old.vouches_for(seen));
+        let fresh: Vec<Name> =
+            now.iter().filter(|(name, seen)| !is_same(name, seen)).map(|(name, _)| name.clone()).collect();
+        let mut stale: Vec<&Name> = fresh.iter().filter(|name| before.contains_key(*name)).collect();
+        if now.len() - fresh.len() + stale.len() < before.len() {
+            stale.extend(before.keys().filter(|name| !now.contains_key(*name)));
+        }
+        let id = match base {
+            Some(id) if fresh.is_empty() && stale.is_empty() => id,
+            base => self.repository.write(base.as_ref(), |tree| {
+                stale.iter().try_for_each(|name| tree.remove(name, before[*name].kind))?;
+                fresh.iter().try_for_each(|name| {
+                    let Some(seen) = now.get_mut(name) else { return Ok(()) };
+                    let content = seen.read(&self.root.join(name.as_path()));
+                    tree.put(name, seen.kind, &content)
+                })
+            })?,
+        };
+        self.last = Some((id.clone(), now));
+        Ok(id)
+    }
+
+    /// How many files the last snapshot holds, and how many were too large or unreadable.
+    pub fn census(&self) -> (usize, usize) {
+        let kinds = || self.last.iter().flat_map(|(_, all)| all.values()).map(|seen| seen.kind);
+        (kinds().filter(|kind| kind.has_copy()).count(), kinds().filter(|kind| *kind == Kind::Skipped).count())
+    }
+
+    /// What it takes to get from `present`, which must be a snapshot of this moment, to `target`.
+    pub fn plan(&self, present: &SnapshotId, target: &SnapshotId) -> Result<Plan, WorkspaceError> {
+        Ok(Plan::new(&self.root, self.repository.compare(present, target)?))
+    }
+
+    /// Carries out as much as it can, and gives the rest.
+    pub fn restore(&self, plan: &Plan) -> Result<Vec<Untouched>, WorkspaceError> {
+        self.repository.flush()?;
+        apply::apply(&self.root, &mut self.repository.reader()?, &plan.moves)
+    }
+
+    /// Deletes every snapshot but these.
+    pub fn prune(&mut self, keep: &[SnapshotId]) -> Result<(), WorkspaceError> {
+        self.last = None;
+        self.repository.prune(keep)
+    }
+}
