@@ -246,8 +246,9 @@ mod tests {
         let size = request(&["a"]).size();
         serve(&mut ledger, &["a"], size, 0);
         assert_eq!(ledger.guess_tokens(3000), 3000);
+        // Sparser than is believed: the ratio stops at eight bytes to a token.
         serve(&mut ledger, &["b"], size / 10, 0);
-        assert_eq!((ledger.guess_tokens(3000), ledger.likely_tokens(3000)), (1000, 3000 * (size / 10) / size));
+        assert_eq!((ledger.guess_tokens(3000), ledger.likely_tokens(3000)), (1000, 3000 / 8));
     }
 
     #[test]

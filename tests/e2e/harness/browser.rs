@@ -62,6 +62,7 @@ impl Browser {
         browser.call("Log.enable", json!({})).await;
         browser.resize(1100, 800).await;
         browser.call("Page.navigate", json!({"url": url})).await;
+        browser.until("document.querySelector('main')").await;
         browser
     }
 
