@@ -10,6 +10,8 @@ mod compact;
 mod config;
 mod digest;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod plan;
 #[cfg(test)]
 mod seeded;
