@@ -1,6 +1,9 @@
 //! Every metric, and the log. No label holds a conversation or text from a client.
+//!
+//! Words from outside that may quote a request, such as an engine's error, go between “ and ” in any message that
+//! carries them. People get them, and the log leaves them out.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
@@ -55,8 +58,29 @@ pub struct Source<'a> {
 pub fn start_log() {
     let level = std::env::var("KEEPWARM_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
     let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(has_colour);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Unquoted).with_target(false).with_ansi(has_colour);
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("keepwarm", level)).init();
+    // A panic's message can hold the text that was being cut or parsed.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!("a bug in keepwarm, at {}", panic.location().map(ToString::to_string).unwrap_or_default());
+    }));
+}
+
+/// Standard error. It is given each entry of the log whole.
+struct Unquoted;
+
+impl Write for Unquoted {
+    fn write(&mut self, entry: &[u8]) -> std::io::Result<usize> {
+        let text = String::from_utf8_lossy(entry);
+        let unquoted = text.split_once('“').map(|(before, rest)| {
+            format!("{before}(not logged){}", rest.rsplit_once('”').map_or("\n", |(_, after)| after))
+        });
+        std::io::stderr().write_all(unquoted.as_deref().unwrap_or(&text).as_bytes()).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Metrics {

@@ -7,6 +7,7 @@ mod exit;
 mod export;
 mod file;
 mod fold;
+mod forget;
 mod import;
 mod ls;
 mod progress;
@@ -47,6 +48,7 @@ enum Command {
     Branch(branch::Branch),
     Export(export::Export),
     Import(import::Import),
+    Forget(forget::Forget),
     #[command(flatten)]
     Fold(fold::Fold),
     Recall(recall::Recall),
@@ -78,6 +80,7 @@ pub fn run() -> ExitCode {
                 Command::Branch(branch) => branch.run().await,
                 Command::Export(export) => export.run().await,
                 Command::Import(import) => import.run().await,
+                Command::Forget(forget) => forget.run().await,
                 Command::Fold(fold) => fold.run().await,
                 Command::Recall(recall) => recall.run().await,
                 Command::Completions(completions) => completions.run(),

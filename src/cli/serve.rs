@@ -94,6 +94,7 @@ impl Serve {
         }
         tending.extend(fleet.backends.iter().map(|backend| backend.clone().tend(fleet.clone(), stop_serving.clone())));
 
+        let _expiring = JoinSet::from_iter(apps.iter().map(|app| app.clone().expire()));
         let patience = config.server.client_timeout.0;
         let mut server = std::pin::pin!(server::serve(listener, server::router(&apps), patience, stop_serving.clone()));
         announce(address, &config, json);

@@ -54,6 +54,12 @@ fn invalid(place: String, message: &str) -> ConfigError {
     const ALIKE: f64 = 0.75;
 
     let mut problem = message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
+    // A key that is written in the wrong place must not reach the journal.
+    if let Some((_, expected)) =
+        message.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected"))
+    {
+        problem = format!("found a string, expected{expected}");
+    }
     let mut words = message.split('`').skip(1).step_by(2);
     if let Some(unknown) = words.next().filter(|_| message.starts_with("unknown")) {
         let scored = words.map(|known| (strsim::jaro_winkler(&unknown.to_lowercase(), known), known));

@@ -54,6 +54,8 @@ pub struct Server {
     pub listen: Address,
     pub open: bool,
     pub data_dir: Option<Location>,
+    #[serde(deserialize_with = "not_at_once")]
+    pub retention: Option<Span>,
     pub engine_wait: Span,
     #[serde(deserialize_with = "not_too_soon")]
     pub frozen_after: Span,
@@ -129,6 +131,7 @@ impl Default for Server {
             listen: Address(SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT))),
             open: false,
             data_dir: None,
+            retention: None,
             engine_wait: Span::seconds(10),
             frozen_after: Span::seconds(120),
             engine_timeout: None,
@@ -194,6 +197,12 @@ fn readable_depth<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D
 fn not_too_hasty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
     let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 100);
     span.ok_or_else(|| D::Error::custom("a client must be given at least \"100ms\""))
+}
+
+/// People write 0 for "no limit", which here would delete everything.
+fn not_at_once<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Span>, D::Error> {
+    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_secs() >= 1);
+    span.map(Some).ok_or_else(|| D::Error::custom("it must be at least \"1s\"; to keep everything, leave it out"))
 }
 
 fn not_too_often<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {

@@ -32,10 +32,20 @@ fn mistakes_get_a_line_and_a_suggestion() {
         ("[[backends]]\nurl = 'ftp://x'", &[], ["line 2", "not an engine's URL"]),
         ("[[backends]]\nurl = 'x'\nkind = 'generik'", &[], ["line 3", "did you mean `generic`"]),
         ("", &["cache.dsk=1GB"], ["--set cache.dsk", "did you mean `disk`"]),
+        ("", &["server.retention=0"], ["--set server.retention", "leave it out"]),
         ("", &["cache.disk"], ["--set cache.disk", "KEY=VALUE"]),
     ] {
         let message = refusal(text, overrides);
         assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+    }
+}
+
+#[test]
+fn a_key_in_the_wrong_place_is_not_repeated() {
+    for message in
+        [refusal("[keys]\nanna = 'canary'", &[]), refusal("", &["keys=canary"]), refusal("[keys.a]\nkey = canary", &[])]
+    {
+        assert!(!message.contains("canary"), "{message}");
     }
 }
 

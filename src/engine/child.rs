@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
+use super::journal::{Journal, VERBOSE_FLAGS};
 use super::link::{EngineError, Link};
 use crate::config::{self, BaseUrl, Secret, Size};
 use crate::digest::Digest;
@@ -79,13 +80,14 @@ impl Child {
         let link = Link::new(&self.backend)?;
         let (mut has_served, mut pause) = (false, Duration::ZERO);
         loop {
-            let (mut engine, _watchdog) = self.spawn()?;
+            let (mut engine, _watchdog, journal) = self.spawn()?;
             let started = Instant::now();
             let watch_health = async {
                 while link.ask::<serde_json::Value>("/health").await.is_err() {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 has_served = true;
+                journal.note_serving();
                 tracing::debug!("llama-server is ready");
                 while !link.is_silent_for(frozen_after).await {
                     tokio::time::sleep(frozen_after / 4).await;
@@ -100,6 +102,8 @@ impl Child {
                 }
                 () = stop.cancelled() => return end(engine).await,
             };
+            drop(_watchdog);
+            journal.finish().await;
             ensure!(
                 has_served,
                 "llama-server did not start ({status}). {} ends with:\n{}",
@@ -109,18 +113,19 @@ impl Child {
             pause = if started.elapsed() > LONGEST_PAUSE { Duration::ZERO } else { (pause * 2).min(LONGEST_PAUSE) };
             pause = pause.max(Duration::from_millis(100));
             tracing::warn!("llama-server ended ({status}), and is being started again; see {}", self.log.display());
-            drop(_watchdog);
             if stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
                 return Ok(());
             }
         }
     }
 
-    fn spawn(&self) -> anyhow::Result<(tokio::process::Child, Watchdog)> {
+    fn spawn(&self) -> anyhow::Result<(tokio::process::Child, Watchdog, Journal)> {
         let log = private_file(&self.log)?;
         if log.metadata()?.len() > LARGEST_LOG {
             log.set_len(0)?;
         }
+        let is_verbose = self.args.iter().any(|arg| VERBOSE_FLAGS.iter().any(|flag| arg == flag));
+        let (journal, log) = Journal::start(log, is_verbose)?;
         let mut command = Command::new(&self.program);
         command.args(&self.args).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         command.envs(self.backend.api_key.iter().map(|key| ("LLAMA_API_KEY", &key.0)));
@@ -134,7 +139,7 @@ impl Child {
         })?;
         let pid = engine.id().context("llama-server ended at once")?;
         tracing::info!("started llama-server (process {pid}); its log is {}", self.log.display());
-        Ok((engine, Watchdog::over(pid)?))
+        Ok((engine, Watchdog::over(pid)?, journal))
     }
 
     fn log_tail(&self) -> String {

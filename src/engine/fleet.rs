@@ -39,7 +39,7 @@ pub struct Call {
     pub is_own: bool,
     /// For a question asked beside a conversation: how many of its messages the conversation will go on from.
     pub aside: Option<usize>,
-    /// Only for showing whose work it is.
+    /// Only for showing whose work it is, and for forgetting it.
     pub conversation: Option<Digest>,
 }
 

@@ -43,7 +43,7 @@ pub enum EngineError {
     TimedOut(Duration),
     #[error("refused the API key; set `api_key` for this backend, or give it to the agent")]
     Denied,
-    #[error("answered {0}: {1}")]
+    #[error("answered {0}: “{1}”")]
     Status(StatusCode, String),
     #[error("gave an answer that makes no sense")]
     Garbled,

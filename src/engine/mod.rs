@@ -6,6 +6,7 @@ mod child;
 mod effort;
 mod exam;
 mod fleet;
+mod journal;
 mod link;
 mod llama;
 mod sglang;

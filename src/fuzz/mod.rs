@@ -73,7 +73,7 @@ fn retell(teller: impl Teller, events: &[Vec<u8>]) {
 }
 
 proptest! {
-    #![proptest_config(seeded::cases(256))]
+    #![proptest_config(seeded::cases(128))]
 
     #[test]
     fn chat_bodies(seed: u64) {

@@ -29,6 +29,7 @@ impl Planner {
         let decided = match job.goal.clone() {
             Goal::Answer(ask) => self.answer(job, &ask, now),
             Goal::Warm(warm) => self.warm(job, &warm, now),
+            Goal::Forget => self.wipe(job, now),
             Goal::Keep { closing } => self.keep(job, closing, now),
         };
         match decided {

@@ -27,11 +27,13 @@ pub struct Holding {
     pub unsure: bool,
     /// Saving it in a quiet moment has been considered.
     pub settled: bool,
+    /// Its conversation has been forgotten, and the engine still has it.
+    pub is_forgotten: bool,
 }
 
 impl Holding {
     pub fn new(prompt: Arc<Prompt>, held: usize, unseen: usize) -> Self {
-        Self { prompt, held, unseen, checkpoints: Vec::new(), unsure: false, settled: false }
+        Self { prompt, held, unseen, checkpoints: Vec::new(), unsure: false, settled: false, is_forgotten: false }
     }
 
     pub fn unknown() -> Self {

@@ -18,6 +18,8 @@ pub enum Goal {
     Warm(Warm),
     /// Save what is unsaved: whatever has been quiet for long enough, or before a shutdown all that repays the time.
     Keep { closing: bool },
+    /// Wipe the slots and files that [`super::Planner::forget`] has marked.
+    Forget,
 }
 
 #[derive(Clone)]

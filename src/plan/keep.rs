@@ -98,6 +98,7 @@ impl Planner {
             tokens: tokens.into(),
             bytes,
             junction,
+            owner: prompt.owner.get().copied(),
             used: now,
             ..Snapshot::default()
         };

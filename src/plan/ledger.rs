@@ -84,6 +84,10 @@ impl Ledger {
         self.entries.retain(|entry| !Arc::ptr_eq(&entry.request, request));
     }
 
+    pub fn retain(&mut self, stays: impl Fn(&Arc<ChatRequest>) -> bool) {
+        self.entries.retain(|entry| stays(&entry.request));
+    }
+
     pub fn note_times(&mut self, read: Option<(usize, Seconds)>, whole: Seconds) {
         read.filter(|(tokens, _)| *tokens >= super::WORTHWHILE)
             .inspect(|(tokens, took)| self.reading.note(*tokens as f64, *took));

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::clock::Seconds;
+use crate::digest::Digest;
 use crate::wire::ChatRequest;
 
 pub type Token = u32;
@@ -17,6 +18,8 @@ pub struct Prompt {
     pub expected: Option<Vec<String>>,
     /// For a question asked beside a conversation: how many of its messages the conversation will go on from.
     pub aside: Option<usize>,
+    /// Its conversation, or its line. That decides only what is forgotten together.
+    pub owner: OnceLock<Digest>,
     /// Those before the first image, if there is one. Empty if they cannot be known.
     tokens: OnceLock<Arc<[Token]>>,
     head: OnceLock<usize>,

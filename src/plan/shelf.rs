@@ -49,6 +49,11 @@ pub struct Snapshot {
     /// Branches part here, so a longer snapshot does not replace it.
     pub junction: bool,
     pub used: Seconds,
+    /// See [`super::Prompt::owner`].
+    pub owner: Option<Digest>,
+    /// The file is to be emptied.
+    #[serde(default)]
+    pub is_forgotten: bool,
 }
 
 /// What a file looks like from outside.
@@ -60,7 +65,7 @@ pub struct Stamp {
 }
 
 /// The likeliest next tokens with their log-probabilities, best first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Odds(pub Vec<(Token, f64)>);
 
 /// Bytes written in each of the last 24 hours.
@@ -120,6 +125,26 @@ impl Shelf {
 
     pub(super) fn discard(&mut self, number: usize) {
         self.edit(number).tokens = Arc::default();
+    }
+
+    /// `change` says whether it has changed a file.
+    pub(super) fn revise(&mut self, mut change: impl FnMut(&mut Snapshot) -> bool) {
+        self.changed.extend(self.files.iter_mut().filter_map(|file| change(file).then_some(file.number)));
+    }
+
+    /// The files that are still to be emptied, if saving may be tried now.
+    pub fn forgotten(&self, now: Seconds) -> Vec<usize> {
+        let files = self.files.iter().filter(|file| file.is_forgotten && file.bytes > 0 && now >= self.resting_until);
+        files.map(|file| file.number).collect()
+    }
+
+    /// Offers every name that holds nothing of use, listed or not. `delete` says whether it has removed that file.
+    pub fn delete_useless(&mut self, delete: impl Fn(usize) -> bool) {
+        for number in 0..MOST_FILES {
+            if self.files.get(number).is_none_or(|file| file.tokens.is_empty()) && delete(number) {
+                self.put(Snapshot { number, ..Snapshot::default() });
+            }
+        }
     }
 
     pub(super) fn note_written(&mut self, bytes: u64, now: Seconds) {
@@ -220,6 +245,13 @@ impl Stamp {
             Some(_) => (self.bytes, self.modified) == (seen.bytes, seen.modified),
             None => seen.modified.is_none() || self.bytes == seen.bytes,
         }
+    }
+}
+
+/// The tokens are a guess at a conversation's next word, and so are not for the log.
+impl std::fmt::Debug for Odds {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(_, log)| log)).finish()
     }
 }
 

@@ -53,6 +53,11 @@ impl Tenant {
         tenants.collect()
     }
 
+    /// There are no keys, so whatever the engines hold is its own.
+    pub fn is_alone(&self) -> bool {
+        self.key.is_none()
+    }
+
     fn admits(&self, headers: &HeaderMap) -> bool {
         let Some(key) = self.key else { return true };
         let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{App, Refusal, branch, drawing, files, fold, outline, overview, transfer, warm};
+use super::{App, Refusal, branch, drawing, files, fold, forget, outline, overview, transfer, warm};
 use crate::clock::{self, Seconds};
 use crate::engine::{Exam, Status};
 use crate::store::{self, ConversationRow, Scope, Stats, Transcript};
@@ -33,6 +33,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(branch::branch))
         .routes(routes!(transfer::export))
         .routes(routes!(transfer::import))
+        .routes(routes!(forget::forget))
         .routes(routes!(warm::warm))
         .routes(routes!(warm::kept))
         .routes(routes!(warm::release))

@@ -23,8 +23,12 @@ const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 /// Counts a request for an engine from its headers to the end of its reply. A full queue leaves the admin API open.
 pub async fn queue(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Refusal> {
     let path = request.uri().path();
-    if request.method() != Method::POST || path.starts_with(openapi::BASE) || path == "/mcp" {
+    if request.method() != Method::POST || path.starts_with(openapi::BASE) {
         return Ok(next.run(request).await);
+    } else if path == "/mcp" {
+        // Its own reader would wait for ever.
+        let (parts, body) = app.read_body(request).await?;
+        return Ok(next.run(Request::from_parts(parts, body.into())).await);
     }
     let place = app.queue.clone().try_acquire_owned().map_err(|_| Refusal::QueueFull(app.settings.max_queue.get()))?;
     Ok(next.run(request).await.map(|body| match body.size_hint().exact() {

@@ -1,5 +1,6 @@
 //! What is needed of recent conversations to place a request, without waiting for the store's writer.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -43,6 +44,10 @@ impl Memory {
     pub fn learn(&self, lessons: &[Lesson]) {
         let mut clues = self.clues.lock();
         lessons.iter().for_each(|(clue, conversation)| _ = clues.put(*clue, *conversation));
+    }
+
+    pub fn forget(&self, ids: &HashSet<ConversationId>) {
+        self.clues.lock().iter_mut().for_each(|(_, id)| _ = id.take_if(|id| ids.contains(id)));
     }
 
     /// The footprint of the furthest turn along `path`; or, for a rewritten path, of the conversation's latest.

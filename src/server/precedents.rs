@@ -1,6 +1,6 @@
 //! The latest request on each line of a conversation, which the next one is compared with.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
@@ -104,6 +104,10 @@ impl Precedents {
 
     pub fn knows(&self, conversation: ConversationId) -> bool {
         self.lines.lock().iter().any(|line| line.conversation == conversation)
+    }
+
+    pub fn forget(&self, ids: &HashSet<ConversationId>) {
+        self.lines.lock().retain(|line| !ids.contains(&line.conversation));
     }
 
     fn of(&self, conversation: ConversationId) -> Vec<Precedent> {

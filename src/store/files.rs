@@ -118,15 +118,6 @@ impl Moment {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
-    /// Drops a conversation's link and moments, and gives the folders that they were of.
-    pub fn forget(db: &Connection, conversation: ConversationId) -> Result<Vec<String>, StoreError> {
-        let mut query = db.prepare("SELECT DISTINCT folder FROM moments WHERE conversation = ?")?;
-        let folders = query.query_map([conversation.0], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        db.execute("DELETE FROM moments WHERE conversation = ?", [conversation.0])?;
-        db.execute("DELETE FROM links WHERE conversation = ?", [conversation.0])?;
-        Ok(folders)
-    }
-
     /// Every snapshot of a folder that some conversation has.
     pub fn snapshots(db: &Connection, folder: &str) -> Result<Vec<SnapshotId>, StoreError> {
         let mut query = db.prepare("SELECT DISTINCT tree FROM moments WHERE folder = ? AND tree IS NOT NULL")?;

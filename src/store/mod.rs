@@ -5,6 +5,7 @@ mod database;
 mod files;
 mod find;
 mod folder;
+mod forget;
 mod history;
 mod hold;
 mod kept;
@@ -37,6 +38,7 @@ use self::database::{Database, Survives};
 pub use self::files::{Moment, Occasion, Watched, folder_of};
 pub use self::find::{Found, find, place, title};
 pub use self::folder::{private_file, private_folder};
+pub use self::forget::{Choice, KeptToo, Named, forget, scrub, set_aside, unused_since};
 pub use self::history::{Branches, Transcript, TreeNode, branches, preview, resolve, transcript};
 pub use self::kept::Kept;
 pub use self::leaves::leaves;
@@ -84,7 +86,7 @@ pub enum StoreError {
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Sql(#[from] rusqlite::Error),
-    #[error("a stored text is damaged: {0}")]
+    #[error("a stored text is damaged: “{0}”")]
     Damaged(#[from] serde_json::Error),
     #[error("a stored request is damaged: {0}")]
     Unreadable(crate::wire::BadRequest),

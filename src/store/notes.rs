@@ -54,6 +54,40 @@ impl Notes {
         home.write(move |db| warming.write(db));
     }
 
+    pub fn owner(&self) -> &str {
+        &self.owner
+    }
+
+    /// Lets `strip` take text out of every owner's notes that match, and gives them all. Follow it with [`Self::scrub`].
+    pub async fn erase<T: Serialize + DeserializeOwned + Send + 'static>(
+        &self,
+        pattern: &'static str,
+        strip: impl Fn(&mut T) -> bool + Send + 'static,
+    ) -> Result<Vec<(Self, T)>, StoreError> {
+        let erase = move |db: &rusqlite::Connection| {
+            let (mut query, mut all) =
+                (db.prepare("SELECT owner, name, json FROM notes WHERE name GLOB ?")?, Vec::new());
+            let rows = query.query_map([pattern], |row| <(String, String, String)>::try_from(row))?;
+            for (owner, name, json) in rows.collect::<Result<Vec<_>, _>>()? {
+                let Ok(mut value) = serde_json::from_str(&json) else { continue };
+                if strip(&mut value) {
+                    let row = (serde_json::to_string(&value)?, &owner, name);
+                    db.execute("UPDATE notes SET json = ? WHERE owner = ? AND name = ?", row)?;
+                }
+                all.push((owner, value));
+            }
+            // Even with none changed, as earlier states of a note lie in the free space.
+            all.first().map(|_| super::forget::demand_scrub(db)).transpose()?;
+            Ok(all)
+        };
+        let all = self.store.run(erase).await?;
+        Ok(all.into_iter().map(|(owner, value)| (Self { owner, ..self.clone() }, value)).collect())
+    }
+
+    pub async fn scrub(&self) -> Result<(), StoreError> {
+        self.store.run(super::scrub).await
+    }
+
     /// The notes whose names match a pattern in which `*` stands for any text.
     pub async fn get<T: DeserializeOwned + Send + 'static>(&self, pattern: &str) -> Vec<T> {
         let (owner, pattern) = (self.owner.clone(), pattern.to_owned());

@@ -180,6 +180,11 @@ impl Schedule {
             .any(|entry| entry.line.id == id && entry.is_begun && entry.line.prompt.awaits_tool_result() != Some(true))
     }
 
+    /// The lines that are not kept.
+    pub fn passing(&self) -> impl Iterator<Item = Digest> {
+        self.entries.iter().filter(|entry| !entry.line.is_kept).map(|entry| entry.line.id)
+    }
+
     pub fn kept(&self) -> impl Iterator<Item = &Line> {
         self.entries.iter().map(|entry| &entry.line).filter(|line| line.is_kept)
     }

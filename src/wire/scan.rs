@@ -26,6 +26,10 @@ impl Recents {
         self.admit(body, Bounds::NONE)
     }
 
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     /// For a body from a client.
     pub fn admit(&self, body: Bytes, bounds: Bounds) -> Result<Arc<ChatRequest>, BadRequest> {
         let known: Vec<_> = self.0.lock().iter().cloned().collect();

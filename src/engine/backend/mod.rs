@@ -4,6 +4,7 @@ mod count;
 mod detect;
 mod exam;
 mod forecast;
+mod forget;
 mod survey;
 mod tend;
 mod vigil;
@@ -278,6 +279,7 @@ fn ask(call: &Call) -> Ask {
             let is_steered =
                 pin.is_some() || request.get("cache_prompt") == Some(false) || request.raw("lora").is_some();
             let prompt = if is_steered { Prompt::unknown() } else { Prompt::beside(request.clone(), call.aside) };
+            call.conversation.inspect(|id| _ = prompt.owner.set(*id));
             Ask { prompt, bytes: request.body().len(), width: request.choices(), max_tokens: request.max_tokens(), pin }
         }
     }

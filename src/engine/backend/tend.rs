@@ -55,6 +55,7 @@ impl Backend {
             // Also before each warming, whose tokens must be those of the model that is there now.
             if is_due(Some(next_check)) || is_due(self.next_warming()) {
                 stop.run_until_cancelled(self.check()).await;
+                self.finish_forgetting(stop).await;
                 let is_generic = !self.models().is_empty() && self.state.lock().dialect == Some(Dialect::Generic);
                 next_check = clock::now() + if is_generic { CHECK_GENERIC_EVERY } else { CHECK_EVERY };
             }
@@ -213,7 +214,7 @@ impl Backend {
     }
 
     /// A token that the next client's arrival cancels; `None` if there is a client now.
-    fn until_a_client(&self, stop: &CancellationToken) -> Option<CancellationToken> {
+    pub(super) fn until_a_client(&self, stop: &CancellationToken) -> Option<CancellationToken> {
         let mut clients = self.clients.lock();
         clients.1 = stop.child_token();
         (clients.0 == 0).then(|| clients.1.clone())

@@ -115,21 +115,28 @@ impl Errand {
             Op::Wait { .. } | Op::Send { .. } | Op::Done => return Ok(()),
         };
         let failure = result.as_ref().err().cloned();
-        let mut planner = llama.planner.lock();
-        planner.report(&mut self.job, result.unwrap_or(Outcome::Failed), clock::now());
-        let changes = planner.shelf.take_changes().map(|changes| (changes, planner.shelf.bytes()));
-        drop(planner);
-        if let Some(((files, wear), bytes)) = changes {
-            files.into_iter().for_each(|file| llama.notes.put(&format!("snapshot {}", file.number), file));
-            llama.notes.put("wear", wear);
-            llama.with_source(|source| telemetry::snapshot_disk(source, bytes));
-        }
+        llama.planner.lock().report(&mut self.job, result.unwrap_or(Outcome::Failed), clock::now());
+        llama.note_shelf();
         let Some(error) = failure else { return Ok(()) };
         tracing::debug!("backend {} {error}", llama.name);
         if error.is_outage() {
             llama.lose_contact();
         }
         if self.job.may_stop() && (error.is_outage() || error == EngineError::Denied) { Err(error) } else { Ok(()) }
+    }
+}
+
+impl Llama {
+    /// Stores what has changed in the list of snapshots.
+    pub(super) fn note_shelf(&self) {
+        // Locked throughout, so that the store gets the changes in their order.
+        let mut planner = self.planner.lock();
+        let Some((files, wear)) = planner.shelf.take_changes() else { return };
+        files.into_iter().for_each(|file| self.notes.put(&format!("snapshot {}", file.number), file));
+        self.notes.put("wear", wear);
+        let bytes = planner.shelf.bytes();
+        drop(planner);
+        self.with_source(|source| telemetry::snapshot_disk(source, bytes));
     }
 }
 

@@ -7,6 +7,7 @@ mod drive;
 mod exam;
 mod folder;
 mod forecast;
+mod forget;
 mod local;
 mod probe;
 mod render;
@@ -117,6 +118,7 @@ impl Llama {
         stop: &CancellationToken,
     ) -> Result<Effort, EngineError> {
         let api = self.api(link, may_wake);
+        _ = line.prompt.owner.set(line.id);
         let warm = Warm { prompt: line.prompt.clone(), spare, ping: Vec::new() };
         let mut errand = Errand::open(self.clone(), Goal::Warm(warm.clone()));
         errand.drive(&api, stop).await?;
@@ -177,10 +179,14 @@ impl Llama {
     }
 
     fn file_name(&self, number: impl Display) -> String {
-        format!("keepwarm-{}-{number}.bin", self.tag)
+        snapshot_name(&self.tag, number)
     }
 
     fn with_source(&self, report: impl FnOnce(Source<'_>)) {
         report(Source { backend: &self.name, model: &self.model() });
     }
+}
+
+pub fn snapshot_name(tag: &str, number: impl Display) -> String {
+    format!("keepwarm-{tag}-{number}.bin")
 }

@@ -135,16 +135,16 @@ pub async fn aside<T: Send + 'static>(
 }
 
 impl App {
-    /// Drops a conversation's snapshots, and every copy of a file that no other conversation's snapshots hold.
-    #[allow(dead_code, reason = "for `keepwarm forget`")]
-    pub(super) async fn forget_files(&self, conversation: ConversationId) -> Result<(), super::Refusal> {
-        for path in self.store.run(move |db| Moment::forget(db, conversation)).await? {
-            let folder = self.files.folder(&path);
+    /// Drops every copy of a file of this folder that no conversation's snapshots hold. Gives what remains.
+    pub(super) async fn forget_files(&self, path: String) -> Option<String> {
+        let folder = self.files.folder(&path);
+        let prune = async {
             let _turn = folder.turn().await?;
             let keep = self.store.run(move |db| Moment::snapshots(db, &path)).await?;
-            folder.work(move |workspace| workspace.prune(&keep)).await?;
-        }
-        Ok(())
+            Ok::<_, super::Refusal>(folder.work(move |workspace| workspace.prune(&keep)).await?)
+        };
+        let error = prune.await.err()?;
+        Some(format!("Copies of files in {}: {error}.", folder.repository.0.display()))
     }
 
     /// The folder that a conversation belongs to, and its moments in that folder.

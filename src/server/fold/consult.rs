@@ -50,7 +50,7 @@ impl Desk {
         if overflow(status.as_u16(), &body).is_some() {
             return Err(Unanswered::TooLong);
         } else if !status.is_success() {
-            return Err(Unanswered::Other(format!("the engine answered {status}: {}", complaint(&body))));
+            return Err(Unanswered::Other(format!("the engine answered {status}: “{}”", complaint(&body))));
         }
         let mut reply = Reply::default();
         reply.absorb(&body);

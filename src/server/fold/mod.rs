@@ -10,6 +10,7 @@ mod condense;
 mod consult;
 pub mod files;
 mod orders;
+mod pause;
 pub mod recall;
 mod sight;
 mod status;

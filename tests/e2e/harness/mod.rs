@@ -15,6 +15,7 @@ mod rig;
 mod router;
 mod tap;
 mod tls;
+mod traces;
 mod wait;
 
 pub use self::api::{Api, Listener};
@@ -32,6 +33,7 @@ pub use self::rig::{Rig, Turn};
 pub use self::router::Router;
 pub use self::tap::{Passed, Tap};
 pub use self::tls::{REMOTE_HOST, TlsFront};
+pub use self::traces::{assert_gone, files_with};
 pub use self::wait::{eventually, soon};
 
 #[track_caller]

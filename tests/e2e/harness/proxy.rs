@@ -5,7 +5,9 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
+use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -188,6 +190,18 @@ impl Proxy {
     pub async fn try_cli_with_input(&self, args: &[&str], input: &str) -> Result<String, String> {
         let mut command = self.home.command();
         command.args(args).args(["--url", &self.url]).stdin(File::open(self.home.write("input", input)).unwrap());
+        run(command).await
+    }
+
+    /// With a terminal for its standard input, on which `typed` has been typed.
+    pub async fn try_cli_on_terminal(&self, args: &[&str], typed: &str) -> Result<String, String> {
+        let keyboard = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+        let name = pty::ptsname(&keyboard, Vec::new()).unwrap();
+        let terminal = rustix::fs::open(name, OFlags::RDONLY | OFlags::NOCTTY, Mode::empty()).unwrap();
+        rustix::io::write(&keyboard, typed.as_bytes()).unwrap();
+        let mut command = self.home.command();
+        command.args(args).args(["--url", &self.url]).stdin(terminal);
         run(command).await
     }
 

@@ -314,3 +314,28 @@ async fn a_key_that_is_not_the_owners_gets_nowhere_near_the_files() {
         assert_mentions(&refusal, &["only the owner"]);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn forgetting_drops_the_copies_that_only_that_conversation_had() {
+    let mut agent = Agent::watched(Home::new()).await;
+    agent.step(&[("secret", "canary\n")]).await;
+    agent.hear(assistant("The secret is written down.")).await;
+    let first = agent.proxy.cli_json(&["tree"]).await["conversation"].take();
+    fs::remove_file(agent.shop.join("secret")).unwrap();
+    agent.messages = vec![agent.messages[0].clone(), user("Paint the shop")];
+    agent.step(&[("a", "sparrow\n")]).await;
+    agent.hear(assistant("The shop is painted.")).await;
+    let copies = || {
+        let mut repositories = agent.proxy.home.data_dir().join("files").read_dir().unwrap();
+        let Some(repository) = repositories.next() else { return String::new() };
+        let mut git = std::process::Command::new("git");
+        git.arg("--git-dir").arg(repository.unwrap().path()).args(["cat-file", "--batch-all-objects", "--batch"]);
+        String::from_utf8_lossy(&git.output().unwrap().stdout).into_owned()
+    };
+    assert_mentions(&copies(), &["canary", "sparrow"]);
+    agent.proxy.cli(&["forget", first.as_str().unwrap()]).await;
+    assert!(!copies().contains("canary") && copies().contains("sparrow"));
+    agent.proxy.cli(&["forget", "--all"]).await;
+    assert_eq!(copies(), "");
+}

@@ -120,10 +120,12 @@ async fn a_client_that_stalls_or_trickles_is_told_so() {
         let body = tokio::select! { body = last_words(reader, 408) => body, never = trickle => never };
         assert_refusal(route, &body, &format!("{part} came too slowly (server.client_timeout"));
     };
-    let cases = APIS.into_iter().flat_map(|route| [(route, false), (route, true)]).flat_map(|(route, trickles)| {
-        let starts = [(format!("POST {route} HTTP/1.1\r\nhost:"), "headers"), (head(route, 100_000) + "{", "body")];
-        starts.map(|(start, part)| check(route, start, trickles, part))
-    });
+    let cases = APIS.into_iter().chain(["/mcp"]).flat_map(|route| [(route, false), (route, true)]).flat_map(
+        |(route, trickles)| {
+            let starts = [(format!("POST {route} HTTP/1.1\r\nhost:"), "headers"), (head(route, 100_000) + "{", "body")];
+            starts.map(|(start, part)| check(route, start, trickles, part))
+        },
+    );
     futures_util::future::join_all(cases).await;
     assert_eq!(soon("an idle connection is closed", send(&proxy, "").await.read(&mut [0])).await.unwrap(), 0);
 }

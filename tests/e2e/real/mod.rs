@@ -5,6 +5,7 @@ mod apis;
 mod branch;
 mod doctor;
 mod fleet;
+mod forget;
 mod hang_ups;
 mod hybrid_traps;
 mod managed;

@@ -58,6 +58,11 @@ impl Agents {
             grafts: Mutex::new(LruCache::new(GRAFTS)),
         }
     }
+
+    /// Those that are still wanted are found in the store again.
+    pub fn forget(&self) {
+        self.grafts.lock().clear();
+    }
 }
 
 impl Arrival {
