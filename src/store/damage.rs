@@ -12,7 +12,7 @@ use super::{StoreError, Survives};
 
 /// Each row of these stands alone. The tree's tables do not: with rows missing they would give histories with holes,
 /// which no later request would fill.
-const SALVAGED: [&str; 4] = ["log", "clues", "kept", "notes"];
+const SALVAGED: &[&str] = &["log", "clues", "kept", "notes", "watched", "links", "moments"];
 
 pub fn is_confirmed(db: &Connection) -> bool {
     let verdict = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0));
