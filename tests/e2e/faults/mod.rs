@@ -9,6 +9,7 @@ mod garbage;
 mod hangs;
 mod kills;
 mod soak;
+mod upgrade;
 
 use std::fs;
 use std::path::PathBuf;
