@@ -118,7 +118,9 @@ def memory(stand: Stand, _: str | None) -> None:
     time.sleep(2)
     before = megabytes(server)
     time.sleep(5)
-    print(f"A client that reads nothing of a 1 GB stream: {megabytes(server) - before:+.1f} MB in 5 s")
+    print(
+        f"A client that reads nothing of a 1 GB stream: {megabytes(server) - before:+.1f} MB in 5 s"
+    )
     unread.close()
     link.close()
 
