@@ -93,7 +93,7 @@ impl Backend {
     /// The limit that the engine really enforces, where that may be below what it lists.
     pub fn context(&self) -> Option<usize> {
         let dialect = self.state.lock().dialect;
-        self.settings.context.map(usize::from).or(match dialect? {
+        self.settings.context.map(usize::from).or_else(|| match dialect? {
             Dialect::Llama => {
                 self.llamas().first().filter(|llama| llama.is_awake()).map(|llama| llama.traits().context)
             }

@@ -37,7 +37,7 @@ async fn branches_on_a_cold_prefix_read_it_once() {
         let node = rig.proxy.post("/keepwarm/v1/import", &chat.body()).await.ok().json["node"].take();
         let (route, before) =
             (format!("/keepwarm/v1/nodes/{}/branch", node.as_str().unwrap()), rig.engine.computed().await);
-        let answer = rig.proxy.post(&route, &json!({"ask": ASKS})).await.ok();
+        let answer = rig.proxy.post(&route, &json!({"ask": ASKS, "logprobs": true, "top_logprobs": 8})).await.ok();
         let read = rig.engine.computed().await - before;
         assert!((1500..1800).contains(&read), "four branches on 1,500 tokens read {read}");
         let turns = [0, 3].map(|index| as_turn(&mut chat, ASKS[index], &answer.json["choices"][index]));
