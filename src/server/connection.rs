@@ -20,6 +20,8 @@ use super::{Refusal, error, foreign};
 
 /// A closing connection is read until it has been silent for this long.
 const LINGER: Duration = Duration::from_secs(2);
+/// A body is copied out of this piece by piece, so a larger one would only take memory.
+const BUFFER: usize = 128 << 10;
 
 /// Serves until `stop`, and then until the requests in flight have ended.
 pub async fn serve(mut listener: TcpListener, router: Router, patience: Duration, stop: CancellationToken) {
@@ -38,6 +40,7 @@ async fn converse(socket: Socket, router: Router, stop: CancellationToken) {
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(patience)
+        .max_buf_size(BUFFER)
         .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router));
     let ended = tokio::select! {
         ended = &mut connection => ended,

@@ -235,10 +235,14 @@ impl Recording {
             model,
             changes,
         };
-        if !matches!(outcome, Outcome::Imported | Outcome::Command) {
-            self.app.metrics.turn(&turn);
+        let (turn, metrics) = (Arc::new(turn), self.app.metrics.clone());
+        self.app.store.record(turn.clone());
+        match outcome {
+            Outcome::Imported | Outcome::Command => {}
+            // The one thread gets to this after it has sent the reply, and before it reads another request.
+            Outcome::Complete => drop(tokio::spawn(async move { metrics.turn(&turn) })),
+            _ => metrics.turn(&turn),
         }
-        self.app.store.record(turn);
         self.running = None;
     }
 

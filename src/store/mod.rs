@@ -125,7 +125,8 @@ impl Store {
         Ok(Self { tasks: Some(tasks), writer: Some(writer), reader })
     }
 
-    pub fn record(&self, turn: Turn) {
+    pub fn record(&self, turn: impl Into<Arc<Turn>>) {
+        let turn: Arc<Turn> = turn.into();
         let is_acknowledged = matches!(turn.outcome, Outcome::Command | Outcome::Imported);
         self.write_to(if is_acknowledged { Survives::PowerCut } else { Survives::Kill }, move |db| turn.write(db));
     }

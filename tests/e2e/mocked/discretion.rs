@@ -52,7 +52,7 @@ async fn nothing_that_a_client_sent_is_logged_or_counted() {
         }
     }
 
-    let (log, metrics) = (proxy.log(), proxy.get("/metrics").await.text);
+    let (metrics, log) = (proxy.get("/metrics").await.text, proxy.log());
     assert_mentions(&log, &["warming failed", "compaction failed", "answered 500"]);
     assert!(!log.contains(CANARY) && !metrics.contains(CANARY), "{log}\n{metrics}");
 }

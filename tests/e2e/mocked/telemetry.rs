@@ -64,7 +64,9 @@ async fn a_request_is_logged_in_one_line_without_its_text() {
     let engine = Mock::start();
     let proxy = Proxy::start(&engine.url, &[]).await;
     let answer = proxy.chat(&hello(false)).await;
-    let (id, log) = (&answer.header("x-keepwarm-conversation")[..6], proxy.log());
+    let id = &answer.header("x-keepwarm-conversation")[..6];
+    proxy.wait_for_log(id).await;
+    let log = proxy.log();
     let lines: Vec<_> = log.lines().filter(|line| line.contains(id)).collect();
     assert_eq!(lines.len(), 1, "{log}");
     assert_mentions(lines[0], &["INFO", "75 of 100 tokens cached", "first token in"]);
