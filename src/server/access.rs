@@ -31,7 +31,6 @@ pub struct Tenant {
 }
 
 /// Lets only the machine's owner through.
-#[allow(dead_code, reason = "for routes that touch files")]
 pub struct Owner;
 
 impl Tenant {

@@ -42,7 +42,6 @@ pub enum Refusal {
     #[error("this keepwarm needs one of its API keys, as `Authorization: Bearer KEY`; the CLI takes KEEPWARM_KEY")]
     NoKey,
     #[error("only the owner may do that: a key with `owner = true`, or with no keys a client of a loopback address")]
-    #[allow(dead_code, reason = "for routes that touch files")]
     NotOwner,
     #[error("keepwarm has no route {0}; the chat route is /v1/chat/completions")]
     NoRoute(String),

@@ -113,14 +113,14 @@ fn volatile_lines_are_told_and_stamps_are_not() {
 
 #[test]
 fn a_change_of_instruction_or_of_place_is_obeyed() {
-    let head = "You code.\nNever push.\nShip by 2031-03-03.\nDate: 2031-03-03, in /work/a\n- secrets.env";
+    let head = "You code.\nNever push.\nShip by 2031-03-03.\nDate: 2031-03-03, in /home/shop\n- secrets.env";
     for (old, new) in [
         ("Never push.\n", ""),
         ("Never push.", "Never push, unless asked."),
         ("by 2031-03-03", "by 2031-04-01"),
-        ("/work/a", "/work/b"),
+        ("/home/shop", "/home/bank"),
         ("\n- secrets.env", ""),
-        ("You code.", "You code.\nWorking directory: /work/b"),
+        ("You code.", "You code.\nWorking directory: /home/bank"),
         ("You code.\nNever push.", "Never push.\nYou code."),
     ] {
         Talk::new(head, "Hi.").set(0, &head.replace(old, new)).assert_obeyed();
