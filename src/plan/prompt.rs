@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, Role};
 
 pub type Token = u32;
 
@@ -108,10 +108,16 @@ impl Prompt {
         self.superseded.load(Ordering::Relaxed)
     }
 
-    /// Whether this is `earlier`, or a later state of its conversation.
+    /// Whether this is `earlier`, or a later state of its conversation. One request under other tools is not that yet:
+    /// agents ask side questions so, and then go on as before.
     pub(super) fn takes_over(&self, earlier: &Self) -> bool {
+        let has_moved_on = |new: &ChatRequest, old: &ChatRequest| {
+            let replies = || new.history()[old.history().len()..].iter().filter(|one| one.role == Role::Assistant);
+            new.continues(old) && (new.tools() == old.tools() || replies().count() > 1)
+        };
         let requests = self.request.as_ref().zip(earlier.request.as_ref());
-        std::ptr::eq(self, earlier) || requests.is_some_and(|(new, old)| Arc::ptr_eq(new, old) || new.continues(old))
+        std::ptr::eq(self, earlier)
+            || requests.is_some_and(|(new, old)| Arc::ptr_eq(new, old) || has_moved_on(new, old))
     }
 
     pub(super) fn supersede(&self) {

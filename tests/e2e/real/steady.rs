@@ -84,3 +84,17 @@ async fn each_miss_is_explained() {
     .await;
     assert_eq!(newest(&rig, "tools_changed").await["difference"]["after"], "read");
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_side_question_under_other_tools_leaves_the_conversation_cached() {
+    let tools = |last: &str| {
+        let tool = |name: &str| json!({"type": "function", "function": {"name": name, "description": "line ".repeat(400), "parameters": {}}});
+        json!([tool("read"), tool(last)])
+    };
+    let (rig, mut chat) = (Rig::start(Model::Dense, &[], &[]).await, chat());
+    let turn = rig.send(with(chat.ask(1000), "tools", tools("write"))).await;
+    chat.hear(&turn.answer);
+    rig.send(with(chat.fork(1).ask(10), "tools", tools("answer"))).await.assert_read_over(1800);
+    rig.send(with(chat.ask(10), "tools", tools("write"))).await.assert_read_only(10);
+}
