@@ -21,7 +21,12 @@ impl App {
         let request = &turn.steadied.held.request;
         let old = (turn.steadied.earlier.clone())
             .or_else(|| self.precedents.nearest(turn.conversation, request).filter(|_| !turn.is_known()));
-        let change = old.as_ref().and_then(|old| Difference::between(&old.request, request));
+        let change = old.as_ref().and_then(|old| {
+            // Where a change has been taken back, only its note is gone from the prompt.
+            let has_lost_notes = !old.updates.is_empty() && turn.steadied.held.is_as_it_came();
+            Difference::between(&old.request, request)
+                .or_else(|| has_lost_notes.then(|| Difference::between(&old.client, request))?)
+        });
         let reason = evidence.reason(change.as_ref().map(|(reason, _)| *reason));
         let difference = match (reason, change) {
             (MissReason::TemplateRewrote, _) => old.and_then(|old| Difference::dropped_reasoning(&old.request)),

@@ -11,8 +11,9 @@ use crate::wire::{ChatRequest, text_of};
 
 /// Lines of this row mean nothing to the model, so it is not told when they change.
 const STAMP: &str = "stamp";
+const LISTING: &str = "directory listing";
 
-const DATE_LABEL: &str = r"(?:\b(?:today's date|today is|today:|it is now|current[ _](?:local )?(?:date|time)|(?:date|time) (?:is|now))|(?:^[-*#<\s]*|[.;,|(\[] *)(?:date|time|datetime|timestamp|now) *[:=>])";
+const DATE_LABEL: &str = r"(?:\b(?:today's date|today is|today:|it is now|(?:current|local)[ _](?:local )?(?:date|time)|(?:date|time) (?:is|now))|(?:^[-*#<\s]*|[.;,|(\[] *)(?:date|time|datetime|timestamp|now)[ *]*[:=>])";
 const DATE_WORD: &str =
     r"(?:[0-9]+(?:st|nd|rd|th)?|(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)";
 
@@ -20,6 +21,8 @@ pub struct Patterns {
     rows: Vec<(String, Vec<Regex>)>,
     /// A line that names the working directory is never a mere addition.
     workplace: Regex,
+    /// A heading, and the plain names below it. Elsewhere a path alone on a line may be part of an instruction.
+    listing: Option<[Regex; 2]>,
 }
 
 /// A line that is neither blank nor a stamp.
@@ -38,27 +41,32 @@ impl Patterns {
     pub fn new(settings: &Prefix) -> Self {
         let compile = |pattern: &str| Regex::new(pattern).expect("a built-in pattern is valid");
         let date = format!(
-            r"(?i-u:{DATE_LABEL}).{{0,24}}?(?i-u:\b(?<value>{DATE_WORD}(?:[-+:/.,() ]*(?:{DATE_WORD}|[ap]m\b|utc|gmt|at\b|[tz]))*))"
+            r"(?i-u:{DATE_LABEL}).{{0,24}}?(?i-u:\b(?<value>{DATE_WORD}(?:[-+:/.,() ]*(?:{DATE_WORD}|[ap]m\b|utc|gmt|(?:at|the|of)\b|[tz]))*))"
         );
         let built_in: [(&str, &[&str]); 4] = [
             (STAMP, &[r"^x-anthropic-billing-header:"]),
-            ("date or time", &[&date, r"^\s*(?<value>[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.+Z-]{5,})$"]),
+            ("date or time", &[&date, r"^\s*(?<value>[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.+Z-]{5,})?)$"]),
             (
                 "git status",
                 &[
-                    r"^git: ",
+                    r"^git: |^## \S+\.\.\.\S+|^Your branch (?:is|and) |^ +\(use .git |^no changes added to commit",
+                    r"^(?:Changes (?:to be committed|not staged for commit)|Untracked files):$",
                     r"^(?:[ MADRCUT]?[MADRCUT]|\?\?) +\S+(?: -> \S+)?$",
                     r"^\s*(?:modified|new file|deleted|renamed): ",
                     r"^(?:\(clean\)$|On branch |Current branch: |nothing to commit|[Gg]it status: *\S|[0-9a-f]{7,12} \S)",
                 ],
             ),
-            ("directory listing", &[r"^[ │|]*[├└]", r"^ *[[:word:].@+-]+(?:/[[:word:].@+-]+)*(?:/|\.[a-z0-9]{1,8})$"]),
+            (LISTING, &[r"^[ │|]*[├└]"]),
         ];
         let built_in = built_in.into_iter().filter(|(name, _)| !settings.volatile.contains_key(*name));
         let built_in = built_in.map(|(name, patterns)| (name.into(), patterns.iter().copied().map(compile).collect()));
         let own = settings.volatile.iter().map(|(name, row)| (name.clone(), row.iter().map(|p| p.0.clone()).collect()));
         Self {
             rows: own.chain(built_in).collect(),
+            listing: (!settings.volatile.contains_key(LISTING)).then(|| {
+                let heading = r"(?i-u:\b(?:listing|structure|tree|contents|untracked files|files in|top-level files)\b).{0,120}[:>]$|(?i-u:^[#< ]*(?:project |workspace )?(?:files|director(?:y|ies))[ _]?(?:listing|structure|tree)?[:>]?$)";
+                [heading, r#"^\s*(?:[-*] )?(?:"[^"]+"|[^\s<#][^\s:]*)$"#].map(compile)
+            }),
             workplace: compile(r"(?i-u:working[ _]dir|current[ _]dir|\bcwd\b|workspace).*(?:[ >:=`][/~]|:\\)"),
         }
     }
@@ -67,6 +75,7 @@ impl Patterns {
         let closers = text.match_indices("</").filter_map(|(at, _)| Some((tag_name(&text[at + 2..])?, at)));
         let last_closer: HashMap<&str, usize> = closers.collect();
         let (mut lines, mut open, mut blocks, mut offset) = (Vec::new(), None, 0, 0);
+        let mut is_listed = false;
         for whole in text.split_inclusive('\n') {
             let line = whole.trim_end();
             if open.is_none() {
@@ -77,7 +86,15 @@ impl Patterns {
             let block = open.map(|_| blocks);
             open = open.filter(|name| !line.contains(&format!("</{name}>")));
             offset += whole.len();
-            let (topic, fixed) = self.judge(line);
+            let (mut topic, mut fixed) = self.judge(line);
+            if let Some([heading, name]) = self.listing.as_ref().filter(|_| !line.is_empty()) {
+                let is_name = is_listed && !line.ends_with('.') && name.is_match(line);
+                // An absolute path is the listing's root, and says where the agent works.
+                if is_name && topic.is_none() && !line.trim_start_matches([' ', '\t', '-', '*']).starts_with('/') {
+                    (topic, fixed) = (Some(LISTING), None);
+                }
+                is_listed = is_name || (is_listed && fixed.is_none()) || heading.is_match(line);
+            }
             let is_stamp = topic == Some(STAMP) && fixed.is_none();
             if !line.is_empty() && !is_stamp {
                 lines.push(Line { text: line, topic: topic.filter(|topic| *topic != STAMP), fixed, block });

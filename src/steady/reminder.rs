@@ -7,19 +7,23 @@ use super::patterns::Line;
 pub fn without_moved<'a>(mut old: Vec<Line<'a>>, new: &[Line<'_>], newest: &[Line<'_>]) -> Vec<Line<'a>> {
     let blocks = newest.chunk_by(|one, next| one.block == next.block).filter(|run| run[0].block.is_some());
     blocks.for_each(|block| remove(&mut old, new, block));
-    let ending = old.iter().rev().zip(newest.iter().rev()).take_while(|(a, b)| a.fixed == b.fixed).count();
+    let ending = old.iter().rev().zip(newest.iter().rev()).take_while(|(a, b)| is_alike(a, b)).count();
     remove(&mut old, new, &newest[newest.len() - ending..]);
-    let opening = old.iter().zip(newest).take_while(|(a, b)| a.fixed == b.fixed).count();
+    let opening = old.iter().zip(newest).take_while(|(a, b)| is_alike(a, b)).count();
     remove(&mut old, new, &newest[..opening]);
     old
 }
 
 fn remove(old: &mut Vec<Line<'_>>, new: &[Line<'_>], reminder: &[Line<'_>]) {
     let find = |lines: &[Line<'_>]| {
-        let is_copy = |run: &[Line<'_>]| run.iter().zip(reminder).all(|(a, b)| a.fixed == b.fixed);
+        let is_copy = |run: &[Line<'_>]| run.iter().zip(reminder).all(|(a, b)| is_alike(a, b));
         (!reminder.is_empty()).then(|| lines.windows(reminder.len()).position(is_copy))?
     };
     if let Some(start) = find(old).filter(|_| find(new).is_none()) {
         old.drain(start..start + reminder.len());
     }
+}
+
+fn is_alike(one: &Line<'_>, other: &Line<'_>) -> bool {
+    one.fixed == other.fixed && (one.fixed.is_some() || one.text == other.text)
 }

@@ -81,7 +81,7 @@ impl<'a> Succession<'a> {
         };
         // A final reply of the client's is to be continued, so nothing may follow it.
         let can_tell = fresh.is_empty() || self.new.history()[self.end].role != Role::Assistant;
-        if !can_tell || !self.repays(verdicts.len(), &fresh) {
+        if !can_tell || !self.repays(verdicts.len(), &updates, &fresh) {
             return None;
         }
 
@@ -142,7 +142,7 @@ impl<'a> Succession<'a> {
     }
 
     /// Whether keeping the first `count` messages spares the engine more than it costs.
-    fn repays(&self, count: usize, fresh: &[Update]) -> bool {
+    fn repays(&self, count: usize, told: &[Arc<Update>], fresh: &[Update]) -> bool {
         let (old, new) = (self.old, &**self.new);
         let seen = || (0..count).filter(|at| !self.is_folded(*at)).map(|at| (&old.history()[at], &new.history()[at]));
         if fresh.is_empty() {
@@ -156,6 +156,10 @@ impl<'a> Succession<'a> {
             a.len().min(b.len()) - a.iter().zip(b).take_while(|(a, b)| a == b).count()
         });
         let spared = first + differing.map(|(_, message)| new.bytes_of(message).len()).sum::<usize>();
+        // To obey would also take out the notes that the model has read.
+        let after_note = told.first().map_or(count, |first| first.at + 1)..count;
+        let after_note = after_note.filter(|at| !self.is_folded(*at)).map(|at| new.bytes_of(&new.history()[at]).len());
+        let spared = spared.max(after_note.sum());
         let note: usize = fresh.iter().map(|update| update.text.len()).sum();
         spared >= WORTHWHILE + 2 * note + self.loop_at_stake(count)
     }

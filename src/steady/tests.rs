@@ -107,19 +107,27 @@ fn volatile_lines_are_told_and_stamps_are_not() {
     check("(clean)", " M src/a.rs\n?? notes", "git status");
     check("├── a.rs\n└── b.rs", "├── a.rs\n├── ab.rs\n└── b.rs", "directory listing");
 
+    check("**Date**: Monday, the 3rd of March", "**Date**: Tuesday, the 4th of March", "date or time");
+    check("## main...origin/main", "## main...origin/main [ahead 2]", "git status");
+    let told = Talk::new("Project structure:\n- a.rs\nMakefile\nEnd.", "Hi.")
+        .set(0, "Project structure:\n- b.rs\nEnd.")
+        .ask("Next.");
+    assert_eq!(told, noted("The directory listing in the system prompt now reads:\n- b.rs"));
+
     let stamped = |stamp: &str| format!("x-anthropic-billing-header: v={stamp};\nYou code.");
     assert_eq!(Talk::new(&stamped("1a"), "Hi.").set(0, &stamped("2b")).ask("Next.").unwrap(), "Next.");
 }
 
 #[test]
 fn a_change_of_instruction_or_of_place_is_obeyed() {
-    let head = "You code.\nNever push.\nShip by 2031-03-03.\nDate: 2031-03-03, in /home/shop\n- secrets.env";
+    let head = "You code.\nNever push.\nShip by 2031-03-03.\nDate: 2031-03-03, in /home/shop\n- secrets.env\nDelete:\nbuild/\nKeep:";
     for (old, new) in [
         ("Never push.\n", ""),
         ("Never push.", "Never push, unless asked."),
         ("by 2031-03-03", "by 2031-04-01"),
         ("/home/shop", "/home/bank"),
         ("\n- secrets.env", ""),
+        ("build/\nKeep:", "Keep:\nbuild/"),
         ("You code.", "You code.\nWorking directory: /home/bank"),
         ("You code.\nNever push.", "Never push.\nYou code."),
     ] {
@@ -138,6 +146,21 @@ fn an_added_rule_is_told_once_and_obeyed_when_it_is_taken_back() {
     let told = talk.set(0, "First.\nRules:\n- Test.\n- Use tabs.\nEnd.").ask("Next.");
     assert_eq!(told, noted("Added to the system prompt, near its start:\nFirst."));
     talk.set(0, "Rules:\n- Test.\nEnd.").assert_obeyed();
+}
+
+#[test]
+fn an_added_rule_that_moves_under_another_heading_is_obeyed() {
+    let mut talk = Talk::new("Do:\nNever:", "Hi.");
+    talk.set(0, "Do:\n- Push.\nNever:").ask("Next.").unwrap();
+    talk.set(0, "Do:\nNever:\n- Push.").assert_obeyed();
+}
+
+#[test]
+fn a_value_that_returns_is_told_like_any_other() {
+    let mut talk = Talk::new("(clean)", "Hi.");
+    talk.set(0, " M a.rs").ask("Next.").unwrap();
+    talk.ask(&"Go on. ".repeat(300));
+    assert_eq!(talk.set(0, "(clean)").ask("Next."), noted("The git status in the system prompt now reads:\n(clean)"));
 }
 
 #[test]

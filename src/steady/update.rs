@@ -27,7 +27,7 @@ pub struct Update {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Subject {
-    /// These lines were added.
+    /// These lines were added, each after so many of the old.
     Added(Vec<Digest>),
     /// The lines of a volatile topic now have this digest.
     Topic(String, Digest),
@@ -79,27 +79,29 @@ impl Revision<'_> {
             told.iter().filter_map(|subject| if let Subject::Added(lines) = subject { Some(lines) } else { None });
         let mut known = tally(told.flatten().copied());
         let mut old = self.old.iter().filter_map(|line| line.fixed.as_ref()).peekable();
-        let mut added = Vec::new();
+        let (mut added, mut passed) = (Vec::new(), 0_u64);
         for (index, line) in self.new.iter().enumerate().filter(|(_, line)| line.fixed.is_some()) {
-            if old.next_if(|old| Some(*old) == line.fixed.as_ref()).is_some() || line.topic.is_some() {
-                continue;
-            } else if !may_add(line) {
-                return None;
+            if old.next_if(|old| Some(*old) == line.fixed.as_ref()).is_some() {
+                passed += 1;
+            } else if line.topic.is_none() {
+                // The same words under another heading are another rule.
+                let digest = Digest::of_parts([&passed.to_le_bytes(), line.text.as_bytes()]);
+                may_add(line).then_some(())?;
+                added.extend((!take(&mut known, &digest)).then_some((index, digest)));
             }
-            added.extend((!take(&mut known, &Digest::of(line.text))).then_some(index));
         }
         // To take back an addition is to remove an instruction.
         if old.next().is_some() || known.values().any(|left| *left > 0) {
             return None;
         }
-        let runs = added.chunk_by(|one, next| one + 1 == *next).map(|run| {
-            let lines: Vec<&str> = run.iter().map(|index| self.new[*index].text).collect();
-            let after = self.new[..run[0]].iter().rfind(|line| line.topic.is_none()).map(|line| line.text.trim());
+        let runs = added.chunk_by(|one, next| one.0 + 1 == next.0).map(|run| {
+            let lines: Vec<&str> = run.iter().map(|(index, _)| self.new[*index].text).collect();
+            let after = self.new[..run[0].0].iter().rfind(|line| line.topic.is_none()).map(|line| line.text.trim());
             let after = after.map_or("near its start".into(), |line| {
                 format!("after \"{}\"", &line[line.ceil_char_boundary(line.len().saturating_sub(LANDMARK))..])
             });
             let text = format!("Added to {}, {after}:\n{}", self.name(), lines.join("\n"));
-            self.update(Subject::Added(lines.iter().map(Digest::of).collect()), text)
+            self.update(Subject::Added(run.iter().map(|(_, digest)| *digest).collect()), text)
         });
         Some(runs.collect())
     }

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{Action, Entry, Standing};
 use crate::tree::Path;
-use crate::wire::{ChatRequest, Role, after_tags, text_of};
+use crate::wire::{ChatRequest, Role, text_of};
 
-const LONGEST_CHANGE: usize = 1500;
+const LONGEST_CHANGE: usize = 16_000;
 
 /// The entries to add, each with its position, so that `new` stands as `old` did up to the last reply that both have.
 pub fn carried(
@@ -43,7 +43,6 @@ pub fn carried(
     actions
 }
 
-/// An agent's own tagged context coming off a message is no change to what the person said.
 fn change(at: usize, old: &str, new: &str) -> Option<String> {
     let only_in = |one: &str, other: &str| {
         let known: HashSet<&str> = other.lines().map(str::trim).collect();
@@ -53,11 +52,25 @@ fn change(at: usize, old: &str, new: &str) -> Option<String> {
             .filter(|line| !line.is_empty() && !known.contains(line))
             .collect::<Vec<_>>()
             .join("\n");
-        (!lines.is_empty()).then(|| lines[..lines.floor_char_boundary(LONGEST_CHANGE)].to_owned())
+        let (told, rest) = lines.split_at(lines.floor_char_boundary(LONGEST_CHANGE));
+        (!told.is_empty()).then(|| told.to_owned() + if rest.is_empty() { "" } else { " […] Recall has the rest." })
     };
-    let said = after_tags(old);
-    let said = said.find("\n<").filter(|tag| after_tags(&said[*tag..]).is_empty()).map_or(said, |tag| &said[..tag]);
-    let parts = [("It now says", only_in(new, old)), ("It no longer says", only_in(said, new))];
+    let parts =
+        [("It now says", only_in(new, old)), ("It no longer says", only_in(&without_lost_blocks(old, new), new))];
     let text: String = parts.into_iter().filter_map(|(label, lines)| Some(format!("\n{label}:\n{}", lines?))).collect();
     (!text.is_empty()).then(|| format!("Message #{}, which is folded, has changed.{text}", at + 1))
+}
+
+/// A tagged block that comes off a message whole is an agent's reminder, and no news. One that has lost lines is.
+fn without_lost_blocks(mut old: &str, new: &str) -> String {
+    let mut kept = String::new();
+    while let Some(line) = old.split_inclusive('\n').next() {
+        let name = line.trim_start().strip_prefix('<').and_then(|tag| tag.split(['>', ' ', '\n']).next());
+        let end = name.map(|name| format!("</{name}>")).and_then(|closer| Some(old.find(&closer)? + closer.len()));
+        let (piece, rest) = old.split_at(end.unwrap_or(line.len()));
+        let remains = |line: &str| !line.is_empty() && !line.starts_with('<') && new.contains(line);
+        kept += if end.is_none() || piece.lines().map(str::trim).any(remains) { piece } else { "" };
+        old = rest;
+    }
+    kept
 }

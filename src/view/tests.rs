@@ -287,3 +287,15 @@ fn folds_follow_a_rewritten_history_and_a_real_change_is_passed_on() {
     let note = "Message #1, which is folded, has changed.\nIt now says:\nToday is Tuesday.\nIt no longer says:\nToday is Monday.";
     check(&new, &log, &format!("u:C a:Understood. u:<keepwarm>\n{note}\n</keepwarm>\n\nd"));
 }
+
+#[test]
+fn a_rule_taken_out_of_folded_context_is_passed_on() {
+    let (mut old, mut log) = (Branch::default(), Vec::new());
+    old.say("user", "<rules>\nTest.\nPush.\n</rules>\nFix it.").say("assistant", "c");
+    old.command(&mut log, fold(Kind::Compaction, 0..2, "C"));
+    let mut new = old.clone();
+    new.0[0]["content"] = "<rules>\nTest.\n</rules>\nFix it.".into();
+    let (before, after) = (old.request(), new.request());
+    let actions = carried(&log, (&before, &Path::of("", &before)), (&after, &Path::of("", &after)));
+    assert!(matches!(actions.last(), Some((_, Action::Note(note))) if note.ends_with("It no longer says:\nPush.")));
+}
