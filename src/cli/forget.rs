@@ -46,8 +46,8 @@ impl Forget {
             confirm(&doomed, self.all)?;
             // Another conversation may have become the latest meanwhile.
             order.ids = doomed.conversations.iter().filter(|_| !self.all).map(|one| one.id.to_string()).collect();
-        } else if !self.yes && is_guess {
-            bail!("there is no terminal to ask on; name the conversation, or give --yes to forget the latest");
+        } else if !self.yes && (is_guess || self.all) {
+            bail!("there is no terminal to ask on; name the conversation, or give --yes");
         }
         order.dry_run = false;
         self.remote.print(request(&order)?, report).await

@@ -50,7 +50,8 @@ const SUMS: &str = "count(*), coalesce(sum(prompt_tokens) FILTER (WHERE cached_t
 /// Newest first.
 pub fn conversations(db: &Connection, limit: u32) -> Result<Vec<ConversationRow>, StoreError> {
     let mut query = db.prepare(&format!(
-        "SELECT c.id, kind, title, leaf, (SELECT model FROM turns WHERE id = last_turn), max(started + duration),
+        "SELECT c.id, kind, title, leaf, (SELECT model FROM turns WHERE conversation = c.id ORDER BY model = 'none', id DESC LIMIT 1),
+                max(started + duration),
                 (SELECT depth FROM nodes WHERE id = leaf), {SUMS}
          FROM (SELECT * FROM conversations ORDER BY last_turn DESC LIMIT ?) c JOIN turns ON conversation = c.id AND purpose = 'client'
          GROUP BY c.id ORDER BY last_turn DESC"

@@ -31,8 +31,10 @@ impl Kind {
             .map(|message| text_of(&message))
             .collect();
         let asks_for_title = |text: &String| {
-            let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            words.by_ref().take(OPENING_WORDS).any(|word| word.eq_ignore_ascii_case("title"))
+            let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            let words: Vec<_> = words.take(OPENING_WORDS).map(str::to_ascii_lowercase).collect();
+            let has = |stem: &str| words.iter().any(|word| word.starts_with(stem));
+            has("title") && ["generat", "write", "creat", "suggest", "give", "summar"].into_iter().any(has)
         };
         if texts.iter().any(|text| is_known(Self::brief(path, text))) {
             Self::SubAgent

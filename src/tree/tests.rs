@@ -80,6 +80,7 @@ fn side_requests_are_told_apart() {
     let briefs = Kind::briefs(&Path::of("", &request("", &["hi"])), &call);
     assert_eq!(kind("Write a title.", "hi", &briefs), Kind::Title);
     assert_eq!(kind("You code.", LONG, &briefs), Kind::SubAgent);
+    assert_eq!(kind("Fix the page title.", "hi", &briefs), Kind::Chat);
     assert_eq!(kind("You code.", "Fix the page title", &briefs), Kind::Chat);
 }
 

@@ -336,6 +336,6 @@ async fn forgetting_drops_the_copies_that_only_that_conversation_had() {
     assert_mentions(&copies(), &["canary", "sparrow"]);
     agent.proxy.cli(&["forget", first.as_str().unwrap()]).await;
     assert!(!copies().contains("canary") && copies().contains("sparrow"));
-    agent.proxy.cli(&["forget", "--all"]).await;
+    agent.proxy.cli(&["forget", "--all", "--yes"]).await;
     assert_eq!(copies(), "");
 }

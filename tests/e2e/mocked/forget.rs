@@ -153,7 +153,9 @@ async fn nothing_goes_unless_it_is_named_and_idle() {
     let engine = Mock::start();
     let (proxy, mut chat) = (Proxy::start(&engine.url, &[]).await, Chat::new(1, 9));
     let id = say(&proxy, &mut chat, CANARY).await;
-    assert_mentions(&proxy.try_cli(&["forget"]).await.unwrap_err(), &["--yes"]);
+    for unnamed in [&["forget"][..], &["forget", "--all"]] {
+        assert_mentions(&proxy.try_cli(unnamed).await.unwrap_err(), &["--yes"]);
+    }
     assert_mentions(&proxy.try_cli(&["forget", &id, "not-an-id"]).await.unwrap_err(), &["not an id"]);
     assert_mentions(&proxy.cli(&["forget", "--all", "--dry-run"]).await, &["Would forget 1 conversation", &id[..8]]);
     proxy.post("/keepwarm/v1/forget", &json!({})).await.error(400);
@@ -162,7 +164,7 @@ async fn nothing_goes_unless_it_is_named_and_idle() {
     }
     let (mut inbox, client) = (engine.take_over(), proxy.begin(&chat.ask(5)));
     let exchange = inbox.next().await;
-    assert_mentions(&proxy.try_cli(&["forget", "--all"]).await.unwrap_err(), &["a request is running"]);
+    assert_mentions(&proxy.try_cli(&["forget", "--all", "--yes"]).await.unwrap_err(), &["a request is running"]);
     exchange.answer(200, &completion(&[assistant(CANARY)]));
     client.await.unwrap().ok();
     assert_eq!(listed(&proxy).await, [id]);
@@ -238,7 +240,7 @@ async fn a_key_forgets_only_its_own() {
     let stays = ask(one, "sparrow").await.header("x-keepwarm-conversation").to_owned();
     ask(other, CANARY).await.ok();
     assert_mentions(&proxy.try_cli(&["forget", &stays, "--key", other]).await.unwrap_err(), &["no conversation"]);
-    assert_mentions(&proxy.cli(&["forget", "--all", "--key", other]).await, &["Forgot 1 conversation"]);
+    assert_mentions(&proxy.cli(&["forget", "--all", "--yes", "--key", other]).await, &["Forgot 1 conversation"]);
     assert_gone(&proxy.home.data_dir(), TRACE);
     assert_mentions(&proxy.cli(&["show", &stays, "--key", one]).await, &["sparrow"]);
 }

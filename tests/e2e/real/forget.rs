@@ -102,7 +102,7 @@ async fn a_managed_engines_errors_leave_no_text_in_any_log_or_after_forgetting_i
     let refused = proxy.post(CHAT, &with(chat.body(), "tools", json!([{"name": CANARY}]))).await;
     assert_mentions(refused.error(500), &[CANARY]);
     proxy.post(CHAT, &with(chat.body(), "grammar", format!("root ::= (((\n{CANARY}"))).await;
-    proxy.cli(&["forget", "--all"]).await;
+    proxy.cli(&["forget", "--all", "--yes"]).await;
     proxy.terminate().await;
     assert_gone(&proxy.home.path(""), CANARY);
     let log = std::fs::read_to_string(proxy.home.data_dir().join("llama-server.log")).unwrap();
