@@ -57,7 +57,12 @@ async fn a_hang_up_during_a_reply_frees_the_engine() {
     let rig = Rig::start(Model::Hybrid, ROOMY, &[]).await;
     for (count, stream) in [(1, true), (2, false)] {
         let client = rig.proxy.begin(&endless_reply(stream));
-        wait_until_busy(&rig.engine).await;
+        // Before a retry, the slot is first busy with a short task of keepwarm's own.
+        eventually("the engine is at work on the reply", async || {
+            let slot = rig.engine.get("/slots").await.json[0].take();
+            slot["is_processing"] == true && slot["params"]["n_predict"] == 250_000
+        })
+        .await;
         client.abort();
         wait_until_freed(&rig.engine, count).await;
     }
