@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use bytesize::ByteSize;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
@@ -14,6 +16,8 @@ use crate::config::{self, BaseUrl};
 const KEY_HEADERS: [HeaderName; 2] = [AUTHORIZATION, HeaderName::from_static("x-api-key")];
 /// For questions that an engine answers without waiting for its model. Other waits end only if it hangs.
 pub const QUICK: Duration = Duration::from_secs(5);
+/// An answer that is not streamed is held in memory, so one with no end must be given up.
+const LARGEST_ANSWER: ByteSize = ByteSize::mib(256);
 
 #[derive(Clone)]
 pub struct Link {
@@ -47,6 +51,8 @@ pub enum EngineError {
     Status(StatusCode, String),
     #[error("gave an answer that makes no sense")]
     Garbled,
+    #[error("gave an answer of more than {LARGEST_ANSWER}")]
+    Endless,
 }
 
 /// A client that goes straight to loopback addresses, whatever the proxy variables say.
@@ -143,7 +149,18 @@ pub fn carries_key(headers: &HeaderMap) -> bool {
 }
 
 pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, EngineError> {
-    serde_json::from_slice(&send(request).await?.bytes().await?).map_err(|_| EngineError::Garbled)
+    serde_json::from_slice(&whole(send(request).await?).await?).map_err(|_| EngineError::Garbled)
+}
+
+pub async fn whole(mut response: Response) -> Result<Bytes, EngineError> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if (body.len() + chunk.len()) as u64 > LARGEST_ANSWER.as_u64() {
+            return Err(EngineError::Endless);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
 }
 
 /// `None` for a route that the server does not have, or answers in another shape.
@@ -159,7 +176,7 @@ pub async fn send(request: RequestBuilder) -> Result<Response, EngineError> {
     let response = request.send().await?;
     match response.status() {
         status if status.is_success() => Ok(response),
-        status => Err(EngineError::from_answer(status, &response.bytes().await?)),
+        status => Err(EngineError::from_answer(status, &whole(response).await?)),
     }
 }
 

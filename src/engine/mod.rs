@@ -19,6 +19,6 @@ pub use child::Child;
 use effort::{Effort, ping};
 pub use exam::{Exam, Verdict, examine_alone};
 pub use fleet::{Call, Fleet, Sent, Unsent, Work};
-pub use link::{EngineError, http_client};
+pub use link::{EngineError, http_client, whole};
 pub use llama::Cache;
 pub use ticket::{Receipt, Ticket};

@@ -17,7 +17,7 @@ use super::recording::{Origin, Recording};
 use super::{App, Refusal, headers, keep_alive};
 use crate::clock;
 use crate::config::PrefixMode;
-use crate::engine::{Call, EngineError, Sent, Unsent, Work};
+use crate::engine::{Call, EngineError, Sent, Unsent, Work, whole};
 use crate::store::Outcome;
 use crate::view::View;
 use crate::wire::{EventReader, UsageFilter, as_events, overflow, own_reply};
@@ -132,12 +132,12 @@ async fn relay(Sent { response: upstream, ticket }: Sent, mut recording: Recordi
     if is_stream {
         return Ok(response.map(|_| pass_on(upstream, recording, filter, &backend)));
     }
-    let body = upstream.bytes().await.inspect(|body| recording.absorb_whole(body));
+    let body = whole(upstream).await.inspect(|body| recording.absorb_whole(body));
     recording.wait_for_snapshot(body.is_ok()).await;
     let error = match body {
         Ok(body) if recording.has_heard_sense() => return Ok(response.map(|_| body.into())),
         Ok(_) => EngineError::Garbled,
-        Err(error) => error.into(),
+        Err(error) => error,
     };
     recording.finish(Outcome::Cut);
     Err(Unsent::Lost { backend, cause: error.to_string() }.into())

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::Response;
 use bytes::Bytes;
 
-use crate::engine::{Call, Work};
+use crate::engine::{Call, Work, whole};
 use crate::wire::nested;
 
 /// These describe one connection, not the message.
@@ -42,7 +42,7 @@ pub fn call(parts: Parts, route: &str, work: Work) -> Call {
 /// The engine's refusal, in the nested form that clients expect.
 pub async fn refusal(upstream: reqwest::Response) -> (Response, Bytes) {
     let response = like(&upstream);
-    let body = upstream.bytes().await.unwrap_or_default();
+    let body = whole(upstream).await.unwrap_or_default();
     (response, nested(&body).map_or(body, |nested| nested.to_string().into()))
 }
 

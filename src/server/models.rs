@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::{App, Refusal, headers, pass};
-use crate::engine::{Sent, Work};
+use crate::engine::{Sent, Work, whole};
 
 /// Clients size their prompts by `max_model_len`, so it is lowered to what the backend really takes.
 pub async fn list(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
@@ -27,7 +27,7 @@ pub async fn list(State(app): State<Arc<App>>, request: Request) -> Result<Respo
     }
     let mut models: Vec<Value> = Vec::new();
     for Sent { response, ticket } in answers {
-        let Ok(list) = response.json::<Value>().await else { continue };
+        let list: Value = serde_json::from_slice(&whole(response).await.unwrap_or_default()).unwrap_or_default();
         for mut model in list["data"].as_array().cloned().unwrap_or_default() {
             if let Some((listed, real)) = model["max_model_len"].as_u64().zip(ticket.backend().context()) {
                 model["max_model_len"] = listed.min(real as u64).into();

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::Desk;
 use crate::clock;
 use crate::compact::appended;
-use crate::engine::{Call, Sent, Work};
+use crate::engine::{Call, Sent, Work, whole};
 use crate::plan::Ending;
 use crate::store::{Outcome, Purpose, Turn};
 use crate::tree::Kind;
@@ -46,7 +46,7 @@ impl Desk {
         let Sent { response, ticket } =
             self.app.fleet.send(call).await.map_err(|error| Unanswered::Other(error.to_string()))?;
         let status = response.status();
-        let body = response.bytes().await.map_err(|_| Unanswered::Other("the engine broke off its answer".into()))?;
+        let body = whole(response).await.map_err(|_| Unanswered::Other("the engine broke off its answer".into()))?;
         if overflow(status.as_u16(), &body).is_some() {
             return Err(Unanswered::TooLong);
         } else if !status.is_success() {

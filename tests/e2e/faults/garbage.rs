@@ -25,6 +25,17 @@ async fn a_success_that_holds_no_reply_becomes_an_error() {
 }
 
 #[tokio::test]
+async fn a_reply_with_no_end_is_given_up() {
+    let engine = Mock::start();
+    let (proxy, mut inbox) = (Proxy::start(&engine.url, &[]).await, engine.take_over());
+    let client = proxy.begin(&hello(false));
+    let feed = inbox.next().await.begin("application/json");
+    feed.repeat(&vec![b' '; 1 << 20].into(), 1000);
+    assert_mentions(client.await.unwrap().error(502), &[engine.name(), "more than 256"]);
+    feed.wait_for_hang_up().await;
+}
+
+#[tokio::test]
 async fn a_server_that_does_not_speak_http_gives_an_error_that_names_it() {
     let port = Port::reserve();
     let (url, name, listener) = (port.url(), port.address().to_string(), port.listen());
