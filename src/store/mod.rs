@@ -140,6 +140,12 @@ impl Store {
         _ = self.run(|_| Ok(())).await;
     }
 
+    /// Makes a write that leaves nothing behind, to find out whether one can be made.
+    pub async fn try_writing(&self) -> Result<(), StoreError> {
+        let sql = "INSERT OR REPLACE INTO notes VALUES ('', '', ''); DELETE FROM notes WHERE owner = '' AND name = ''";
+        self.run(move |db| Ok(db.execute_batch(sql)?)).await
+    }
+
     /// Runs `job` after every write that was queued before it. What it writes is on the disk when this returns.
     pub async fn run<T: Send + 'static>(
         &self,

@@ -143,6 +143,8 @@ impl Desk {
         instruction: &str,
         budget: &Budget,
     ) -> Result<Summary, FoldError> {
+        // A summary takes minutes, and one that cannot be stored would be asked for again with every request.
+        self.app.store.try_writing().await?;
         let mut room = budget.context.saturating_sub(budget.summary + instruction.len() / 3 + MARGIN);
         let (mut standing, mut so_far, mut overflows) = (standing.clone(), None::<Summary>, 0);
         loop {

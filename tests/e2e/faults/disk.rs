@@ -6,6 +6,7 @@ use rustix::process::{Pid, Resource, Rlimit, geteuid, getrlimit, prlimit};
 use serde_json::json;
 
 use super::*;
+use crate::folds::assert_omits;
 
 /// Leaves room for the log, but not for the 32 KiB that SQLite needs to open a database for writing.
 const NEARLY_FULL: &[&str] = &["sh", "-c", "ulimit -S -f 24 && exec \"$@\"", "sh"];
@@ -62,6 +63,19 @@ async fn requests_are_served_while_the_disk_is_full() {
     assert_serves_but_changes_nothing(&proxy, &engine, &mut chat).await;
     set_full(&proxy, false);
     assert_recovers(&mut proxy, &engine, &mut chat).await;
+}
+
+#[tokio::test]
+async fn no_summary_is_asked_for_until_it_can_be_stored() {
+    let engine = Mock::start();
+    let settings = ["--set", "compaction.at=600", "--set", "compaction.prepare_after=1h"];
+    let proxy = Proxy::start(&engine.url, &[SHORT_TAIL, &settings].concat()).await;
+    set_full(&proxy, true);
+    assert_mentions(&prompt_for(&proxy, &engine, &mut long_conversation(1), "Go on").await, &[DETAIL]);
+    assert_eq!(engine.chats().len(), 1);
+    set_full(&proxy, false);
+    assert_omits(&prompt_for(&proxy, &engine, &mut long_conversation(2), "Go on").await, &[DETAIL]);
+    assert_eq!(engine.chats().len(), 3);
 }
 
 #[tokio::test]

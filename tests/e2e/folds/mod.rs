@@ -68,7 +68,7 @@ async fn scene(settings: &[&str]) -> (Scribe, Proxy, Agent) {
 }
 
 #[track_caller]
-fn assert_omits(text: &str, parts: &[&str]) {
+pub fn assert_omits(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(!text.contains(part), "{part:?} is in:\n{text}");
     }
