@@ -51,6 +51,8 @@ pub enum EngineError {
     Status(StatusCode, String),
     #[error("gave an answer that makes no sense")]
     Garbled,
+    #[error("broke off in the middle of the reply")]
+    Unfinished,
     #[error("gave an answer of more than {LARGEST_ANSWER}")]
     Endless,
 }

@@ -143,8 +143,8 @@ async fn relay(Sent { response: upstream, ticket }: Sent, mut recording: Recordi
     Err(Unsent::Lost { backend, cause: error.to_string() }.into())
 }
 
-/// Each chunk goes on as it came. If the engine breaks off, so does the connection to the client. A stream that held
-/// nothing of a reply ends with an error.
+/// Each chunk goes on as it came. If the engine breaks off, so does the connection to the client. A stream that
+/// ends without a whole reply ends with an error.
 fn pass_on(upstream: reqwest::Response, recording: Recording, filter: Option<UsageFilter>, backend: &str) -> Body {
     let start = (upstream, recording, EventReader::default(), filter, Some(backend.to_owned()));
     Body::from_stream(stream::try_unfold(start, async |mut state| {
@@ -159,8 +159,8 @@ fn pass_on(upstream: reqwest::Response, recording: Recording, filter: Option<Usa
                 recording.finish_or(Outcome::Cut);
                 recording.wait_for_snapshot(true).await;
                 let mut rest = Vec::from(filter.take().map(|mut filter| filter.rest()).unwrap_or_default());
-                if let Some(backend) = backend.take().filter(|_| !recording.has_heard_sense()) {
-                    let complaint = format!("backend {backend} {}", EngineError::Garbled);
+                if let Some((backend, fault)) = backend.take().zip(recording.fault()) {
+                    let complaint = format!("backend {backend} {fault}");
                     rest.extend(format!("\n\n{}", as_events(502, complaint.as_bytes())).bytes());
                 }
                 Ok((!rest.is_empty()).then(|| (rest.into(), state)))

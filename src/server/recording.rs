@@ -11,7 +11,7 @@ use super::fold::Desk;
 use super::precedents::Steadied;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
-use crate::engine::{Receipt, Ticket};
+use crate::engine::{EngineError, Receipt, Ticket};
 use crate::plan::Ending;
 use crate::steady::Held;
 use crate::store::{Outcome, Purpose, Turn};
@@ -163,6 +163,12 @@ impl Recording {
 
     pub fn has_heard_sense(&self) -> bool {
         !self.reply.is_blank()
+    }
+
+    /// What is wrong with a stream that has ended, unless the engine has said so itself.
+    pub fn fault(&self) -> Option<EngineError> {
+        let is_half = !self.reply.failed && !self.reply.is_complete(self.request.choices());
+        is_half.then(|| if self.reply.is_blank() { EngineError::Garbled } else { EngineError::Unfinished })
     }
 
     /// Finishes as complete if the reply is.

@@ -210,7 +210,11 @@ async fn after_an_undo_the_agent_is_not_told_of_the_restored_range() {
     session.chat.messages.push(user("More."));
     let body = with_tools(session.chat.body());
     let answer = session.proxy.begin(&with(body.clone(), "stream", true));
-    inbox.next().await.stream().send(delta("Yes.") + &event(&json!({"choices": [], "usage": usage})));
+    inbox
+        .next()
+        .await
+        .stream()
+        .send(delta("Yes.") + &event(&json!({"choices": [], "usage": usage})) + "data: [DONE]\n\n");
     assert!(told(&answer.await.unwrap()) < 9000);
     let answer = session.proxy.begin(&body);
     inbox.next().await.answer(200, &with(completion(&[assistant("Yes.")]), "usage", usage));

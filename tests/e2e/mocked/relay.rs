@@ -86,10 +86,13 @@ async fn a_stream_that_ends_early_or_in_an_error_is_not_complete() {
     let engine = Mock::start();
     let (proxy, mut inbox) = (Proxy::start(&engine.url, &[]).await, engine.take_over());
     let failure = event(&json!({"error": {"message": "out of memory"}})) + "data: [DONE]\n\n";
-    for sent in [delta("Half a"), delta("Half a") + &failure] {
+    for (sent, cause) in [(delta("Half a"), "broke off"), (delta("Half a") + &failure, "out of memory")] {
         let client = proxy.begin(&hello(true));
         inbox.next().await.stream().send(&sent);
-        assert_eq!(client.await.unwrap().text, sent);
+        let answer = client.await.unwrap();
+        assert!(answer.text.starts_with(&sent), "{}", answer.text);
+        let [_, last] = &answer.pages()[..] else { panic!("{}", answer.text) };
+        assert_mentions(last["error"]["message"].as_str().unwrap(), &[cause]);
     }
     assert_eq!(proxy.cli_json(&["stats"]).await["outcomes"], json!({"cut": 2}));
 }
