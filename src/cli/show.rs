@@ -9,7 +9,7 @@ use super::screen::{Screen, Tone};
 use super::text;
 use crate::server::{FileHistory, FileStep};
 use crate::store::Transcript;
-use crate::wire::text_of;
+use crate::wire::{read_json, text_of};
 
 /// Print the messages from a conversation's start to a node
 #[derive(clap::Args)]
@@ -72,7 +72,7 @@ fn render(shown: &Transcript, with_head: bool) -> Screen {
 }
 
 fn put_message(screen: &mut Screen, label: &str, raw: &RawValue) {
-    let Ok(message) = serde_json::from_str::<Value>(raw.get()) else {
+    let Ok(message) = read_json::<Value>(raw.get()) else {
         screen.put(Tone::Id, format!("\n── {label}\n")).put(Tone::Plain, format!("{}\n", raw.get()));
         return;
     };

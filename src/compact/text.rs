@@ -9,7 +9,7 @@ use super::ledger::{Fact, Sort, facts};
 use super::person::Voice;
 use crate::tree::NodeId;
 use crate::view::{Kind, Standing, View};
-use crate::wire::{ChatRequest, Role, text_of};
+use crate::wire::{ChatRequest, Role, read_json, text_of};
 
 /// The share of the budget that the ledger is sure of.
 const LEDGER_SHARE: f64 = 0.4;
@@ -117,8 +117,7 @@ impl Draft<'_> {
     /// The messages in the range, without commands and without what a tangent or a rewind took out. The effects of
     /// those remain, so their calls stay.
     fn originals(&self) -> Vec<(usize, Value)> {
-        let read =
-            |at: usize| Some((at, serde_json::from_slice(self.request.bytes_of(&self.request.history()[at])).ok()?));
+        let read = |at: usize| Some((at, read_json(self.request.bytes_of(&self.request.history()[at])).ok()?));
         let view = View::new(self.request, &self.standing.uncondensed(), Role::Assistant);
         let places = view.items.iter().flat_map(|item| item.range.clone().map(|at| (at, item.original.is_some())));
         let wanted = places.filter(|(at, shows)| {

@@ -9,7 +9,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::digest::Digest;
-use crate::wire::{ChatRequest, Role, searchable};
+use crate::wire::{ChatRequest, Role, read_json, searchable};
 
 /// The chat template is not known. The common ones put about this many around a message, and before the reply.
 const TOKENS_PER_MESSAGE: usize = 5;
@@ -58,8 +58,7 @@ impl Tokenizer {
         if let Some(known) = self.counts.lock().get(&digest) {
             return Some(*known);
         }
-        // JSON with half a surrogate pair does not parse, but engines take it.
-        let text = serde_json::from_slice(json).map_or_else(|_| String::from_utf8_lossy(json).into(), |v| text(&v));
+        let text = read_json(json).map_or_else(|_| String::from_utf8_lossy(json).into(), |v| text(&v));
         let tokens = self.model.encode_fast(text, false).ok()?.len();
         self.counts.lock().put(digest, tokens);
         Some(tokens)

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::StoreError;
 use super::history::{MEMBERS, Place};
 use crate::tree::{ConversationId, NodeId};
-use crate::wire::searchable;
+use crate::wire::{read_json, searchable};
 
 const MOST_HITS: usize = 50;
 /// Characters of an excerpt before the first word found, and in all.
@@ -39,7 +39,7 @@ pub fn find(db: &Connection, conversation: ConversationId, words: &str) -> Resul
     ))?;
     let (mut rows, mut found) = (query.query([conversation.0])?, Found::default());
     while let Some(row) = rows.next()? {
-        let message: Value = serde_json::from_str(&row.get::<_, String>(2)?).unwrap_or_default();
+        let message: Value = read_json(&row.get::<_, String>(2)?).unwrap_or_default();
         let text = searchable(&message);
         let lower = lowered(&text);
         let places: Option<Vec<usize>> = words.iter().map(|word| lower.find(word)).collect();

@@ -9,7 +9,7 @@ use super::StoreError;
 use super::report::{TurnRow, turns};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, NodeId};
-use crate::wire::text_of;
+use crate::wire::{read_json, text_of};
 
 const PREVIEW_CHARACTERS: usize = 72;
 /// Makes `member` the nodes of conversation `?1`.
@@ -105,7 +105,7 @@ pub fn branches(db: &Connection, conversation: ConversationId) -> Result<Branche
          ORDER BY depth, turn"
     ))?;
     let nodes = query.query_map([conversation.0], |row| {
-        let message: Value = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
+        let message: Value = read_json(row.get_ref(2)?.as_str()?).unwrap_or_default();
         let role = message["role"].as_str().unwrap_or("unknown").to_owned();
         let parent = row.get::<_, Option<Digest>>(1)?.map(NodeId);
         Ok(TreeNode { id: NodeId(row.get(0)?), parent, role, preview: preview(&message) })

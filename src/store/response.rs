@@ -7,6 +7,7 @@ use super::history::{chain, frame};
 use super::{Store, StoreError};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, NodeId};
+use crate::wire::read_json;
 use crate::wire::responses::Earlier;
 
 impl Store {
@@ -31,9 +32,9 @@ pub fn response(db: &Connection, id: Digest) -> Result<Option<Earlier>, StoreErr
     let row: Option<(i64, Digest, usize, String)> = query.query_row([id], |row| row.try_into()).optional()?;
     let Some((turn, spelling, instructions, reply)) = row else { return Ok(None) };
     let [head, ..] = frame(db, turn)?;
-    let mut messages: Vec<Value> = serde_json::from_str(head.as_deref().unwrap_or("[]"))?;
+    let mut messages: Vec<Value> = read_json(head.as_deref().unwrap_or("[]"))?;
     for (_, json) in chain(db, "spellings", spelling)? {
-        messages.push(serde_json::from_str(&json)?);
+        messages.push(read_json(&json)?);
     }
     Ok(Some(Earlier { messages, reply: serde_json::from_str(&reply)?, instructions }))
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use rusqlite::{Connection, named_params};
-use serde_json::Value;
 
 use super::history::preview;
 use super::{Miss, StoreError, hold};
@@ -133,8 +132,7 @@ impl Turn {
     fn title(&self) -> String {
         let opening = self.held.client.history().iter().take_while(|message| message.role != Role::Assistant);
         let asked = opening.filter(|message| message.role == Role::User);
-        let asked =
-            asked.filter_map(|message| serde_json::from_slice::<Value>(self.held.client.bytes_of(message)).ok());
+        let asked = asked.map(|message| self.held.client.value_of(message));
         let message = asked.max_by_key(|message| !is_context(message));
         message.as_ref().map(preview).unwrap_or_default()
     }

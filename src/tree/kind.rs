@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Clue, Path};
 use crate::digest::Digest;
-use crate::wire::{ChatRequest, Role, text_of};
+use crate::wire::{ChatRequest, Role};
 
 /// A tool argument shorter than this is not a sub-agent's brief.
 const SHORTEST_BRIEF: usize = 40;
@@ -26,10 +26,7 @@ impl Kind {
         if request.messages().iter().any(|message| message.role == Role::Assistant) {
             return Self::Chat;
         }
-        let texts: Vec<String> = (request.messages().iter())
-            .filter_map(|message| serde_json::from_slice(request.bytes_of(message)).ok())
-            .map(|message| text_of(&message))
-            .collect();
+        let texts: Vec<String> = request.messages().iter().map(|message| request.text_of(message)).collect();
         let asks_for_title = |text: &String| {
             let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
             let words: Vec<_> = words.take(OPENING_WORDS).map(str::to_ascii_lowercase).collect();

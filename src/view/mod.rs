@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub use self::log::{Action, Answer, Cap, Entry, Fold, Kind, Standing, Summary};
 pub use self::rewrite::carried;
 use crate::steady::Update;
-use crate::wire::{ChatRequest, Message, Role, json_array};
+use crate::wire::{ChatRequest, Message, Role, json_array, read_json};
 
 pub struct View<'a> {
     pub request: &'a ChatRequest,
@@ -159,8 +159,7 @@ fn command_at(history: &[Message], at: usize, standing: &Standing) -> Option<usi
 }
 
 fn with_notes(message: &[u8], before: String, after: Option<String>) -> Option<String> {
-    let mut message: Value =
-        (!before.is_empty() || after.is_some()).then(|| serde_json::from_slice(message).ok())??;
+    let mut message: Value = (!before.is_empty() || after.is_some()).then(|| read_json(message).ok())??;
     let after = after.map(|note| format!("\n\n{note}")).unwrap_or_default();
     let part = |text: String| (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
     match &mut message["content"] {

@@ -3,11 +3,9 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use super::{Action, Entry, Standing};
 use crate::tree::Path;
-use crate::wire::{ChatRequest, Role, text_of};
+use crate::wire::{ChatRequest, Role};
 
 const LONGEST_CHANGE: usize = 16_000;
 
@@ -35,9 +33,7 @@ pub fn carried(
     for at in folded
         .filter(|at| new.history()[*at].role != Role::Tool && old.history()[*at].meaning != new.history()[*at].meaning)
     {
-        let text = |request: &ChatRequest| {
-            text_of(&serde_json::from_slice::<Value>(request.bytes_of(&request.history()[at])).unwrap_or_default())
-        };
+        let text = |request: &ChatRequest| request.text_of(&request.history()[at]);
         actions.extend(change(at, &text(old), &text(new)).map(|note| (last, Action::Note(note))));
     }
     actions

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::BadRequest;
+use super::{BadRequest, read_json};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
@@ -25,7 +25,7 @@ impl Bounds {
             }
         }
 
-        match serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)) {
+        match read_json(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)) {
             Ok(value) if is_within(&value, self.depth) => Ok(value),
             Ok(_) => Err(BadRequest::TooDeep(self.depth)),
             Err(error) => self.check_depth(body, 0).and(Err(BadRequest::Json(error.to_string()))),

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::command::{Command, SIGNATURE};
+use super::read_json;
 use crate::digest::Digest;
 
 /// The fields in which engines return reasoning.
@@ -69,8 +70,8 @@ impl Message {
             is_command: false,
             is_own_answer: false,
         };
-        // Half a surrogate pair is not Rust text, but some engines take it. Such a message is known by its bytes.
-        if let Ok(value) = serde_json::from_str(raw) {
+        // One with a number beyond any range is known by its bytes.
+        if let Ok(value) = read_json(raw) {
             message.understand(&value)?;
         }
         Ok(message)
@@ -131,7 +132,7 @@ pub fn searchable(message: &Value) -> String {
     let calls = items(&message["tool_calls"]).iter().map(|call| {
         let arguments = &call["function"]["arguments"];
         // Unescaped, or a word after a line break would be glued to an `n`.
-        let arguments = serde_json::from_str(string(arguments)).unwrap_or_else(|_| arguments.clone());
+        let arguments = read_json(string(arguments)).unwrap_or_else(|_| arguments.clone());
         let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         let fields = arguments
             .as_object()

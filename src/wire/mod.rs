@@ -18,6 +18,7 @@ mod sse;
 pub mod stand_in;
 #[cfg(test)]
 mod tests;
+mod text;
 mod usage;
 
 pub use beat::{BEAT_ID, as_events, beat};
@@ -30,4 +31,5 @@ pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, buffer, json_array, json_object};
 pub use scan::Recents;
 pub use sse::EventReader;
+pub use text::read_json;
 pub use usage::{UsageFilter, cap_usage};

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::message::REASONING;
-use super::{Bounds, Message, Role};
+use super::{Bounds, Message, Role, read_json};
 use crate::digest::Digest;
 
 /// Fields known to play no part in the prompt. Any other field may reach the template, and so is in the cache key.
@@ -117,9 +117,9 @@ impl ChatRequest {
         &self.body[message.span.clone()]
     }
 
-    /// Null for a message that is not Rust text.
+    /// Null for a message with a number beyond any range.
     pub fn value_of(&self, message: &Message) -> Value {
-        serde_json::from_slice(self.bytes_of(message)).unwrap_or_default()
+        read_json(self.bytes_of(message)).unwrap_or_default()
     }
 
     pub fn text_of(&self, message: &Message) -> String {

@@ -318,10 +318,7 @@ impl Desk {
                 _ => 0..0,
             });
             for at in hidden {
-                let text = || {
-                    searchable(&serde_json::from_slice(request.bytes_of(&request.history()[at])).unwrap_or_default())
-                };
-                store::index(db, path.nodes[at], text)?;
+                store::index(db, path.nodes[at], || searchable(&request.value_of(&request.history()[at])))?;
             }
             store::append(db, conversation, &entries, clock::now())
         });

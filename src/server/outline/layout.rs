@@ -4,8 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Wish;
 use super::family::Family;
 use super::row::{Folded, Residence, Row, Said, Text};
@@ -190,7 +188,7 @@ fn history_size(request: &ChatRequest) -> usize {
 
 /// Its role and its words.
 fn read(request: &ChatRequest, message: &Message) -> (String, String) {
-    let value: Value = serde_json::from_slice(request.bytes_of(message)).unwrap_or_default();
+    let value = request.value_of(message);
     let media = if message.has_media { "(with an image or a file) " } else { "" };
     (value["role"].as_str().unwrap_or("unknown").into(), format!("{media}{}", searchable(&value)))
 }

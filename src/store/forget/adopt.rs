@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use crate::digest::Digest;
 use crate::store::{StoreError, index};
 use crate::tree::NodeId;
-use crate::wire::searchable;
+use crate::wire::{read_json, searchable};
 
 pub fn orphans(db: &Connection) -> Result<(), StoreError> {
     let mut orphans: HashMap<Digest, Digest> = db
@@ -48,5 +48,5 @@ fn index_again(db: &Connection, node: Digest, text: Digest) -> Result<(), StoreE
         return Ok(());
     }
     let json: String = db.query_row("SELECT json FROM texts WHERE digest = ?", [text], |row| row.get(0))?;
-    index(db, NodeId(node), || searchable(&serde_json::from_str(&json).unwrap_or_default()))
+    index(db, NodeId(node), || searchable(&read_json(&json).unwrap_or_default()))
 }

@@ -60,3 +60,20 @@ async fn a_large_screenshot_fits_the_default_limit() {
     proxy.chat(&body).await;
     assert!(engine.chats()[0].body == body.to_string());
 }
+
+#[tokio::test]
+async fn text_that_was_cut_inside_an_emoji_is_taken_by_every_api_and_survives_a_fold() {
+    let engine = Mock::start();
+    let (proxy, mut inbox) = (Proxy::start(&engine.url, &[]).await, engine.take_over());
+    for (route, field) in [("/v1/messages", "messages"), ("/v1/responses", "input"), (CHAT, "messages")] {
+        let body =
+            format!(r#"{{"model":"local","max_tokens":9,"{field}":[{{"role":"user","content":"walrus \ud83d"}}]}}"#);
+        let client = tokio::spawn(Answer::to(proxy.posting(route, body)));
+        inbox.next().await.answer(200, &completion(&[assistant(route)]));
+        client.await.unwrap().ok();
+    }
+    let summarise = async { inbox.next().await.answer(200, &completion(&[assistant("The person named an animal.")])) };
+    let (folded, ()) = tokio::join!(proxy.cli_json(&["handoff"]), summarise);
+    assert_mentions(folded["fold"]["text"].as_str().unwrap(), &["walrus \u{fffd}"]);
+    assert_mentions(&proxy.cli(&["recall", "walrus"]).await, &["walrus \u{fffd}"]);
+}
