@@ -20,6 +20,7 @@ pub fn route(app: Arc<App>) -> MethodRouter<Arc<App>> {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
+        .with_max_request_body_bytes(app.settings.max_body.0.try_into().unwrap_or(usize::MAX))
         // `guard` has checked the host already, and it knows `server.allowed_hosts`.
         .disable_allowed_hosts();
     let sessions = Arc::new(NeverSessionManager::default());

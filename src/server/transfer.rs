@@ -12,7 +12,7 @@ use super::admin::Answer;
 use super::fold::Desk;
 use super::recording::{Origin, Recording};
 use super::{App, Refusal};
-use crate::store::{self, Outcome};
+use crate::store::{self, Outcome, StoreError};
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::{BadRequest, ChatRequest};
 
@@ -41,6 +41,9 @@ pub async fn import(State(app): State<Arc<App>>, request: Request) -> Answer<Imp
     recording.finish(Outcome::Imported);
     let (conversation, node) = (recording.conversation, recording.path.tip());
     // Reading it back shows that it has been stored.
-    app.store.run(move |db| store::resolve(db, &node.to_string())).await?;
+    app.store.run(move |db| store::resolve(db, &node.to_string())).await.map_err(|error| match error {
+        StoreError::NotFound(_) => StoreError::Unwritable("see keepwarm's log".into()),
+        other => other,
+    })?;
     Ok(Json(Imported { conversation, node, messages: request.messages().len() }))
 }

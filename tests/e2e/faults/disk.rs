@@ -73,6 +73,7 @@ async fn no_summary_is_asked_for_until_it_can_be_stored() {
     set_full(&proxy, true);
     assert_mentions(&prompt_for(&proxy, &engine, &mut long_conversation(1), "Go on").await, &[DETAIL]);
     assert_eq!(engine.chats().len(), 1);
+    assert_mentions(&proxy.post("/keepwarm/v1/import", &hello(false)).await.text, &["disk may be full"]);
     set_full(&proxy, false);
     assert_omits(&prompt_for(&proxy, &engine, &mut long_conversation(2), "Go on").await, &[DETAIL]);
     assert_eq!(engine.chats().len(), 3);
