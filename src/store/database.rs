@@ -10,6 +10,7 @@ use rusqlite::Connection;
 
 use super::{StoreError, damage, folder, schema};
 
+pub const FILE: &str = "keepwarm.db";
 const RETRY_WRITING_EVERY: Duration = Duration::from_secs(1);
 
 /// Owned by the store's writer thread.
@@ -39,7 +40,7 @@ impl Survives {
 impl Database {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         folder::private_folder(folder)?;
-        let (file, reader) = (folder.join("keepwarm.db"), Arc::new(Mutex::new(Connection::open_in_memory()?)));
+        let (file, reader) = (folder.join(FILE), Arc::new(Mutex::new(Connection::open_in_memory()?)));
         let mut database = Self { file, writer: Connection::open_in_memory()?, reader, unwritable: None, lock: None };
         database.connect(false)?;
         Ok(database)
@@ -112,7 +113,7 @@ impl Database {
             folder::private_file(file)?;
             Ok::<_, StoreError>((schema::open(file)?, schema::open(file)?))
         };
-        if !is_damaged && !schema::is_emptied(file) {
+        if !is_damaged && !schema::is_emptied(file) && !schema::has_unknown_format(file) {
             match open() {
                 Err(error) if error.is_damage() => {}
                 opened => return opened,

@@ -1,19 +1,25 @@
 //! Each conversation's log of folds, pins and commands.
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 
 use super::{Store, StoreError};
 use crate::tree::{ConversationId, NodeId};
 use crate::view::Entry;
 
 impl Store {
-    /// Oldest first.
+    /// Oldest first. A damaged entry is passed over, or nothing after it would ever count.
     pub fn log(&self, conversation: ConversationId) -> Result<Vec<Entry>, StoreError> {
         self.read(|db| {
             let mut query = db.prepare_cached("SELECT entry FROM log WHERE conversation = ? ORDER BY number")?;
-            let entries =
-                query.query_and_then([conversation.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
-            entries.collect()
+            let lament = |_: &_| {
+                crate::telemetry::store_error();
+                tracing::warn!(
+                    "conversation {}: a fold, pin or command is damaged, and is left out",
+                    conversation.0.short()
+                );
+            };
+            let read = |row: &Row<'_>| Ok(serde_json::from_slice(row.get_ref(0)?.as_bytes()?).inspect_err(lament).ok());
+            Ok(query.query_map([conversation.0], read)?.filter_map(Result::transpose).collect::<Result<_, _>>()?)
         })
     }
 

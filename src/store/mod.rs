@@ -78,6 +78,8 @@ pub enum StoreError {
     Unwritable(String),
     #[error("the database was damaged, and has been set aside; see keepwarm's log")]
     SetAside,
+    #[error("the database's header is damaged")]
+    Malformed,
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
@@ -94,7 +96,8 @@ pub enum StoreError {
 
 impl StoreError {
     fn is_damage(&self) -> bool {
-        matches!(self.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+        matches!(self, Self::Malformed)
+            || matches!(self.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
     }
 
     fn is_unwritable(&self) -> bool {
@@ -123,6 +126,10 @@ impl Store {
             move || queue.into_iter().for_each(|task| _ = catch_unwind(AssertUnwindSafe(|| task(&mut database))));
         let writer = std::thread::Builder::new().name("store".into()).spawn(work)?;
         Ok(Self { tasks: Some(tasks), writer: Some(writer), reader })
+    }
+
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(database::FILE).exists()
     }
 
     pub fn record(&self, turn: impl Into<Arc<Turn>>) {

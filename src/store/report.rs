@@ -4,6 +4,7 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
+use super::schema::Label;
 use crate::clock::Seconds;
 use crate::tree::{ConversationId, NodeId};
 
@@ -60,7 +61,7 @@ pub fn conversations(db: &Connection, limit: u32) -> Result<Vec<ConversationRow>
         Ok(ConversationRow {
             id: ConversationId(row.get(0)?),
             kind: row.get(1)?,
-            title: row.get(2)?,
+            title: row.get::<_, Label>(2)?.0,
             leaf: NodeId(row.get(3)?),
             model: row.get(4)?,
             updated: row.get(5)?,

@@ -1,5 +1,6 @@
 //! Opens the database and brings its schema up to date.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
@@ -14,6 +15,9 @@ use crate::digest::Digest;
 
 /// Step N takes a database from version N to N + 1. A released step is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+
+/// Text that is only shown. A damaged byte in it must not keep its conversation from being listed and forgotten.
+pub struct Label(pub String);
 
 pub fn open(file: &Path) -> Result<Connection, StoreError> {
     let mut db = Connection::open(file)?;
@@ -78,6 +82,13 @@ pub fn is_emptied(file: &Path) -> bool {
     has_journal(file) && fs::metadata(file).map_or(true, |facts| facts.len() < SMALLEST_PAGE)
 }
 
+/// SQLite takes an unknown format for a later one, not for damage. Call while no connection is open.
+pub fn has_unknown_format(file: &Path) -> bool {
+    let mut header = [0; 48];
+    fs::File::open(file).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && (header[18] > 2 || header[44..] > [0, 0, 0, 4][..])
+}
+
 fn has_journal(file: &Path) -> bool {
     fs::metadata(side_file(file, "-wal")).is_ok_and(|facts| facts.len() > 0)
 }
@@ -89,13 +100,23 @@ pub fn side_file(file: &Path, suffix: &str) -> PathBuf {
 }
 
 fn pending(db: &Connection) -> Result<&'static [&'static str], StoreError> {
-    let found: usize = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let found: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let found = usize::try_from(found).or(Err(StoreError::Malformed))?;
+    if found == 0 && db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? {
+        return Err(StoreError::Malformed);
+    }
     MIGRATIONS.get(found..).ok_or(StoreError::TooNew { found, known: MIGRATIONS.len() })
 }
 
 impl ToSql for Digest {
     fn to_sql(&self, to: Assign<'_>) -> rusqlite::Result<()> {
         self.0.to_sql(to)
+    }
+}
+
+impl FromSql for Label {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Ok(Self(String::from_utf8_lossy(value.as_bytes()?).into()))
     }
 }
 

@@ -5,6 +5,7 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Seconds;
+use crate::store::schema::Label;
 use crate::store::{StoreError, replay, resolve};
 use crate::tree::{ConversationId, Kind, Path};
 use crate::wire::text_of;
@@ -71,7 +72,7 @@ impl Choice {
 
 impl Named {
     fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self { id: ConversationId(row.get(0)?), kind: row.get(1)?, title: row.get(2)? })
+        Ok(Self { id: ConversationId(row.get(0)?), kind: row.get(1)?, title: row.get::<_, Label>(2)?.0 })
     }
 
     fn serves(&self, db: &Connection, main: &Self) -> Result<bool, StoreError> {

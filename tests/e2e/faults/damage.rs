@@ -113,3 +113,35 @@ async fn a_database_from_a_newer_keepwarm_is_refused_and_left_alone() {
     assert_mentions(&refusal, &["version 999", "upgrade keepwarm", proxy.home.data_dir().to_str().unwrap()]);
     assert!(fs::read(database(&proxy.home)).unwrap() == content);
 }
+
+#[tokio::test]
+async fn a_database_with_a_damaged_header_is_set_aside() {
+    let engine = Mock::start();
+    for (at, bytes) in [(32, &[0; 68][..]), (60, &[0xFF; 4]), (47, &[9]), (18, &[7])] {
+        let (mut proxy, _) = pinned_and_folded(&engine).await;
+        proxy.terminate().await;
+        fs::File::options().write(true).open(database(&proxy.home)).unwrap().write_all_at(bytes, at).unwrap();
+        let content = fs::read(database(&proxy.home)).unwrap();
+        proxy.restart().await;
+        assert_set_aside(&proxy, &content);
+        let reply = proxy.chat(&hello(false)).await.content();
+        assert_mentions(&proxy.cli(&["show"]).await, &[&reply]);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_text_costs_no_more_than_itself() {
+    let engine = Mock::start();
+    let (mut proxy, mut chat) = pinned_and_folded(&engine).await;
+    proxy.terminate().await;
+    let spoil = "UPDATE log SET entry = CAST(x'ff' AS TEXT) WHERE entry ->> '$.action.pin' NOTNULL;
+                 UPDATE conversations SET title = CAST(x'ff' AS TEXT)";
+    Connection::open(database(&proxy.home)).unwrap().execute_batch(spoil).unwrap();
+    proxy.restart().await;
+    say(&proxy, &mut chat, "::pin Mind the gap").await;
+    let prompt = prompt_for(&proxy, &engine, &mut chat, "Go on").await;
+    assert!(prompt.contains("Mind the gap") && !prompt.contains(DETAIL), "{prompt}");
+    assert!(proxy.metric("keepwarm_store_errors_total", &[]).await > 0.0);
+    assert_mentions(&proxy.cli(&["ls"]).await, &["\u{fffd}"]);
+    assert_mentions(&proxy.cli(&["forget", "--all", "--yes"]).await, &["Forgot 1 conversation"]);
+}
