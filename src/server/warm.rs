@@ -74,9 +74,9 @@ pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmR
     }
 
     let body = String::from_utf8_lossy(request.body()).into_owned();
-    let mut line = Line { is_kept: order.keep, ..Line::of(Arc::new(request), clock::now()) };
+    let mut line = Line { is_kept: order.keep, ..app.line_of(request, clock::now()) };
     if order.keep {
-        let kept = Kept { id: line.id, name: name.clone(), created: line.used, request: body };
+        let kept = Kept { id: line.id, name: name.clone(), created: line.used, request: body, conversation };
         line.used = app.store.run(move |db| kept.add(db)).await?;
         app.fleet.adopt(&line, None);
     } else {
@@ -104,6 +104,12 @@ pub async fn release(State(app): State<Arc<App>>, Path(id): Path<String>) -> Ans
 }
 
 impl App {
+    /// Two keys may keep the same prefix, and neither may release the other's.
+    fn line_of(&self, request: ChatRequest, used: Seconds) -> Line {
+        let line = Line::of(Arc::new(request), used);
+        Line { id: line.id.then(Digest::of(&self.tenant.name)), ..line }
+    }
+
     /// With its folds in place, as the engine is given it.
     fn as_shown(self: &Arc<Self>, replay: Replay) -> Replay {
         let desk = Desk::at(self.clone(), replay.clone());
@@ -121,7 +127,7 @@ impl App {
             stored.inspect_err(|error| tracing::warn!("cannot read what to warm: {error}")).unwrap_or_default();
         let kept = kept.into_iter().filter_map(|kept| Some((ChatRequest::parse(kept.request).ok()?, kept.created)));
         for (request, since) in kept.chain(configured.into_iter().map(|request| (request, 0.0))) {
-            self.fleet.adopt(&Line { is_kept: true, ..Line::of(Arc::new(request), since) }, None);
+            self.fleet.adopt(&Line { is_kept: true, ..self.line_of(request, since) }, None);
         }
         for replay in recent.into_iter().map(|replay| self.as_shown(replay)) {
             let line = Line { id: replay.conversation.0, ..Line::of(Arc::new(replay.request), replay.ended) };

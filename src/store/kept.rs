@@ -15,20 +15,24 @@ pub struct Kept {
     /// The request, as JSON text.
     #[serde(skip)]
     pub request: String,
+    /// The one that it was made from. Its folds quote that, even where no message of it is left.
+    #[serde(skip)]
+    pub conversation: Option<Digest>,
 }
 
 impl Kept {
     /// Keeping the same prefix again only renames it. Gives the time at which it was first kept.
     pub fn add(&self, db: &Connection) -> Result<Seconds, StoreError> {
-        let sql =
-            "INSERT INTO kept VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET name = excluded.name RETURNING created";
-        Ok(db.query_row(sql, (self.id, &self.name, self.created, &self.request), |row| row.get(0))?)
+        let sql = "INSERT INTO kept VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+                   SET name = excluded.name, conversation = ifnull(conversation, excluded.conversation) RETURNING created";
+        Ok(db.query_row(sql, (self.id, &self.name, self.created, &self.request, self.conversation), |row| row.get(0))?)
     }
 
     pub fn all(db: &Connection) -> Result<Vec<Self>, StoreError> {
-        let mut query = db.prepare("SELECT id, name, created, request FROM kept ORDER BY created")?;
+        let mut query = db.prepare("SELECT id, name, created, request, conversation FROM kept ORDER BY created")?;
         let rows = query.query_map([], |row| {
-            Ok(Self { id: row.get(0)?, name: row.get(1)?, created: row.get(2)?, request: row.get(3)? })
+            let (id, name, created, request, conversation) = row.try_into()?;
+            Ok(Self { id, name, created, request, conversation })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)
     }

@@ -147,10 +147,11 @@ CREATE INDEX moments_by_conversation ON moments (conversation);
 
 -- Prefixes that the user wants warm for good.
 CREATE TABLE kept (
-    id      BLOB NOT NULL PRIMARY KEY,
-    name    TEXT NOT NULL,
-    created REAL NOT NULL,
-    request TEXT NOT NULL
+    id           BLOB NOT NULL PRIMARY KEY,
+    name         TEXT NOT NULL,
+    created      REAL NOT NULL,
+    request      TEXT NOT NULL,
+    conversation BLOB -- The one that it was made from.
 ) STRICT;
 
 -- What was learnt about an engine, and the list of its snapshot files. Losing a note costs time, never history.

@@ -49,7 +49,7 @@ const UNSCRUBBED: &str = "unscrubbed";
 #[derive(Clone, Copy, PartialEq)]
 pub enum KeptToo {
     None,
-    /// Those that hold a message which is removed.
+    /// Those that were made from them, or hold a message which is removed.
     Quoting,
     All,
 }
@@ -69,9 +69,8 @@ pub fn forget(db: &Connection, ids: &[ConversationId], kept: KeptToo, is_quiet: 
     ids.iter().try_for_each(|id| db.execute("INSERT OR IGNORE INTO gone VALUES (?)", [id.0]).map(drop))?;
     let theirs = format!("{} SELECT count(id) FROM up", above("nodes", &ends("conversation IN gone")));
     let theirs: usize = db.query_row(&theirs, [], |row| row.get(0))?;
-    let folders = "SELECT folder FROM moments WHERE conversation IN gone UNION SELECT folder FROM watched WHERE ?";
-    let folders =
-        db.prepare(folders)?.query_map([kept == KeptToo::All], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let folders = "SELECT DISTINCT folder FROM moments WHERE conversation IN gone";
+    let folders = db.prepare(folders)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     // The miss on a conversation's first turn is explained by lines of whichever other one was most like it.
     db.execute(
         "UPDATE misses SET difference = NULL WHERE turn IN (SELECT id FROM (SELECT id, min(started) AS began FROM turns
@@ -91,7 +90,7 @@ pub fn forget(db: &Connection, ids: &[ConversationId], kept: KeptToo, is_quiet: 
     db.execute(&format!("DELETE {unused}"), [is_quiet])?;
     let messages = db.execute("DELETE FROM nodes WHERE id NOT IN live", [])?;
     adopt::orphans(db)?;
-    let kept = remove_kept(db, kept, &remove_unused_texts(db)?)?;
+    let kept = remove_kept(db, kept, ids, &remove_unused_texts(db)?)?;
 
     // The index only marks a row as deleted, and keeps its words until it is merged.
     db.execute_batch("INSERT INTO search (search) VALUES ('optimize'); DROP TABLE gone; DROP TABLE live")?;
@@ -143,12 +142,18 @@ fn remove_unused_texts(db: &Connection) -> rusqlite::Result<HashSet<Digest>> {
     delete.query_map([], |row| row.get(0))?.collect()
 }
 
-fn remove_kept(db: &Connection, which: KeptToo, texts: &HashSet<Digest>) -> Result<Vec<Digest>, StoreError> {
+fn remove_kept(
+    db: &Connection,
+    which: KeptToo,
+    ids: &[ConversationId],
+    texts: &HashSet<Digest>,
+) -> Result<Vec<Digest>, StoreError> {
     let quotes = |request: ChatRequest| {
         request.messages().iter().any(|message| message.role != Role::System && texts.contains(&message.spelling))
     };
     let doomed = Kept::all(db)?.into_iter().filter(|kept| match which {
         KeptToo::None => false,
+        KeptToo::Quoting if kept.conversation.is_some_and(|id| ids.contains(&ConversationId(id))) => true,
         KeptToo::Quoting => ChatRequest::parse(kept.request.clone()).is_ok_and(quotes),
         KeptToo::All => true,
     });

@@ -90,3 +90,24 @@ async fn running_work_names_its_conversation_only_to_its_own_key() {
         assert_eq!((listed[0]["purpose"].as_str(), listed[0]["conversation"].is_string()), (Some("client"), is_named));
     }
 }
+
+#[tokio::test]
+async fn a_key_releases_only_its_own_kept_prefix() {
+    let engine = Mock::start();
+    let settings = ["warming.enabled=true", "warming.interval=100ms", "warming.prompt=Ping"];
+    let args = [&KEYS[..], &settings.map(|setting| ["--set", setting]).concat()].concat();
+    let proxy = Proxy::start(&engine.url, &args).await;
+    for key in ["key-1", "key-2"] {
+        call(
+            &proxy,
+            key,
+            "/keepwarm/v1/warm",
+            Some(json!({"request": [{"role": "system", "content": "Be brief."}], "keep": true})),
+        )
+        .await
+        .ok();
+    }
+    proxy.cli(&["forget", "--all", "--yes", "--key", "key-2"]).await;
+    let before = engine.chats().len();
+    eventually("the first key's is still warmed", async || engine.chats().len() > before + 1).await;
+}
