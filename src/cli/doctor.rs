@@ -1,7 +1,5 @@
 //! `keepwarm doctor`
 
-use std::path::PathBuf;
-
 use anyhow::Context;
 use reqwest::Method;
 use serde_json::json;
@@ -11,7 +9,7 @@ use super::progress;
 use super::remote::Remote;
 use super::screen::{Screen, Tone, print_json};
 use super::serve::USUAL_PORTS;
-use crate::config::{self, BaseUrl};
+use crate::config::{self, BaseUrl, Location};
 use crate::engine::{Exam, Verdict, examine_alone};
 
 /// Test the engine's cache, and say which flags to change
@@ -28,7 +26,7 @@ pub struct Doctor {
     backend: Vec<BaseUrl>,
     /// The settings file, for backends and their keys [default: ~/.config/keepwarm/keepwarm.toml, if there is one]
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    config: Option<Location>,
     /// Experiment even if that could cost a cached conversation, or wake the engine
     #[arg(long)]
     force: bool,
@@ -74,7 +72,7 @@ impl Doctor {
     }
 
     async fn directly(&self) -> anyhow::Result<Vec<Exam>> {
-        let config = config::load(self.config.as_deref(), &[])?;
+        let config = config::load(self.config.as_ref(), &[])?;
         let described = |url: &BaseUrl| {
             let known = config.backends.iter().find(|known| known.url == *url);
             known.cloned().unwrap_or(config::Backend::at(url.clone()))

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -43,7 +42,7 @@ pub struct Serve {
     data_dir: Option<Location>,
     /// The settings file [default: ~/.config/keepwarm/keepwarm.toml, if there is one]
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    config: Option<Location>,
     /// Override one setting; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -94,7 +93,9 @@ impl Serve {
         }
         tending.extend(fleet.backends.iter().map(|backend| backend.clone().tend(fleet.clone(), stop_serving.clone())));
 
-        let _expiring = JoinSet::from_iter(apps.iter().map(|app| app.clone().expire()));
+        let dormant = config.server.retention.iter().flat_map(|_| Tenant::dormant(&config, &data_dir, &store));
+        let dormant = dormant.map(|(tenant, store)| App::new(&config, tenant, fleet.clone(), store, metrics.clone()));
+        let _expiring = JoinSet::from_iter(apps.iter().cloned().chain(dormant.map(Arc::new)).map(App::expire));
         let patience = config.server.client_timeout.0;
         let mut server = std::pin::pin!(server::serve(listener, server::router(&apps), patience, stop_serving.clone()));
         announce(address, &config, json);
@@ -122,7 +123,7 @@ impl Serve {
     }
 
     fn settings(self) -> anyhow::Result<Config> {
-        let mut config = config::load(self.config.as_deref(), &self.set)?;
+        let mut config = config::load(self.config.as_ref(), &self.set)?;
         config.server.listen = self.listen.unwrap_or(config.server.listen);
         config.server.data_dir = self.data_dir.or(config.server.data_dir);
         // Flags say which engines to use. The file still gives the settings of any that it also names.

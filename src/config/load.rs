@@ -1,10 +1,10 @@
 //! Reads the config file and `--set` overrides, and says where and how a bad one can be mended.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use toml::{Table, Value};
 
-use super::{Config, user_folder};
+use super::{Config, Location, user_folder};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -15,10 +15,10 @@ pub enum ConfigError {
 }
 
 /// With no `file`, reads the user's own if there is one.
-pub fn load(file: Option<&Path>, overrides: &[String]) -> Result<Config, ConfigError> {
+pub fn load(file: Option<&Location>, overrides: &[String]) -> Result<Config, ConfigError> {
     let usual =
         || user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("keepwarm.toml")).filter(|f| f.exists());
-    let Some(file) = file.map(PathBuf::from).or_else(usual) else { return parse("", "", overrides) };
+    let Some(file) = file.map(|file| file.0.clone()).or_else(usual) else { return parse("", "", overrides) };
     let text = std::fs::read_to_string(&file).map_err(|error| ConfigError::Unreadable(file.clone(), error))?;
     parse(&file.to_string_lossy(), &text, overrides)
 }
@@ -37,14 +37,22 @@ pub(super) fn parse(name: &str, text: &str, overrides: &[String]) -> Result<Conf
         if value.is_empty() {
             return Err(invalid(place(), "write it as KEY=VALUE, like cache.save_after=30s"));
         }
-        let spot = key.trim().split('.').try_fold(&mut table, |at, part| match at {
-            Value::Table(table) => Some(table.entry(part).or_insert(Table::new().into())),
-            Value::Array(items) => items.get_mut(part.parse::<usize>().ok()?),
-            _ => None,
-        });
-        *spot.ok_or_else(|| invalid(place(), "there is no such setting"))? =
-            value.parse().unwrap_or_else(|_| value.into());
-        config = table.clone().try_into().map_err(|error: toml::de::Error| invalid(place(), error.message()))?;
+        let mut set = |value: Value| {
+            let spot = key.trim().split('.').try_fold(&mut table, |at, part| match at {
+                Value::Table(table) => Some(table.entry(part).or_insert(Table::new().into())),
+                Value::Array(items) => items.get_mut(part.parse::<usize>().ok()?),
+                _ => None,
+            });
+            *spot.ok_or_else(|| invalid(place(), "there is no such setting"))? = value;
+            table.clone().try_into().map_err(|error: toml::de::Error| invalid(place(), error.message()))
+        };
+        // The shell has taken any quotes off, so what looks like a number may be meant as text.
+        config = match value.parse() {
+            Ok(number @ (Value::Integer(_) | Value::Float(_))) => {
+                set(number).or_else(|error| set(value.into()).or(Err(error)))
+            }
+            other => set(other.unwrap_or_else(|_| value.into())),
+        }?;
     }
     Ok(config)
 }

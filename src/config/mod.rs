@@ -2,6 +2,7 @@
 
 mod agent;
 mod caps;
+mod check;
 mod compaction;
 mod files;
 mod keys;
@@ -16,8 +17,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 pub use self::agent::{AgentCompaction, Pattern, Words};
 pub use self::caps::{Image, ToolOutput};
@@ -54,22 +54,26 @@ pub struct Server {
     pub listen: Address,
     pub open: bool,
     pub data_dir: Option<Location>,
-    #[serde(deserialize_with = "not_at_once")]
+    #[serde(deserialize_with = "check::retention")]
     pub retention: Option<Span>,
     pub engine_wait: Span,
-    #[serde(deserialize_with = "not_too_soon")]
+    #[serde(deserialize_with = "check::frozen_after")]
     pub frozen_after: Span,
+    #[serde(deserialize_with = "check::engine_timeout")]
     pub engine_timeout: Option<Span>,
-    #[serde(deserialize_with = "not_too_often")]
+    #[serde(deserialize_with = "check::keep_alive")]
     pub keep_alive: Span,
+    #[serde(deserialize_with = "check::body")]
     pub max_body: Size,
-    #[serde(deserialize_with = "readable_depth")]
+    #[serde(deserialize_with = "check::depth")]
     pub max_depth: usize,
     pub max_messages: NonZeroU32,
     pub max_queue: NonZeroU32,
-    #[serde(deserialize_with = "not_too_hasty")]
+    #[serde(deserialize_with = "check::client_timeout")]
     pub client_timeout: Span,
+    #[serde(deserialize_with = "check::hosts")]
     pub allowed_hosts: Vec<String>,
+    #[serde(deserialize_with = "check::origins")]
     pub allowed_origins: Vec<String>,
 }
 
@@ -117,7 +121,7 @@ pub struct Cache {
 #[serde(default, deny_unknown_fields)]
 pub struct Warming {
     pub enabled: bool,
-    #[serde(deserialize_with = "not_too_short")]
+    #[serde(deserialize_with = "check::interval")]
     pub interval: Span,
     pub duration: Span,
     pub prompt: Option<String>,
@@ -186,38 +190,4 @@ impl Backend {
 fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("keepwarm"))
-}
-
-/// serde_json gives up at 128, and keepwarm puts a few levels around what it stores.
-fn readable_depth<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
-    let depth = Some(usize::deserialize(deserializer)?).filter(|depth| (8..=120).contains(depth));
-    depth.ok_or_else(|| D::Error::custom("the depth must be from 8 to 120"))
-}
-
-fn not_too_hasty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
-    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 100);
-    span.ok_or_else(|| D::Error::custom("a client must be given at least \"100ms\""))
-}
-
-/// People write 0 for "no limit", which here would delete everything.
-fn not_at_once<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Span>, D::Error> {
-    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_secs() >= 1);
-    span.map(Some).ok_or_else(|| D::Error::custom("it must be at least \"1s\"; to keep everything, leave it out"))
-}
-
-fn not_too_often<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
-    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 10);
-    span.ok_or_else(|| D::Error::custom("keep-alives must be at least \"10ms\" apart"))
-}
-
-fn not_too_soon<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
-    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_secs() >= 1);
-    span.ok_or_else(|| D::Error::custom("an engine needs at least \"1s\" to show that it is alive"))
-}
-
-fn not_too_short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
-    let span = Some(Span::deserialize(deserializer)?).filter(|span| span.0.as_millis() >= 100);
-    span.ok_or_else(|| {
-        D::Error::custom("the interval must be at least \"100ms\"; to turn warming off, set `enabled = false`")
-    })
 }

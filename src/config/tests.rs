@@ -33,6 +33,11 @@ fn mistakes_get_a_line_and_a_suggestion() {
         ("[[backends]]\nurl = 'x'\nkind = 'generik'", &[], ["line 3", "did you mean `generic`"]),
         ("", &["cache.dsk=1GB"], ["--set cache.dsk", "did you mean `disk`"]),
         ("", &["server.retention=0"], ["--set server.retention", "leave it out"]),
+        ("", &["server.engine_timeout=0"], ["--set server.engine_timeout", "leave it out"]),
+        ("", &["server.max_body=0"], ["--set server.max_body", "every request"]),
+        ("[server]\nallowed_hosts = ['http://box.lan']", &[], ["line 2", "plain name"]),
+        ("[server]\nallowed_origins = ['localhost:3000']", &[], ["line 2", "with its scheme"]),
+        ("[keys.a]\nkey = 12e34", &[], ["line 2", "in quotes"]),
         ("", &["cache.disk"], ["--set cache.disk", "KEY=VALUE"]),
     ] {
         let message = refusal(text, overrides);
@@ -59,9 +64,15 @@ fn an_override_wins_over_the_file() {
 }
 
 #[test]
+fn a_key_that_looks_like_a_number_keeps_its_spelling() {
+    assert_eq!(parse("", "", &["keys.a.key=12e34".into()]).unwrap().keys["a"].key.0, "12e34");
+}
+
+#[test]
 fn urls_are_taken_as_people_write_them() {
     for text in ["localhost:8080", "http://localhost:8080/", "http://localhost:8080/v1", " localhost:8080/v1/ "] {
         assert_eq!(text.parse::<BaseUrl>().unwrap().join("/props"), "http://localhost:8080/props");
     }
+    assert_eq!("8080".parse::<BaseUrl>().unwrap().name(), "127.0.0.1:8080");
     assert_eq!("https://box/llm/v1".parse::<BaseUrl>().unwrap().name(), "box/llm");
 }

@@ -68,7 +68,11 @@ impl FromStr for BaseUrl {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let whole = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let whole = match text.parse::<u16>() {
+            Ok(port) => return Ok(Self::loopback(port)),
+            Err(_) if text.contains("://") => text.to_owned(),
+            Err(_) => format!("http://{text}"),
+        };
         let url = Url::parse(&whole).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url =
             url.ok_or_else(|| format!("{text:?} is not an engine's URL; write it like \"http://127.0.0.1:8080\""))?;
@@ -178,4 +182,12 @@ macro_rules! read_from_text {
     )*};
 }
 
-read_from_text!(Span, Size, BaseUrl, Address, Location, Secret, super::Threshold);
+read_from_text!(Span, Size, BaseUrl, Address, Location, super::Threshold);
+
+/// Not from a number, which would not keep its spelling.
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer).map_err(|_| D::Error::custom("write a key in quotes"))?;
+        text.parse().map_err(D::Error::custom)
+    }
+}

@@ -14,13 +14,15 @@ use axum::response::Response;
 use tower_service::Service;
 
 use super::{App, Refusal};
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::digest::Digest;
 use crate::store::Store;
 use crate::tree::ConversationId;
 
 /// The key of this name has the conversations from before there were keys.
 const DEFAULT: &str = "default";
+/// The folder, in the data directory, of the other keys' databases.
+const KEYS: &str = "keys";
 
 pub struct Tenant {
     /// Roots its node ids. Empty for the default one.
@@ -45,11 +47,33 @@ impl Tenant {
             if name == DEFAULT {
                 return Ok((tenant, main.clone()));
             }
-            let folder = data_dir.join("keys").join(name);
+            let folder = data_dir.join(KEYS).join(name);
             let store = Store::open(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
             Ok((Self { name: name.clone(), ..tenant }, Arc::new(store)))
         });
         tenants.collect()
+    }
+
+    /// Those that have a database, but no key in the config. No request is given to them.
+    pub fn dormant(config: &Config, data_dir: &Path, main: &Arc<Store>) -> Vec<(Self, Arc<Store>)> {
+        let tenant = |name: &str| Self { name: name.into(), key: Some(Digest::random()), is_owner: false };
+        let has_main = config.keys.is_empty() || config.keys.contains_key(DEFAULT);
+        let mut dormant = Vec::from_iter((!has_main).then(|| (tenant(""), main.clone())));
+        for folder in data_dir.join(KEYS).read_dir().into_iter().flatten().flatten() {
+            let name = folder.file_name().to_string_lossy().into_owned();
+            if !config.keys.contains_key(&name) && Store::is_in(&folder.path()) {
+                match Store::open(&folder.path()) {
+                    Ok(store) => dormant.push((tenant(&name), Arc::new(store))),
+                    Err(error) => tracing::warn!("cannot use {}: {error}", folder.path().display()),
+                }
+            }
+        }
+        dormant
+    }
+
+    /// Whether there are, or have been, other keys.
+    pub fn has_company(&self, config: &config::Server) -> bool {
+        !self.is_alone() || config.data_dir().is_some_and(|folder| folder.join(KEYS).exists())
     }
 
     /// There are no keys, so whatever the engines hold is its own.

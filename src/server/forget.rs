@@ -1,6 +1,6 @@
 //! `POST /keepwarm/v1/forget`, and the retention period.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,6 +59,7 @@ pub async fn forget(State(app): State<Arc<App>>, request: Request) -> Answer<For
         return Ok(Json(Forgotten { conversations: chosen, ..Forgotten::default() }));
     }
     let ids = chosen.iter().map(|named| named.id).chain(strays).collect();
+    let has_company = all && app.tenant.has_company(&app.settings);
     // In a task of its own, so that a caller who hangs up does not leave it half done.
     let work = tokio::spawn(async move { app.forget(ids, if all { KeptToo::All } else { KeptToo::Quoting }).await });
     let mut done = work.await.map_err(|_| StoreError::Busy)??;
@@ -69,6 +70,7 @@ pub async fn forget(State(app): State<Arc<App>>, request: Request) -> Answer<For
             named.collect::<Vec<_>>().join(" ")
         ));
     }
+    done.remains.extend(has_company.then(|| "The conversations of any other API key, past or present.".into()));
     done.remains
         .push("What an engine keeps in its own memory, until that is overwritten or the engine restarts.".into());
     Ok(Json(Forgotten { conversations: chosen, ..done }))
@@ -117,7 +119,8 @@ impl App {
         let mut remains =
             engines.unwrap_or_else(|error| vec![format!("Its tokens in the list of snapshots: {error}.")]);
         remains.extend(self.scrub().await);
-        for folder in removed.folders {
+        let watched = (kept == KeptToo::All).then(|| self.files.watched()).into_iter().flatten();
+        for folder in BTreeSet::from_iter(watched.map(|one| one.folder).chain(removed.folders)) {
             remains.extend(self.forget_files(folder).await);
         }
         remains.extend(set_aside.iter().map(|file| format!("Whatever the damaged database {} holds.", file.display())));

@@ -56,7 +56,7 @@ pub struct Detail {
 /// The watched folders.
 #[utoipa::path(get, path = "/watched", responses((status = OK, body = Vec<Watched>)))]
 pub async fn watched(State(app): State<Arc<App>>, _: Owner) -> Json<Vec<Watched>> {
-    Json(app.files.watched.read().clone())
+    Json(app.files.watched())
 }
 
 /// Watches a folder, and answers once its first snapshot is made.

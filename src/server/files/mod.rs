@@ -76,6 +76,10 @@ impl Files {
         self.folders.lock().entry(path.into()).or_insert_with(open).clone()
     }
 
+    pub fn watched(&self) -> Vec<Watched> {
+        self.watched.read().clone()
+    }
+
     /// By either of its names.
     pub fn find(&self, path: &str) -> Result<Watched, FilesError> {
         let is_meant = |one: &&Watched| [&one.folder, &one.alias].map(Path::new).contains(&Path::new(path));

@@ -244,3 +244,35 @@ async fn a_key_forgets_only_its_own() {
     assert_gone(&proxy.home.data_dir(), TRACE);
     assert_mentions(&proxy.cli(&["show", &stays, "--key", one]).await, &["sparrow"]);
 }
+
+#[tokio::test]
+async fn a_kept_prefix_that_quotes_it_only_in_a_fold_goes_too() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let id = say(&proxy, &mut Chat::new(1, 9), CANARY).await;
+    proxy.cli(&["handoff"]).await;
+    proxy.post("/keepwarm/v1/warm", &json!({"keep": true})).await.ok();
+    assert_mentions(&proxy.cli(&["forget", &id]).await, &["Removed the kept prefix"]);
+    assert_gone(&proxy.home.data_dir(), TRACE);
+}
+
+#[tokio::test]
+async fn retention_reaches_keys_that_are_no_longer_configured() {
+    let (engine, key) = (Mock::start(), "the-first-long-key");
+    let mut proxy = Proxy::start(&engine.url, &[]).await;
+    let plain = proxy.args.clone();
+    say(&proxy, &mut Chat::new(1, 9), CANARY).await;
+    let restart_with = async |proxy: &mut Proxy, settings: &[&str]| {
+        proxy.terminate().await;
+        proxy.args.truncate(plain.len());
+        proxy.args.extend(settings.iter().flat_map(|setting| ["--set", setting]).map(String::from));
+        proxy.restart().await;
+    };
+    restart_with(&mut proxy, &[&format!("keys.old.key={key}")]).await;
+    Answer::to(proxy.posting(CHAT, json!({"messages": [user(CANARY)]}).to_string()).bearer_auth(key)).await.ok();
+    restart_with(&mut proxy, &[&format!("keys.new.key={key}")]).await;
+    assert_mentions(&proxy.cli(&["forget", "--all", "--yes", "--key", key]).await, &["other API key"]);
+    assert_eq!(files_with(&proxy.home.data_dir(), TRACE).len(), 2);
+    restart_with(&mut proxy, &[&format!("keys.new.key={key}"), "server.retention=1s"]).await;
+    eventually("the text is gone", async || files_with(&proxy.home.data_dir(), TRACE).is_empty()).await;
+}
