@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::entry::{Entry, Kind, Name, Pair};
 use super::repository::Reader;
-use super::scan::read_file;
+use super::seen::read_file;
 use super::{Untouched, WorkspaceError};
 use crate::digest::Digest;
 
@@ -34,6 +34,11 @@ pub fn apply(root: &Path, copies: &mut Reader, moves: &BTreeMap<Name, Pair>) -> 
         }
     };
     // A folder sorts before its contents.
+    for (name, _) in
+        moves.iter().filter(|(_, pair)| matches!(pair.kinds().0, Some(Kind::Folder(mode)) if !mode & 0o700 != 0))
+    {
+        attempt(name, &mut |spot| spot.set_folder_mode(|mode| mode | 0o700));
+    }
     for (name, Pair { from, to }) in moves.iter().rev() {
         let is_folder = |entry: &Entry| entry.kind.is_folder();
         if let Some(from) = from.as_ref().filter(|from| to.as_ref().map(is_folder) != Some(is_folder(from))) {

@@ -1,14 +1,16 @@
 //! Runs git, such that nothing of the user's can make it run anything else.
 
-use std::collections::HashSet;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use super::WorkspaceError;
 
 /// A command, and the name under which its failure is reported.
-pub struct Git(pub Command, &'static str);
+pub struct Git(Command, &'static str);
+
+/// A command that answers one question after another, until this is dropped.
+pub struct Dialogue(Child, Option<BufReader<ChildStdout>>);
 
 impl Git {
     /// In a repository of keepwarm's own, with no configuration but that repository's.
@@ -23,7 +25,7 @@ impl Git {
 
     /// For commands that only read names. The user's configuration is in force, as it says what is ignored. Of the
     /// programs that it can name, these commands would run a file system monitor and a fetch for a partial clone.
-    fn reading(git_dir: &Path, top: &Path, folder: &Path, name: &'static str) -> Self {
+    pub fn reading(git_dir: &Path, top: &Path, folder: &Path, name: &'static str) -> Self {
         let mut command = plain();
         command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
         command.args(["-c", "core.fsmonitor=", "-c", "core.precomposeUnicode=false", "-c", "core.ignoreCase=false"]);
@@ -36,9 +38,15 @@ impl Git {
         self
     }
 
-    pub fn spawn(&mut self) -> Result<Child, WorkspaceError> {
+    fn spawn(&mut self) -> Result<Child, WorkspaceError> {
         let child = self.0.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         child.map_err(|error| if error.kind() == ErrorKind::NotFound { WorkspaceError::NoGit } else { error.into() })
+    }
+
+    pub fn converse(mut self) -> Result<Dialogue, WorkspaceError> {
+        let mut child = self.spawn()?;
+        let output = child.stdout.take().map(BufReader::new);
+        Ok(Dialogue(child, output))
     }
 
     pub fn output(self) -> Result<Vec<u8>, WorkspaceError> {
@@ -61,6 +69,19 @@ impl Git {
     }
 }
 
+impl Dialogue {
+    pub fn pipes(&mut self) -> io::Result<(&mut ChildStdin, &mut BufReader<ChildStdout>)> {
+        self.0.stdin.as_mut().zip(self.1.as_mut()).ok_or(ErrorKind::BrokenPipe.into())
+    }
+}
+
+impl Drop for Dialogue {
+    fn drop(&mut self) {
+        self.1 = None;
+        _ = self.0.wait();
+    }
+}
+
 /// Removing variables, unlike clearing them, lets the child be spawned without a copy of this process.
 fn plain() -> Command {
     let mut command = Command::new("git");
@@ -69,37 +90,4 @@ fn plain() -> Command {
     }
     command.env("LC_ALL", "C").stderr(Stdio::null());
     command
-}
-
-/// The paths below `folder` that are tracked or not ignored, each followed by a zero. A nested repository is one path.
-/// Where there is no repository, `private` stands in for one.
-pub fn list(folder: &Path, private: &Path) -> Result<Vec<u8>, WorkspaceError> {
-    let list = |git_dir: &Path, top: &Path| {
-        Git::reading(git_dir, top, folder, "ls-files")
-            .args(["-z", "--cached", "--others", "--exclude-standard"])
-            .output()
-    };
-    for top in folder.ancestors().filter(|top| top.join(".git").exists()) {
-        let git_dir = top.join(".git");
-        let is_ignored = || Git::reading(&git_dir, top, folder, "check-ignore").args(["-q", "."]).output().is_ok();
-        match list(&git_dir, top) {
-            Err(WorkspaceError::Git { complaint, .. }) if complaint.contains("not a git repository") => {}
-            // A repository that ignores the whole folder, as one of a home's dotfiles may, says nothing about it.
-            Ok(paths) if paths.is_empty() && top != folder && is_ignored() => break,
-            listed => return listed,
-        }
-    }
-    list(private, folder)
-}
-
-/// The paths that [`list`] gave, and the folders that lead to them.
-pub fn listed(listing: &[u8]) -> HashSet<&[u8]> {
-    let mut all = HashSet::with_capacity(listing.len() / 16);
-    for path in listing.split(|byte| *byte == 0) {
-        let mut path = path.strip_suffix(b"/").unwrap_or(path);
-        while all.insert(path) {
-            path = &path[..path.iter().rposition(|byte| *byte == b'/').unwrap_or(0)];
-        }
-    }
-    all
 }

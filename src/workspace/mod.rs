@@ -7,20 +7,22 @@ mod git;
 mod mention;
 mod plan;
 mod repository;
+mod rules;
 mod scan;
+mod seen;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use self::change::FileChange;
-use self::entry::{Kind, Name};
+use self::entry::Kind;
 pub use self::mention::mention;
 pub use self::plan::{Plan, Untouched};
 pub use self::repository::{Repository, SnapshotId};
-use self::scan::{Seen, scan};
+use self::scan::{Scan, scan};
+use self::seen::Seen;
 
 /// One watched folder, and what its last snapshot found.
 pub struct Workspace {
@@ -29,7 +31,7 @@ pub struct Workspace {
     /// keepwarm's data directory, which is left out if it lies inside.
     data_dir: PathBuf,
     pub repository: Repository,
-    last: Option<(SnapshotId, HashMap<Name, Seen>)>,
+    last: Option<(SnapshotId, Scan)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,27 +78,24 @@ impl Workspace {
         if last.is_none() {
             self.repository.create()?;
         }
-        if locate(&self.root, &self.data_dir)? != self.root {
-            let problem = "a symbolic link has taken its place".into();
-            return Err(WorkspaceError::Folder { folder: self.root.clone(), problem });
+        let unfit = |problem: &str| Err(WorkspaceError::Folder { folder: self.root.clone(), problem: problem.into() });
+        if self.root.try_exists().is_ok_and(|exists| !exists) {
+            return unfit("it is gone; make the folder again, and its files can be put back");
+        } else if locate(&self.root, &self.data_dir)? != self.root {
+            return unfit("a symbolic link has taken its place");
         }
-        let (base, before) = last.map_or_else(Default::default, |(id, seen)| (Some(id), seen));
+        let (base, mut before) = last.map_or_else(Default::default, |(id, seen)| (Some(id), seen));
         let mut now = scan(self, &before, SystemTime::now())?;
-        let is_same = |name: &Name, seen: &Seen| before.get(name).is_some_and(|old| old.vouches_for(seen));
-        let fresh: Vec<Name> =
-            now.iter().filter(|(name, seen)| !is_same(name, seen)).map(|(name, _)| name.clone()).collect();
-        let mut stale: Vec<&Name> = fresh.iter().filter(|name| before.contains_key(*name)).collect();
-        if now.len() - fresh.len() + stale.len() < before.len() {
-            stale.extend(before.keys().filter(|name| !now.contains_key(*name)));
-        }
+        let stale = before.unlike(&now, Seen::vouches_for);
+        let stale: Vec<_> = stale.into_iter().map(|(name, seen)| (name, seen.kind)).collect();
+        let fresh = now.unlike(&before, |new, old| old.vouches_for(new));
         let id = match base {
             Some(id) if fresh.is_empty() && stale.is_empty() => id,
             base => self.repository.write(base.as_ref(), |tree| {
-                stale.iter().try_for_each(|name| tree.remove(name, before[*name].kind))?;
-                fresh.iter().try_for_each(|name| {
-                    let Some(seen) = now.get_mut(name) else { return Ok(()) };
+                stale.iter().try_for_each(|(name, kind)| tree.remove(name, *kind))?;
+                fresh.into_iter().try_for_each(|(name, seen)| {
                     let content = seen.read(&self.root.join(name.as_path()));
-                    tree.put(name, seen.kind, &content)
+                    tree.put(&name, seen.kind, &content)
                 })
             })?,
         };
@@ -106,7 +105,7 @@ impl Workspace {
 
     /// How many files the last snapshot holds, and how many were too large or unreadable.
     pub fn census(&self) -> (usize, usize) {
-        let kinds = || self.last.iter().flat_map(|(_, all)| all.values()).map(|seen| seen.kind);
+        let kinds = || self.last.iter().flat_map(|(_, scan)| scan.kinds());
         (kinds().filter(|kind| kind.has_copy()).count(), kinds().filter(|kind| *kind == Kind::Skipped).count())
     }
 

@@ -9,7 +9,7 @@ use super::change::{FileChange, summarise};
 use super::entry::{Kind, Name, Pair};
 use crate::digest::Digest;
 
-const NO_COPY_NOW: &str = "it is ignored, over 2 MiB or unreadable, so keepwarm has no copy of it";
+const NO_COPY_NOW: &str = "it is ignored, over 2 MiB or unreadable, so keepwarm has no copy of it as it is now";
 const NO_COPY_THEN: &str = "it was ignored, over 2 MiB or unreadable then, so keepwarm has no copy to put back";
 const IN_THE_WAY: &str = "something that keepwarm has no copy of is in the way";
 
@@ -48,7 +48,7 @@ impl Plan {
             let is_full = from == Some(Kind::Shell) || holding.contains(&name);
             let trouble = match (from, to) {
                 _ if is_inside(&name, &blocked) => continue,
-                (None | Some(Kind::Ignored | Kind::Shell), Some(Kind::Ignored)) => continue,
+                (Some(Kind::Ignored | Kind::Shell), Some(Kind::Ignored)) => continue,
                 (Some(Kind::Skipped), _) => Some(NO_COPY_NOW),
                 (_, Some(Kind::Ignored | Kind::Skipped)) => Some(NO_COPY_THEN),
                 // Either a folder stays a folder, or a file makes way for ignored things that are gone.

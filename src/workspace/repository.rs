@@ -1,9 +1,8 @@
 //! The private repository. A snapshot is a tree in it, written from bytes that git neither converts nor filters.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout};
 use std::time::Duration;
 use std::{fmt, fs};
 
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::WorkspaceError;
 use super::entry::{Entry, Kind, Name, Pair};
-use super::git::Git;
+use super::git::{Dialogue, Git};
 use crate::store::private_folder;
 
 /// Systems write a file out within about 30 seconds.
@@ -28,7 +27,7 @@ pub struct SnapshotId(pub String);
 pub struct Tree<'a>(&'a mut dyn Write);
 
 /// Reads one blob after another.
-pub struct Reader(Child, Option<BufReader<ChildStdout>>);
+pub struct Reader(Dialogue);
 
 impl Repository {
     pub(super) fn exists(&self) -> bool {
@@ -82,9 +81,7 @@ impl Repository {
     }
 
     pub(super) fn reader(&self) -> Result<Reader, WorkspaceError> {
-        let mut child = self.git("cat-file").args(["--batch"]).spawn()?;
-        let output = child.stdout.take().map(BufReader::new);
-        Ok(Reader(child, output))
+        self.git("cat-file").args(["--batch"]).converse().map(Reader)
     }
 
     /// Makes sure that the copies which the system may not have written yet would outlast a power cut.
@@ -149,7 +146,7 @@ fn quoted(name: &Name, kind: Kind) -> String {
 impl Reader {
     pub fn read(&mut self, id: &str) -> io::Result<Vec<u8>> {
         let lost = || io::Error::other("keepwarm's copy of it is missing or damaged");
-        let (input, output) = self.0.stdin.as_mut().zip(self.1.as_mut()).ok_or_else(lost)?;
+        let (input, output) = self.0.pipes()?;
         input.write_all(format!("{id}\n").as_bytes()).map_err(|_| lost())?;
         let mut heading = String::new();
         output.read_line(&mut heading)?;
@@ -158,13 +155,6 @@ impl Reader {
         output.read_exact(&mut content).map_err(|_| lost())?;
         content.pop();
         Ok(content)
-    }
-}
-
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.1 = None;
-        _ = self.0.wait();
     }
 }
 

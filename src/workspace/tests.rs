@@ -7,6 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::entry::Name;
 use super::*;
 
 /// `work` is watched, and `outside` lies beside it.
@@ -207,6 +208,20 @@ fn every_kind_of_ignore_rule_holds() {
 
 #[test]
 #[ignore = "needs git"]
+fn a_folder_is_not_taken_for_ignored_because_all_its_files_are() {
+    let setting = "git init -q; printf '%s\\n' deps/ '*.csv' '!keep.csv' > .gitignore; mkdir -p web/deps sets
+                   touch web/app $(seq -f web/deps/%g 99) $(seq -f sets/%g.csv 999)";
+    assert_eq!(round_trip(setting, "rm web/app; echo 1 > sets/keep.csv"), ["added   sets/keep.csv", "deleted web/app"]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_folder_that_forbids_writing_is_no_obstacle() {
+    round_trip("mkdir lib", "echo 1 > lib/new; mkdir made; echo 1 > made/f; chmod 555 lib made");
+}
+
+#[test]
+#[ignore = "needs git"]
 fn what_has_no_copy_is_never_replaced() {
     let is_big = "test $(wc -c < x) -gt 2097152";
     leaves("echo 1 > x", "big x", &["x"], is_big);
@@ -226,6 +241,7 @@ fn what_has_no_copy_is_never_replaced() {
 #[test]
 #[ignore = "needs git"]
 fn what_was_not_covered_then_is_not_taken_for_new() {
+    leaves("echo .env > .gitignore; echo key > .env", "mv .env settings", &[".env"], "test ! -e settings");
     leaves("big x", "echo small > x", &["x"], "grep small x");
     leaves("echo .env > .gitignore; touch .env", "rm .gitignore", &[".env"], "test -e .env; test -e .gitignore");
     let packages = "mkdir deps; touch $(seq -f deps/%g 99); echo deps > .gitignore";
@@ -268,7 +284,7 @@ fn a_write_that_keeps_size_and_time_is_seen_and_a_new_process_agrees() {
     let earlier = lab.snapshot();
     // As if the snapshot had been made long after the write.
     let late = SystemTime::now() + std::time::Duration::from_secs(60);
-    let mut seen = scan(&lab.workspace, &HashMap::new(), late).unwrap();
+    let mut seen = scan(&lab.workspace, &Scan::default(), late).unwrap();
     lab.sh(
         "touch ../tick; until touch ../tock; test ../tock -nt ../tick; do :; done; echo 2 > f; touch -t 200001010000 f",
     );
