@@ -5,8 +5,9 @@ mod text;
 
 use serde_json::{Value, json};
 
+pub use self::text::room;
 use crate::config::{Image, ToolOutput};
-use crate::wire::{Message, Role, text_of};
+use crate::wire::{Message, Role, untrimmed_text};
 
 #[derive(Clone, Copy, Default)]
 pub struct Caps {
@@ -29,7 +30,7 @@ impl Caps {
     /// stays as it is, and `trouble` is told why.
     pub fn apply(&self, mut message: Value, handle: &str, mut trouble: impl FnMut(String)) -> Option<String> {
         let is_result = matches!(message["role"].as_str(), Some("tool" | "function"));
-        let cut = is_result.then(|| text::cut(&text_of(&message), self.tool_output, handle)).flatten();
+        let cut = is_result.then(|| text::cut(untrimmed_text(&message).trim_end(), self.tool_output, handle)).flatten();
         let (content, mut has_changed) = (message.get_mut("content")?, cut.is_some());
         match (cut, content.as_array_mut()) {
             (Some(cut), Some(parts)) => {

@@ -5,22 +5,29 @@ use crate::config::ToolOutput;
 /// The start and the end, each within half of the caps, around a line that says how to get the rest. `None` if that
 /// would be no shorter.
 pub fn cut(text: &str, caps: ToolOutput, handle: &str) -> Option<String> {
-    let lines = caps.max_lines.map_or(usize::MAX, usize::from);
-    let bytes = caps.max_bytes.map_or(usize::MAX, |size| usize::try_from(size.0).unwrap_or(usize::MAX));
+    let (lines, bytes) = room(caps);
     if text.len() <= bytes && text.lines().count() <= lines {
         return None;
     }
     let all = || text.split_inclusive('\n');
     let start = text.floor_char_boundary(span(all(), lines.div_ceil(2), bytes.div_ceil(2)));
     let end = text.ceil_char_boundary(text.len() - span(all().rev(), lines / 2, bytes / 2)).max(start);
+    // Recall counts from the first character that is not white space.
+    let offset = text[..start].trim_start().len();
     let gap = format!(
-        "[keepwarm] {} bytes, on {} lines, are left out here. `keepwarm recall --read {handle}+{start}` reads on from \
+        "[keepwarm] {} bytes, on {} lines, are left out here. `keepwarm recall --read {handle}+{offset}` reads on from \
          this point, and so does keepwarm's recall tool.",
         end - start,
         text[start..end].lines().count(),
     );
     let parts = [text[..start].trim_end_matches('\n'), &gap, &text[end..]];
-    Some(parts.join("\n").trim().to_owned()).filter(|cut| cut.len() < text.len())
+    Some(parts.join("\n").trim_matches('\n').to_owned()).filter(|cut| cut.len() < text.len())
+}
+
+/// The lines and the bytes that a result may have.
+pub fn room(caps: ToolOutput) -> (usize, usize) {
+    let bytes = caps.max_bytes.map_or(usize::MAX, |size| usize::try_from(size.0).unwrap_or(usize::MAX));
+    (caps.max_lines.map_or(usize::MAX, usize::from), bytes)
 }
 
 /// The length of as many whole lines as fit; or, if they would leave most of the room empty, of all the room.

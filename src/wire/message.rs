@@ -1,5 +1,6 @@
 //! One message: where it lies in a body, how it is spelt and what it means.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::Deserialize;
@@ -120,9 +121,13 @@ impl Message {
 
 /// A message's text, whether it came as a string or as parts, without outer white space.
 pub fn text_of(message: &Value) -> String {
+    untrimmed_text(message).trim().to_owned()
+}
+
+pub fn untrimmed_text(message: &Value) -> Cow<'_, str> {
     match &message["content"] {
-        Value::String(text) => text.trim().to_owned(),
-        parts => items(parts).iter().filter_map(text_part).collect::<Vec<_>>().join("\n").trim().to_owned(),
+        Value::String(text) => text.into(),
+        parts => items(parts).iter().filter_map(text_part).collect::<Vec<_>>().join("\n").into(),
     }
 }
 

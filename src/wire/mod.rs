@@ -25,7 +25,7 @@ pub use beat::{BEAT_ID, as_events, beat};
 pub use bounds::Bounds;
 pub use command::{Command, after_tags, is_context, own_reply, written_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
-pub use message::{Message, REASONING, Role, canonical, searchable, text_of};
+pub use message::{Message, REASONING, Role, canonical, searchable, text_of, untrimmed_text};
 pub use overflow::{Overflow, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, buffer, json_array, json_object};

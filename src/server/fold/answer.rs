@@ -19,6 +19,8 @@ impl Desk {
         }
         let mut unfolded = standing.clone();
         unfolded.folds.clear();
+        let best = self.hits(standing, &question).await?.first().copied();
+        best.and_then(|best| unfolded.caps.remove(&best));
         let (survey, budget) = (self.survey(&unfolded).await, self.budget());
         let asked = format!(
             "[keepwarm] Pause the work. Answer this from the conversation above alone, quoting exact details, and call no tool: {question}"
@@ -30,8 +32,7 @@ impl Desk {
         if view.items.is_empty() {
             return Err(FoldError::Refused("nothing has been said yet".into()));
         }
-        let best = self.hits(standing, &question).await?.first().copied().unwrap_or(0);
-        let best = view.items.iter().take_while(|item| item.range.end <= best).count();
+        let best = view.items.iter().take_while(|item| item.range.end <= best.unwrap_or(0)).count();
         let ahead = room.saturating_sub(scale.from(best).min(room / 3));
         let start = [0]
             .into_iter()

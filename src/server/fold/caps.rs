@@ -45,7 +45,7 @@ impl Desk {
         Ok(troubles)
     }
 
-    fn caps(&self) -> Caps {
+    pub(super) fn caps(&self) -> Caps {
         let folding = &self.app.folding;
         let names = (!folding.models.is_empty()).then(|| model_names(&self.app, &self.request, &self.call));
         let own = names.iter().flatten().find_map(|name| folding.models.get(name));

@@ -8,14 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Desk, FoldError};
 use crate::server::{App, Refusal};
-use crate::store;
 use crate::view::{Answer, Standing};
 use crate::wire::searchable;
+use crate::{cap, store};
 
 const MOST_HITS: usize = 8;
 const EXCERPT_BYTES: usize = 600;
 /// What is read goes back into a context that has just been compacted.
 const MOST_READ_BYTES: usize = 16_000;
+/// The lines and bytes for a passage's heading and for the handle of the next page.
+const FRAME: (usize, usize) = (3, 100);
 
 /// Exactly one of `search`, `read`, `ask` and `answers`.
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
@@ -136,16 +138,22 @@ impl Desk {
         if !(1..=*last).contains(first) || *last > count {
             return Err(FoldError::Refused(format!("the messages up to {node} are numbered 1 to {count}")));
         }
-        let (mut recalled, mut room) = (Recalled::default(), MOST_READ_BYTES);
+        // A page comes back as a tool result, and must not be cut again.
+        let (lines, bytes) = cap::room(self.caps().tool_output);
+        let (mut lines, mut room) =
+            (lines.saturating_sub(FRAME.0).max(1), bytes.saturating_sub(FRAME.1).clamp(FRAME.1, MOST_READ_BYTES));
+        let mut recalled = Recalled::default();
         for number in *first..=*last {
             let mut rest = None;
             let passage = self.passage(number - 1, |text| {
                 let start = text.floor_char_boundary(if number == *first { *skip } else { 0 });
-                let end = text.floor_char_boundary(start + room);
+                let length: usize = text[start..].split_inclusive('\n').take(lines).map(str::len).sum();
+                let end = text.floor_char_boundary(start + length.min(room));
                 rest = (end < text.len()).then_some(end);
                 text[start..end].into()
             });
-            room -= passage.text.len();
+            room = room.saturating_sub(passage.text.len() + FRAME.1 / 2);
+            lines = lines.saturating_sub(passage.text.lines().count() + 1);
             recalled.passages.extend((!passage.text.is_empty() || rest.is_none()).then_some(passage));
             if let Some(rest) = rest {
                 recalled.more = Some(format!("{node}:{number}-{last}+{rest}"));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 fn log(name: &str) -> String {
-    (1..=100).map(|line| format!("{name} line{line}")).collect::<Vec<_>>().join("\n")
+    (1..=100).map(|line| format!(" {name} line{line}")).collect::<Vec<_>>().join("\n")
 }
 
 /// Adds a step whose result is a long log, and gives the messages that the engine got.
@@ -39,10 +39,18 @@ async fn a_result_is_judged_once_and_the_rest_can_be_recalled() {
     let second = step("second", &mut chat, &proxy, &engine).await;
     assert_eq!(second[..4], first);
     let lines: Vec<&str> = second[5]["content"].as_str().unwrap().lines().collect();
-    assert_eq!([&lines[..2], &lines[3..]], [["second line1", "second line2"], ["second line99", "second line100"]]);
+    assert_eq!([&lines[..2], &lines[3..]], [[" second line1", " second line2"], [" second line99", " second line100"]]);
     let handle = lines[2].split('`').nth(1).unwrap().rsplit(' ').next().unwrap();
-    let rest = proxy.cli_json(&["recall", "--read", handle]).await["passages"][0]["text"].take();
-    assert_eq!(format!("second line1\nsecond line2\n{}", rest.as_str().unwrap()), log("second"));
+    let (mut handle, mut whole) = (Some(handle.to_owned()), format!("{}\n{}\n", lines[0], lines[1]));
+    assert!(proxy.cli(&["recall", "--read", handle.as_ref().unwrap()]).await.lines().count() <= 4);
+    while let Some(next) = handle {
+        let page = proxy.post("/keepwarm/v1/recall", &json!({"read": next})).await.ok().json;
+        whole += page["passages"][0]["text"].as_str().unwrap();
+        handle = page["more"].as_str().map(String::from);
+    }
+    assert_eq!(whole, log("second"));
+    proxy.cli(&["recall", "--ask", "What follows line50?"]).await;
+    assert_mentions(&engine.chats().pop().unwrap().json().to_string(), &["second line51"]);
     assert_mentions(&proxy.cli(&["recall", "line50"]).await, &["second line50"]);
     assert_mentions(&proxy.cli(&["show"]).await, &["second line50", "messages capped: 1"]);
 
