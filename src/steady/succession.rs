@@ -51,8 +51,9 @@ impl<'a> Succession<'a> {
     pub fn held(&self) -> Option<Held> {
         let (held, old) = (&self.precedent.held, self.old);
         if self.precedent.is_merely_continued_by(self.new) {
-            let kept = old.history().iter().map(|message| old.bytes_of(message).into());
-            return Some(held.spliced(self.new.clone(), kept.chain(self.reply()).collect(), held.updates.clone()));
+            let (kept, reply) = (old.history().iter().map(|message| old.bytes_of(message).into()), self.reply());
+            return (reply.is_some() || !held.is_as_it_came())
+                .then(|| held.spliced(self.new.clone(), kept.chain(reply).collect(), held.updates.clone()));
         } else if old.raw("model") != self.new.raw("model") || !same_tools(old, self.new) {
             return None;
         }

@@ -45,7 +45,7 @@ struct Step {
 
 impl<'a> Trail<'a> {
     pub fn new(path: &'a Path, request: &ChatRequest, outline: Digest) -> Self {
-        let mut trail = Self { path, outline, replies: Vec::new() };
+        let mut trail = Self { path, outline, replies: Vec::with_capacity(path.nodes.len() / 2) };
         let mut parent = path.root;
         for ((message, &node), link) in request.history().iter().zip(&path.nodes).zip(&path.links) {
             if message.role == Role::Assistant {
