@@ -56,12 +56,17 @@ pub async fn restore(to: Destination, yes: bool, Target { id, remote }: Target) 
         let (snapshot, conversation) = (report.before.short(), report.conversation.0.short());
         let way_back = match to {
             Destination::Steps(_) | Destination::Edits(_) => {
-                format!("`keepwarm redo` brings everything back. The files as they were are snapshot {snapshot}.")
+                format!(
+                    "`keepwarm redo {conversation}` brings everything back. The files as they were are snapshot {snapshot}."
+                )
             }
             _ => format!("`keepwarm restore {snapshot} {conversation}` puts the files back as they were just now."),
         };
         let changes = if is_shown { String::new() } else { listing(&report) };
-        format!("{changes}{}{way_back}", reasons("Could not be restored", &report.failed))
+        let retry = (failures + report.untouched.len() > 0).then(|| {
+            format!("`keepwarm restore {} {conversation}` tries again for what was left.\n", report.target.short())
+        });
+        format!("{changes}{}{}{way_back}", reasons("Could not be restored", &report.failed), retry.unwrap_or_default())
     };
     remote.print(request(false, expect)?, render).await?;
     ensure!(failures == 0, "{failures} of the files could not be restored");

@@ -23,7 +23,7 @@ pub struct Watch {
     /// Make a conversation belong to it, from its next step on [default: latest]
     #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = "latest", requires = "folder")]
     link: Option<String>,
-    /// Stop watching it. Its snapshots are kept
+    /// Stop watching it. Its conversations' snapshots are kept
     #[arg(long, requires = "folder", conflicts_with = "link")]
     stop: bool,
     #[command(flatten)]

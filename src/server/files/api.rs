@@ -89,7 +89,7 @@ pub async fn watch(State(app): State<Arc<App>>, _: Owner, request: Request) -> A
     Ok(Json(WatchReport { folder: path, files, skipped, linked }))
 }
 
-/// Stops watching a folder. Its snapshots stay until their conversations are forgotten.
+/// Stops watching a folder. Only its conversations' snapshots stay, until those are forgotten.
 #[utoipa::path(delete, path = "/watched", params(Which), responses((status = OK, body = Watched)))]
 pub async fn unwatch(
     State(app): State<Arc<App>>,
@@ -105,6 +105,7 @@ pub async fn unwatch(
     }
     let one = app.store.run(move |db| one.remove(db).map(|()| one)).await?;
     app.files.watched.write().retain(|other| other.folder != one.folder);
+    app.forget_files(one.folder.clone()).await.inspect(|remains| tracing::warn!("not removed: {remains}"));
     Ok(Json(one))
 }
 

@@ -84,7 +84,7 @@ impl Files {
     pub fn find(&self, path: &str) -> Result<Watched, FilesError> {
         let is_meant = |one: &&Watched| [&one.folder, &one.alias].map(Path::new).contains(&Path::new(path));
         let found = self.watched.read().iter().find(is_meant).cloned();
-        found.ok_or_else(|| FilesError::Refused(format!("{path} is not watched; `keepwarm watch` lists what is")))
+        found.ok_or_else(|| FilesError::Refused(format!("{path} is not watched; `keepwarm watch DIR` starts that")))
     }
 
     /// The folder that the tools, the system prompt or the messages before the first reply name. A folder's own path

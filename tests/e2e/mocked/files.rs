@@ -164,6 +164,23 @@ async fn no_chat_command_reaches_the_files_and_work_after_a_rewind_is_not_lost()
     assert_eq!(agent.files(), later);
     agent.proxy.cli(&["restore", &report["before"].as_str().unwrap()[..8], "--yes"]).await;
     assert_eq!(agent.files(), "a=since\n");
+    assert_mentions(&agent.go_on().await, &["the latest changes to these are gone: a"]);
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn after_a_compaction_redo_gives_the_way_to_the_files() {
+    let mut agent = Agent::watched(Home::new()).await;
+    agent.work().await;
+    let later = agent.files();
+    agent.proxy.cli(&["rewind", "1", "--edits", "--yes"]).await;
+    agent.go_on().await;
+    let summarise = async { agent.inbox.next().await.answer(200, &completion(&[assistant("The shop was fixed.")])) };
+    tokio::join!(agent.proxy.cli(&["handoff"]), summarise);
+    let refusal = agent.proxy.try_cli(&["redo"]).await.unwrap_err();
+    let command: Vec<_> = refusal.split('`').nth(1).unwrap().split(' ').skip(1).chain(["--yes"]).collect();
+    agent.proxy.cli(&command).await;
+    assert_eq!(agent.files(), later);
 }
 
 #[tokio::test]
@@ -176,8 +193,14 @@ async fn only_what_was_previewed_is_done_and_not_during_a_request() {
     fs::write(agent.shop.join("b"), "unseen\n").unwrap();
     let order = json!({"to": {"steps": 1}, "expect": preview["plan"]});
     assert_mentions(agent.proxy.post(route, &order).await.error(409), &["since the preview"]);
-    let (_answer, _exchange) = (agent.proxy.begin(&agent.body()), agent.inbox.next().await);
+    let (answer, exchange) = (agent.proxy.begin(&agent.body()), agent.inbox.next().await);
     assert_mentions(agent.proxy.post(route, &json!({"to": {"steps": 1}})).await.error(409), &["is running"]);
+    exchange.answer(200, &completion(&[assistant("Done.")]));
+    answer.await.unwrap().ok();
+    let id = preview["conversation"].as_str().unwrap();
+    agent.messages = vec![agent.messages[0].clone(), user("Sweep the shop")];
+    let (_answer, _exchange) = (agent.proxy.begin(&agent.body()), agent.inbox.next().await);
+    assert_mentions(&agent.proxy.try_cli(&["rewind", "1", "--files", "--yes", id]).await.unwrap_err(), &["is running"]);
     assert_eq!(agent.files(), "a=1\nb=unseen\n");
 }
 
@@ -187,9 +210,24 @@ async fn steps_keep_their_snapshots_when_the_client_rewrites_its_history() {
     let mut agent = Agent::watched(Home::new()).await;
     agent.work().await;
     agent.messages[3]["content"] = "[cleared]".into();
+    agent.messages.insert(2, user("The client has added this."));
     agent.go_on().await;
     agent.proxy.cli(&["rewind", "2", "--edits", "--yes"]).await;
     assert_eq!(agent.files(), "a=1\n");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn an_edit_by_a_step_that_is_not_covered_still_counts() {
+    let mut agent = Agent::watched(Home::new()).await;
+    agent.step(&[("a", "good\n")]).await;
+    agent.go_on().await;
+    agent.proxy.cli(&["watch", agent.path(), "--stop"]).await;
+    agent.messages.push(user("Do more"));
+    agent.step(&[("a", "bad\n")]).await;
+    agent.proxy.cli(&["watch", agent.path()]).await;
+    agent.proxy.cli(&["rewind", "1", "--edits", "--yes"]).await;
+    assert_eq!(agent.files(), "a=good\n");
 }
 
 #[tokio::test]
@@ -337,5 +375,9 @@ async fn forgetting_drops_the_copies_that_only_that_conversation_had() {
     agent.proxy.cli(&["forget", first.as_str().unwrap()]).await;
     assert!(!copies().contains("canary") && copies().contains("sparrow"));
     agent.proxy.cli(&["forget", "--all", "--yes"]).await;
+    assert_eq!(copies(), "");
+    agent.proxy.cli(&["watch", agent.path()]).await;
+    assert_mentions(&copies(), &["sparrow"]);
+    agent.proxy.cli(&["watch", agent.path(), "--stop"]).await;
     assert_eq!(copies(), "");
 }

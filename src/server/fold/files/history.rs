@@ -34,7 +34,7 @@ pub struct FileStep {
     pub snapshot: Option<SnapshotId>,
     /// Why it has no snapshot. Its changes then show with the last step before it that has one.
     pub not_covered: Option<String>,
-    /// The reply had tools and called none, so what changed after it was not its doing.
+    /// The reply had tools and called none, nor did a step that shows with it, so the changes are not the model's.
     pub by_hand: bool,
     /// There is no later snapshot, so the changes are those up to now.
     pub until_now: bool,
@@ -80,6 +80,7 @@ impl Desk {
         let steps: Vec<(usize, Option<usize>)> = places.map(|at| (at, self.moment_before(at, moments))).collect();
         let is_covered = |index: &usize| moments[*index].snapshot.is_ok();
         let has_tools = self.request.get::<Vec<serde::de::IgnoredAny>>("tools").is_some_and(|tools| !tools.is_empty());
+        let calls_tool = |at: usize| self.message(at)["tool_calls"].get(0).is_some();
 
         let spans = steps.iter().enumerate().map(|(number, &(at, own))| {
             let next_step = steps[number + 1..].iter().filter_map(|(_, index)| *index).find(is_covered);
@@ -90,13 +91,14 @@ impl Desk {
             };
             let end = own.and_then(|own| (own + 1..moments.len()).filter(is_covered).find(ends_it)).or(next_step);
             let snapshot = own.map_or(Err("no snapshot was taken".into()), |own| moments[own].snapshot.clone());
-            let reply = self.message(at);
+            let mut uncovered =
+                steps[number + 1..].iter().take_while(|(_, index)| !index.as_ref().is_some_and(is_covered));
             let step = FileStep {
                 node: self.path.nodes[at],
                 at,
-                preview: store::preview(&reply),
+                preview: store::preview(&self.message(at)),
                 back: back.get(&at).copied(),
-                by_hand: has_tools && reply["tool_calls"].get(0).is_none(),
+                by_hand: has_tools && !calls_tool(at) && !uncovered.any(|(at, _)| calls_tool(*at)),
                 until_now: snapshot.is_ok() && end.is_none(),
                 not_covered: snapshot.as_ref().err().cloned(),
                 snapshot: snapshot.ok(),
@@ -107,7 +109,8 @@ impl Desk {
         spans.collect()
     }
 
-    /// A node may have been answered several times, and its id changes if the client rewrites anything before it.
+    /// A node may have been answered several times. Its id changes if the client rewrites anything before it, and its
+    /// position too if the client drops something.
     fn moment_before(&self, at: usize, moments: &[Moment]) -> Option<usize> {
         let (meaning, parent) = (self.request.history()[at].meaning, self.path.nodes[at - 1]);
         let ranked = moments.iter().enumerate().filter_map(|(index, moment)| match moment.occasion {
@@ -116,6 +119,13 @@ impl Desk {
             }
             _ => None,
         });
-        ranked.filter(|(same_reply, same_node, _)| *same_reply || *same_node).max().map(|(_, _, index)| index)
+        let in_place = ranked.filter(|(same_reply, same_node, _)| *same_reply || *same_node).max();
+        in_place.map(|(_, _, index)| index).or_else(|| {
+            let has_reply =
+                |moment: &Moment| matches!(moment.occasion, Occasion::Step { reply, .. } if reply == Some(meaning));
+            let first = moments.iter().position(has_reply)?;
+            let copies = self.request.history().iter().filter(|message| message.meaning == meaning).count();
+            (copies == 1 && moments.iter().rposition(has_reply) == Some(first)).then_some(first)
+        })
     }
 }

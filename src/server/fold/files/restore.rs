@@ -15,7 +15,7 @@ use crate::view::{Action, Fold, Kind, Standing};
 use crate::wire::Role;
 use crate::workspace::{FileChange, SnapshotId, Untouched, Workspace};
 
-/// Bytes of a rewind's text for the commands that were run, and how many untouched files it names.
+/// Bytes of a rewind's text for the commands that were run, and how many files the model is told of.
 const LEDGER_BYTES: usize = 4000;
 const MOST_NAMED: usize = 20;
 
@@ -53,6 +53,8 @@ pub struct RestoreReport {
     pub plan: Digest,
     /// The snapshot of the files as they were just before.
     pub before: SnapshotId,
+    /// The one that they are taken to.
+    pub target: SnapshotId,
     /// False for a redo when the files are still as the rewind left them.
     pub replaces_work: bool,
     pub changes: Vec<FileChange>,
@@ -75,6 +77,10 @@ fn refused<T>(why: impl Into<String>) -> Result<T, Refusal> {
     Err(FilesError::Refused(why.into()).into())
 }
 
+fn named<'a>(paths: impl Iterator<Item = &'a String>) -> Option<String> {
+    Some(paths.take(MOST_NAMED).map(String::as_str).collect::<Vec<_>>().join(", ")).filter(|all| !all.is_empty())
+}
+
 impl Desk {
     /// It goes on if the caller hangs up.
     pub async fn restore(&self, order: RestoreOrder) -> Result<RestoreReport, Refusal> {
@@ -92,8 +98,10 @@ impl Desk {
         };
         let folder = self.app.files.folder(&self.app.files.find(&path)?.folder);
         let _turn = folder.turn().await?;
-        if self.app.folding.is_running(conversation) {
-            return Err(Refusal::Running(conversation));
+        let works_here =
+            |id: &ConversationId| self.app.store.folder_of(*id).is_ok_and(|own| own.as_ref() == Some(&path));
+        if let Some(running) = self.app.folding.busy().into_iter().find(works_here) {
+            return Err(Refusal::Running(running));
         }
         let before = folder.work(Workspace::snapshot).await?;
         let (target, turnabout) = self.aim(order.to, &moments, &folder, &before).await?;
@@ -101,9 +109,9 @@ impl Desk {
         let (from, to) = (before.clone(), target.clone());
         let planned = folder.work(move |workspace| {
             let since = rewound.map(|rewound| workspace.plan(&from, &rewound)).transpose()?;
-            Ok((workspace.plan(&from, &to)?, since.is_none_or(|since| !since.changes().is_empty())))
+            Ok((workspace.plan(&from, &to)?, since.map(|since| since.changes())))
         });
-        let (plan, replaces_work) = planned.await?;
+        let (plan, since) = planned.await?;
         let mut report = RestoreReport {
             conversation,
             folder: path.clone(),
@@ -111,7 +119,8 @@ impl Desk {
             message: self.outcome_of(&turnabout),
             plan: plan.digest().then(self.path.tip().0),
             before: before.clone(),
-            replaces_work,
+            target: target.clone(),
+            replaces_work: since.as_ref().is_none_or(|since| !since.is_empty()),
             changes: plan.changes(),
             untouched: plan.untouched.clone(),
             failed: Vec::new(),
@@ -133,9 +142,22 @@ impl Desk {
             self.announce(&fold);
         }
         report.failed = folder.work(move |workspace| workspace.restore(&plan)).await?;
-        if let (Turnabout::Redo(_), Some(fold)) = (turnabout, standing.folds.pop()) {
-            self.commit(vec![(self.tip(), Action::Undo { fold: fold.id, tokens: self.count(&standing).await })])
-                .await?;
+        let mut actions = Vec::new();
+        if let (Turnabout::Redo(_), Some(fold)) = (&turnabout, standing.folds.pop()) {
+            actions.push(Action::Undo { fold: fold.id, tokens: self.count(&standing).await });
+        }
+        if !matches!(turnabout, Turnabout::Nothing) {
+            let lost = named(since.iter().flatten().map(|change| &change.path));
+            let failed = named(report.failed.iter().map(|file| &file.path));
+            let lost = lost.map(|paths| {
+                format!("The person has put files back, and the latest changes to these are gone: {paths}")
+            });
+            let failed =
+                failed.map(|paths| format!("These files could not be put back, and are as they were before: {paths}"));
+            actions.extend(lost.into_iter().chain(failed).map(Action::Note));
+        }
+        if !actions.is_empty() {
+            self.commit(actions.into_iter().map(|action| (self.tip(), action)).collect()).await?;
         }
         self.warm(&self.standing());
         Ok(report)
@@ -203,7 +225,12 @@ impl Desk {
     fn outcome_of(&self, turnabout: &Turnabout) -> String {
         let Turnabout::Rewind(start) = turnabout else {
             let is_redo = matches!(turnabout, Turnabout::Redo(_));
-            return if is_redo { "the rewound steps come back" } else { "its messages stay as they are" }.into();
+            return if is_redo {
+                "the rewound steps come back, and any since then stay"
+            } else {
+                "its messages stay as they are"
+            }
+            .into();
         };
         let view = self.view(&self.standing().uncondensed());
         let count = |role| {
@@ -220,8 +247,7 @@ impl Desk {
     async fn rewind_fold(&self, id: Digest, start: usize, standing: &Standing, report: &RestoreReport) -> Arc<Fold> {
         let mut what =
             format!("My last steps were taken back by the person, and so were the files in {}", report.folder);
-        let left: Vec<_> = report.untouched.iter().take(MOST_NAMED).map(|file| file.path.as_str()).collect();
-        what.extend((!left.is_empty()).then(|| format!(", except for {}", left.join(", "))));
+        what.extend(named(report.untouched.iter().map(|file| &file.path)).map(|paths| format!(", except for {paths}")));
         what += ". Ignored files, commits and other effects of the commands listed here remain.";
         let range = start..self.tip() + 1;
         let draft = Draft {
@@ -248,7 +274,7 @@ impl Desk {
         standing: &Standing,
     ) -> Result<(), FoldError> {
         let (last, undone) = (standing.folds.last(), standing.undone.last());
-        let concerns_rewind = last.into_iter().chain(undone).any(|fold| fold.kind == Kind::Rewind);
+        let concerns_rewind = standing.folds.iter().chain(undone).any(|fold| fold.kind == Kind::Rewind);
         if !concerns_rewind || !matches!(order, Order::Undo { instruction: None } | Order::Redo {}) {
             return Ok(());
         }
@@ -258,7 +284,17 @@ impl Desk {
         match order {
             Order::Redo {} if undone.is_some() && !has_files(undone) => Ok(()),
             _ if has_files(last) => Err(FoldError::FilesRewound),
-            Order::Redo {} => Err(FoldError::Refused("there is nothing to redo".into())),
+            Order::Redo {} => Err(FoldError::Refused(
+                match standing.folds.iter().rev().find_map(|fold| rewind_in(Some(fold), &moments)) {
+                    Some((before, _)) => format!(
+                        "the conversation has been folded since its rewind, so the steps cannot come back. `keepwarm \
+                         restore {} {}` brings back the files",
+                        before.short(),
+                        conversation.0.short()
+                    ),
+                    None => "there is nothing to redo".into(),
+                },
+            )),
             _ => Ok(()),
         }
     }
