@@ -1,6 +1,6 @@
 //! Asks the user's git which paths are tracked, and which others are ignored.
 //!
-//! Git is not asked to list untracked files: it would read every folder a second time.
+//! Listing the untracked files makes git read every folder a second time. Asking about each is quicker, if they are few.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, Write};
@@ -14,12 +14,13 @@ pub struct Rules(Dialogue);
 
 impl Rules {
     /// With the tracked paths below `folder`, each followed by a zero. A submodule is one path. Where there is no
-    /// repository, `private` stands in for one.
+    /// repository, `private` stands in for one, and whatever is not ignored counts as tracked.
     pub fn of(folder: &Path, private: &Path) -> Result<(Self, Vec<u8>), WorkspaceError> {
         let open = |git_dir: &Path, top: &Path| {
             let git = |name| Git::reading(git_dir, top, folder, name);
             let rules = git("check-ignore").args(["--stdin", "-z", "--no-index", "--verbose", "--non-matching"]);
-            Ok((Self(rules.converse()?), git("ls-files").args(["-z", "--cached"]).output()?))
+            let which = if git_dir == private { "--others" } else { "--cached" };
+            Ok((Self(rules.converse()?), git("ls-files").args(["-z", which, "--exclude-standard"]).output()?))
         };
         for top in folder.ancestors().filter(|top| top.join(".git").exists()) {
             let (mut rules, tracked) = match open(&top.join(".git"), top) {
