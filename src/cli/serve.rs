@@ -159,9 +159,8 @@ async fn backends(
     let open =
         |name: &str, settings: &config::Backend, is_guess| Backend::new(name, settings, config, notes(name), is_guess);
     let is_own = |url: &BaseUrl| url.is_loopback() && url.name().ends_with(&format!(":{}", own.port()));
-    // Its port changes from run to run, and its snapshots are filed under its name.
     let mut backends =
-        child.iter().map(|child| open("llama-server", &child.backend, false)).collect::<Result<Vec<_>, _>>()?;
+        child.iter().map(|child| open(Child::NAME, &child.backend, false)).collect::<Result<Vec<_>, _>>()?;
     for settings in &config.backends {
         let name = settings.url.name();
         ensure!(!is_own(&settings.url), "the backend {name} is keepwarm's own address; name the engine's");

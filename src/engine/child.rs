@@ -33,6 +33,9 @@ pub struct Child {
 }
 
 impl Child {
+    /// As a backend. Its port changes from run to run, and its snapshots are filed under its name.
+    pub const NAME: &str = "llama-server";
+
     pub fn new(settings: &config::Engine, model: &Path, data_dir: &Path) -> anyhow::Result<Self> {
         let mut magic = [0; 4];
         let read = fs::File::open(model).and_then(|mut file| file.read_exact(&mut magic));

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Backend;
 use crate::config::Kind;
 use crate::digest::Digest;
+use crate::engine::Child;
 use crate::engine::link::{EngineError, Link, optional};
 use crate::engine::llama::Props;
 use crate::telemetry;
@@ -291,8 +292,13 @@ impl Backend {
         if is_out || matches!(health, Err(EngineError::Status(..) | EngineError::Garbled)) {
             state.dialect = None;
         }
+        let is_starting = self.name == Child::NAME && state.models.is_empty();
         match (&health, state.health.replace(health.clone())) {
             (Err(error), Some(Err(old))) if std::mem::discriminant(error) == std::mem::discriminant(&old) => {}
+            (Err(EngineError::Down(_)), None) if is_starting => {
+                tracing::info!("waiting for {} to load its model", self.name)
+            }
+            (Err(EngineError::Loading), _) if is_starting => {}
             (Err(error), before) if !self.is_guess || before.is_some() => {
                 tracing::warn!("backend {} {error}", self.name)
             }
