@@ -6,6 +6,7 @@ and fetches a small model, and llama-server too unless LLAMA_SERVER or the PATH 
 
 import argparse
 import os
+import shlex
 import shutil
 import textwrap
 import time
@@ -17,6 +18,10 @@ from .conversation import STEPS, SYSTEM, Step
 from .rig import Engine, Rig, running
 
 CONTEXT, REPLY_TOKENS = 8192, 20
+NOTES = """\
+The first question also counts keepwarm's probe of an engine that is new to it.
+"between steps" is what was read while nobody waited.
+What is saved grows with the conversation, and this one is short."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,9 @@ def main() -> None:
         print(f"\nRun {title}", flush=True)
         with running(engine, proxy) as rig:
             runs.append(play(rig))
-    print(f"\n{table(*runs)}")
+    print(f"\n{table(*runs)}\n\n{NOTES}\n\nTo try this engine and model yourself:")
+    words = [f"LLAMA_SERVER={server}", str(keepwarm), "serve", "--model", str(models["smol"])]
+    print(f"  {shlex.join(words)}")
 
 
 def play(rig: Rig) -> dict[str, Cost]:
