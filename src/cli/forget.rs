@@ -11,7 +11,7 @@ use crate::server::{ForgetOrder, Forgotten};
 
 const MOST_LISTED: usize = 20;
 
-/// Remove conversations for good, from the database and from snapshots
+/// Remove conversations for good, from the database and from snapshots of caches and of files
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keepwarm forget b17c
@@ -69,7 +69,10 @@ fn list(forgotten: &Forgotten) -> String {
         all.iter().take(MOST_LISTED).map(|one| format!("  {} {:10} {}\n", one.id.0.short(), one.kind, one.title));
     let more = (all.len() > MOST_LISTED).then(|| format!("  and {} more\n", all.len() - MOST_LISTED));
     let noun = if all.len() == 1 { "conversation" } else { "conversations" };
-    format!("{} {noun}:\n{}", all.len(), lines.chain(more).collect::<String>())
+    let folders = forgotten.folders.iter();
+    let folders =
+        folders.map(|folder| format!("  with the snapshots from which `redo` and `restore` put back {folder}\n"));
+    format!("{} {noun}:\n{}", all.len(), lines.chain(more).chain(folders).collect::<String>())
 }
 
 fn report(done: Forgotten) -> String {

@@ -38,6 +38,8 @@ pub struct Forgotten {
     pub messages: usize,
     /// The kept prefixes that were removed.
     pub kept: Vec<Digest>,
+    /// The watched folders whose snapshots of these conversations go too.
+    pub folders: BTreeSet<String>,
     /// What could not be removed, a sentence for each.
     pub remains: Vec<String>,
 }
@@ -55,8 +57,9 @@ pub async fn forget(State(app): State<Arc<App>>, request: Request) -> Answer<For
         false => Ok((Choice::of(db, &ids)?, Vec::new())),
     };
     let (Choice { chosen, bystanders }, strays) = app.store.run(choose).await?;
+    let folders = chosen.iter().filter_map(|named| app.store.folder_of(named.id).ok()?).collect();
     if dry_run {
-        return Ok(Json(Forgotten { conversations: chosen, ..Forgotten::default() }));
+        return Ok(Json(Forgotten { conversations: chosen, folders, ..Forgotten::default() }));
     }
     let ids = chosen.iter().map(|named| named.id).chain(strays).collect();
     let has_company = all && app.tenant.has_company(&app.settings);
@@ -73,7 +76,7 @@ pub async fn forget(State(app): State<Arc<App>>, request: Request) -> Answer<For
     done.remains.extend(has_company.then(|| "The conversations of any other API key, past or present.".into()));
     done.remains
         .push("What an engine keeps in its own memory, until that is overwritten or the engine restarts.".into());
-    Ok(Json(Forgotten { conversations: chosen, ..done }))
+    Ok(Json(Forgotten { conversations: chosen, folders, ..done }))
 }
 
 impl App {
@@ -127,7 +130,7 @@ impl App {
         if removed.shared > 0 {
             remains.push(format!("Messages that another conversation has too: {}.", removed.shared));
         }
-        Ok(Forgotten { conversations: Vec::new(), messages: removed.messages, kept: removed.kept, remains })
+        Ok(Forgotten { messages: removed.messages, kept: removed.kept, remains, ..Forgotten::default() })
     }
 
     /// Gives what remains.

@@ -107,8 +107,7 @@ pub(super) fn summarise(pairs: &BTreeMap<Name, Pair>) -> Vec<(FileChange, Pair)>
             (_, None) => Action::Deleted,
             _ => Action::Changed,
         };
-        let details: Vec<_> =
-            origin.map(|origin| format!("from {origin}")).into_iter().chain(detail(from, to)).collect();
+        let details: Vec<_> = origin.map(|origin| format!("from {origin}")).into_iter().chain(detail(&pair)).collect();
         let path = format!("{name}{}", if to.or(from).is_some_and(Kind::is_folder) { "/" } else { "" });
         let change = FileChange { path, action, detail: (!details.is_empty()).then(|| details.join(", ")), diff: None };
         (change, if [from, to].contains(&Some(Kind::Skipped)) { Pair::default() } else { pair })
@@ -116,7 +115,9 @@ pub(super) fn summarise(pairs: &BTreeMap<Name, Pair>) -> Vec<(FileChange, Pair)>
     changes.collect()
 }
 
-fn detail(from: Option<Kind>, to: Option<Kind>) -> Option<String> {
+fn detail(pair: &Pair) -> Option<String> {
+    let (from, to) = pair.kinds();
+    let is_edited = pair.from.as_ref().zip(pair.to.as_ref()).is_some_and(|(from, to)| from.blob != to.blob);
     let word = |kind| match kind {
         Kind::Link => "symbolic link",
         Kind::Folder(_) | Kind::Shell => "folder",
@@ -125,7 +126,7 @@ fn detail(from: Option<Kind>, to: Option<Kind>) -> Option<String> {
     match (from, to) {
         (Some(Kind::Skipped), _) | (_, Some(Kind::Skipped)) => Some("over 2 MiB or unreadable, so not covered".into()),
         (Some(Kind::File(old)), Some(Kind::File(new))) | (Some(Kind::Folder(old)), Some(Kind::Folder(new))) => {
-            (old != new).then(|| format!("mode {old:o} to {new:o}"))
+            (old != new).then(|| format!("{}mode {old:o} to {new:o}", if is_edited { "content, and " } else { "" }))
         }
         (Some(old), Some(new)) if word(old) != word(new) => Some(format!("{} to {}", word(old), word(new))),
         _ => (to.or(from) == Some(Kind::Link)).then(|| word(Kind::Link).into()),

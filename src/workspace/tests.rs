@@ -107,7 +107,7 @@ fn edits_modes_deletions_and_renames_come_back() {
     let changes = round_trip(
         "git init -q; mkdir -p src/old secret; echo a > src/a; echo b > src/old/b; echo c > run; commit
          echo key > secret/key; chmod 600 secret/key; chmod 700 secret; big limit 0; mkdir empty; : > nothing",
-        "echo A > src/a; mv src/old src/new; chmod 751 run; rm -r secret limit nothing; rmdir empty; mkdir -p made/deep
+        "echo A > src/a; chmod 600 src/a; mv src/old src/new; chmod 751 run; rm -r secret limit nothing; rmdir empty; mkdir -p made/deep
          ln -s nowhere link; chmod 750 src",
     );
     let expected = [
@@ -119,7 +119,7 @@ fn edits_modes_deletions_and_renames_come_back() {
         "changed run (mode 644 to 751)",
         "deleted secret/key",
         "changed src/ (mode 755 to 750)",
-        "changed src/a",
+        "changed src/a (content, and mode 644 to 600)",
         "renamed src/new/b (from src/old/b)",
     ];
     assert_eq!(changes, expected);

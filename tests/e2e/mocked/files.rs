@@ -161,6 +161,7 @@ async fn no_chat_command_reaches_the_files_and_work_after_a_rewind_is_not_lost()
     fs::write(agent.shop.join("a"), "since\n").unwrap();
     assert_mentions(&agent.proxy.try_cli_with_input(&["redo"], "").await.unwrap_err(), &["--yes"]);
     let report = agent.proxy.cli_json(&["redo", "--yes"]).await;
+    assert_mentions(report["message"].as_str().unwrap(), &["since the rewind are taken back: a"]);
     assert_eq!(agent.files(), later);
     agent.proxy.cli(&["restore", &report["before"].as_str().unwrap()[..8], "--yes"]).await;
     assert_eq!(agent.files(), "a=since\n");
@@ -372,6 +373,7 @@ async fn forgetting_drops_the_copies_that_only_that_conversation_had() {
         String::from_utf8_lossy(&git.output().unwrap().stdout).into_owned()
     };
     assert_mentions(&copies(), &["canary", "sparrow"]);
+    assert_mentions(&agent.proxy.cli(&["forget", "--dry-run"]).await, &["snapshots", agent.path()]);
     agent.proxy.cli(&["forget", first.as_str().unwrap()]).await;
     assert!(!copies().contains("canary") && copies().contains("sparrow"));
     agent.proxy.cli(&["forget", "--all", "--yes"]).await;

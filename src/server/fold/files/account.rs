@@ -16,15 +16,17 @@ const LEDGER_BYTES: usize = 4000;
 const MOST_NAMED: usize = 20;
 
 impl Desk {
-    pub(super) fn outcome_of(&self, turnabout: &Turnabout) -> String {
-        let Turnabout::Rewind(start) = turnabout else {
-            let is_redo = matches!(turnabout, Turnabout::Redo(_));
-            return if is_redo {
-                "the rewound steps come back, and any since then stay"
-            } else {
-                "its messages stay as they are"
+    /// `lost` is as for [`notes`].
+    pub(super) fn outcome_of(&self, turnabout: &Turnabout, lost: &[FileChange]) -> String {
+        let start = match (turnabout, named(lost.iter().map(|one| &one.path))) {
+            (Turnabout::Rewind(start), _) => start,
+            (Turnabout::Redo(_), None) => return "the rewound steps come back".into(),
+            (Turnabout::Redo(_), Some(paths)) => {
+                return format!(
+                    "the rewound steps come back. Later messages stay, but changes to files since the rewind are taken back: {paths}"
+                );
             }
-            .into();
+            (Turnabout::Nothing, _) => return "its messages stay as they are".into(),
         };
         let view = self.view(&self.standing().uncondensed());
         let count = |role| {
@@ -34,8 +36,11 @@ impl Desk {
                 .count()
         };
         let prompts = Some(count(Role::User)).filter(|prompts| *prompts > 0);
-        let prompts = prompts.map(|prompts| format!(", and {prompts} of your prompts with them")).unwrap_or_default();
-        format!("{} of its steps are taken back{prompts}", count(Role::Assistant))
+        let prompts = prompts.map(|prompts| format!(", and {prompts} of your prompts too")).unwrap_or_default();
+        match count(Role::Assistant) {
+            1 => format!("its last step is taken back{prompts}"),
+            steps => format!("{steps} of its steps are taken back{prompts}"),
+        }
     }
 
     pub(super) async fn rewind_fold(

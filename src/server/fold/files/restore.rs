@@ -54,9 +54,9 @@ impl Desk {
     async fn restore_now(&self, order: RestoreOrder) -> Result<RestoreReport, Refusal> {
         let conversation = self.conversation;
         let Some((path, moments)) = self.app.moments(conversation).await? else {
+            let id = conversation.0.short();
             return refused(format!(
-                "conversation {} has no watched folder; see `keepwarm watch`",
-                conversation.0.short()
+                "conversation {id} has no watched folder; `keepwarm watch DIR --link {id}` gives it one"
             ));
         };
         let folder = self.app.files.folder(&self.app.files.find(&path)?.folder);
@@ -75,11 +75,12 @@ impl Desk {
             Ok((workspace.plan(&from, &to)?, since.map(|since| since.changes())))
         });
         let (plan, since) = planned.await?;
+        let lost = since.as_deref().unwrap_or_default();
         let mut report = RestoreReport {
             conversation,
             folder: path.clone(),
             is_done: !order.dry_run,
-            message: self.outcome_of(&turnabout),
+            message: self.outcome_of(&turnabout, lost),
             plan: plan.digest().then(self.path.tip().0),
             before: before.clone(),
             target: target.clone(),
@@ -110,7 +111,7 @@ impl Desk {
             actions.push(Action::Undo { fold: fold.id, tokens: self.count(&standing).await });
         }
         if !matches!(turnabout, Turnabout::Nothing) {
-            actions.extend(notes(since.as_deref().unwrap_or_default(), &report.failed).map(Action::Note));
+            actions.extend(notes(lost, &report.failed).map(Action::Note));
         }
         if !actions.is_empty() {
             self.commit(actions.into_iter().map(|action| (self.tip(), action)).collect()).await?;
