@@ -39,11 +39,12 @@ pub enum Occasion {
 
 impl Store {
     pub fn watched(&self) -> Result<Vec<Watched>, StoreError> {
-        let db = self.reader.lock();
-        let mut query = db.prepare("SELECT folder, alias FROM watched ORDER BY folder")?;
-        let rows =
-            query.query_map([], |row| Ok(Watched { folder: row.get(0)?, alias: row.get(1)?, is_configured: false }));
-        Ok(rows?.collect::<Result<_, _>>()?)
+        self.read(|db| {
+            let mut query = db.prepare("SELECT folder, alias FROM watched ORDER BY folder")?;
+            let rows = query
+                .query_map([], |row| Ok(Watched { folder: row.get(0)?, alias: row.get(1)?, is_configured: false }));
+            Ok(rows?.collect::<Result<_, _>>()?)
+        })
     }
 
     pub fn folder_of(&self, conversation: ConversationId) -> Result<Option<String>, StoreError> {

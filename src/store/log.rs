@@ -26,11 +26,7 @@ impl Store {
     /// Whether the conversation has brought this node before. A store that cannot be read says no.
     pub fn has_seen(&self, conversation: ConversationId, node: NodeId) -> bool {
         let sql = "SELECT 1 FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id = ? AND conversation = ?";
-        self.reader
-            .lock()
-            .prepare_cached(sql)
-            .and_then(|mut query| query.exists([node.0, conversation.0]))
-            .unwrap_or(false)
+        self.read(|db| Ok(db.prepare_cached(sql)?.exists([node.0, conversation.0])?)).unwrap_or(false)
     }
 }
 
