@@ -45,12 +45,11 @@ impl Desk {
         folder: &Folder,
         present: &SnapshotId,
     ) -> Result<(SnapshotId, Turnabout), Refusal> {
-        let mut spans = self.spans(moments);
-        spans.retain(|(step, _)| step.back.is_some());
-        let (count, what) = match to {
-            Destination::Steps(count) => (count, "model steps"),
+        let in_force = || Vec::from_iter(self.spans(moments).into_iter().filter(|(step, _)| step.back.is_some()));
+        let (spans, count, what) = match to {
+            Destination::Steps(count) => (in_force(), count, "model steps"),
             Destination::Edits(count) => {
-                let (repository, present) = (folder.repository.clone(), present.clone());
+                let (spans, repository, present) = (in_force(), folder.repository.clone(), present.clone());
                 let edits = aside(move || {
                     let mut edits = Vec::new();
                     for (step, after) in spans.into_iter().rev().filter(|(step, _)| !step.by_hand) {
@@ -63,8 +62,7 @@ impl Desk {
                     }
                     Ok(edits)
                 });
-                spans = edits.await?;
-                (count, "steps that changed files")
+                (edits.await?, count, "steps that changed files")
             }
             Destination::Redo => {
                 return match rewind_in(self.standing().folds.last(), moments) {
