@@ -131,13 +131,16 @@ fn edits_modes_deletions_and_renames_come_back() {
 fn any_name_will_do() {
     let names =
         r#"'naïve 日本語' "$(printf 'a\377b')" "$(printf 'two\nlines')" '"q\' ' ' -x 'in x' '*' .GIT git~1 ':(top)'"#;
-    let changes = round_trip(
-        &format!(r#"for n in {names}; do mkdir -- "$n"; echo "$n" > "$n/$n"; done"#),
-        &format!("rm -r -- {names}"),
-    );
-    for shown in ["deleted naïve 日本語/naïve 日本語", r"deleted a\xffb/a\xffb", r"deleted two\nlines/two\nlines"]
-    {
-        assert!(changes.contains(&shown.into()), "{changes:?}");
+    // In a repository, git is asked about each untracked name.
+    for start in ["true", "git init -q"] {
+        let changes = round_trip(
+            &format!(r#"{start}; for n in {names}; do mkdir -- "$n"; echo "$n" > "$n/$n"; done"#),
+            &format!("rm -r -- {names}"),
+        );
+        for shown in ["deleted naïve 日本語/naïve 日本語", r"deleted a\xffb/a\xffb", r"deleted two\nlines/two\nlines"]
+        {
+            assert!(changes.contains(&shown.into()), "{changes:?}");
+        }
     }
 }
 
