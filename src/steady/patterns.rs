@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 
 use crate::config::Prefix;
 use crate::digest::Digest;
-use crate::wire::{ChatRequest, text_of};
+use crate::wire::ChatRequest;
 
 /// Lines of this row mean nothing to the model, so it is not told when they change.
 const STAMP: &str = "stamp";
@@ -105,7 +105,7 @@ impl Patterns {
 
     /// Of a request's system messages without what is volatile in them.
     pub fn outline(&self, request: &ChatRequest) -> Digest {
-        let texts: Vec<String> = request.head().iter().map(|message| text_of(&request.value_of(message))).collect();
+        let texts: Vec<String> = request.head().iter().map(|message| request.text_of(message)).collect();
         let lines = texts.iter().flat_map(|text| self.lines(text));
         Digest::of_parts(lines.filter_map(|line| Some(line.fixed?.into_owned())))
     }

@@ -59,7 +59,7 @@ impl<'a> Succession<'a> {
         }
 
         let newest = self.new.history().iter().rfind(|message| message.role == Role::User);
-        let newest = newest.map(|message| text_of(&self.new.value_of(message))).unwrap_or_default();
+        let newest = newest.map(|message| self.new.text_of(message)).unwrap_or_default();
         let newest = self.patterns.lines(&newest);
         let mut verdicts: Vec<Verdict> = (0..old.history().len().min(self.new.history().len()))
             .map(|at| self.judge(at, &newest))

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Desk, FoldError, model_names};
+use super::recall::handle_of;
+use super::{Desk, FoldError, model_settings};
 use crate::cap::Caps;
 use crate::steady::Held;
 use crate::view::{Action, Cap};
@@ -32,7 +33,7 @@ impl Desk {
         let work = tokio::task::spawn_blocking(move || {
             let mut troubles = Vec::new();
             let actions = places.into_iter().filter_map(|at| {
-                let (message, handle) = (&request.history()[at], format!("{}:{}", path.nodes[at].0.short(), at + 1));
+                let (message, handle) = (&request.history()[at], handle_of(&path, at));
                 let json = caps.apply(request.value_of(message), &handle, |trouble| troubles.push(trouble))?;
                 Some((at, Action::Cap(Arc::new(Cap { meaning: message.meaning, json }))))
             });
@@ -46,9 +47,7 @@ impl Desk {
     }
 
     pub(super) fn caps(&self) -> Caps {
-        let folding = &self.app.folding;
-        let names = (!folding.models.is_empty()).then(|| model_names(&self.app, &self.request, &self.call));
-        let own = names.iter().flatten().find_map(|name| folding.models.get(name));
-        own.map_or(folding.caps, |own| Caps { tool_output: own.tool_output, image: own.image }.over(folding.caps))
+        let (own, general) = (model_settings(&self.app, &self.request, &self.call), self.app.folding.caps);
+        own.map_or(general, |own| Caps { tool_output: own.tool_output, image: own.image }.over(general))
     }
 }

@@ -145,6 +145,12 @@ fn model_names(app: &App, request: &ChatRequest, call: &Call) -> Vec<String> {
     asked.clone().into_iter().chain(app.fleet.first_for(call).map(|backend| backend.label(asked))).collect()
 }
 
+/// What the config says for this model alone.
+fn model_settings<'a>(app: &'a App, request: &ChatRequest, call: &Call) -> Option<&'a Model> {
+    let models = Some(&app.folding.models).filter(|models| !models.is_empty())?;
+    model_names(app, request, call).iter().find_map(|name| models.get(name))
+}
+
 impl Desk {
     pub fn new(
         app: Arc<App>,
@@ -153,11 +159,9 @@ impl Desk {
         path: Arc<Path>,
         call: Call,
     ) -> Self {
-        let folding = &app.folding;
-        let mut settings = folding.general.clone();
-        if !folding.models.is_empty() {
-            let own = model_names(&app, &request, &call).into_iter().find_map(|name| folding.models.get(&name));
-            settings = own.map(|model| model.compaction.clone()).unwrap_or_default().over(settings);
+        let mut settings = app.folding.general.clone();
+        if let Some(own) = model_settings(&app, &request, &call) {
+            settings = own.compaction.clone().over(settings);
         }
         let is_asking = request.history().last().is_some_and(|last| last.role != Role::Assistant);
         Self {

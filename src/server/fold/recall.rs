@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Desk, FoldError};
 use crate::server::{App, Refusal};
+use crate::tree::Path;
 use crate::view::{Answer, Standing};
 use crate::wire::searchable;
 use crate::{cap, store};
@@ -166,12 +167,13 @@ impl Desk {
     fn passage(&self, at: usize, part: impl FnOnce(&str) -> String) -> Passage {
         let message = self.message(at);
         let role = message["role"].as_str().unwrap_or_default().into();
-        Passage {
-            handle: format!("{}:{}", self.path.nodes[at].0.short(), at + 1),
-            role,
-            text: part(&searchable(&message)),
-        }
+        Passage { handle: handle_of(&self.path, at), role, text: part(&searchable(&message)) }
     }
+}
+
+/// For the one message at this position.
+pub(super) fn handle_of(path: &Path, at: usize) -> String {
+    format!("{}:{}", path.nodes[at].0.short(), at + 1)
 }
 
 impl Handle {

@@ -8,7 +8,6 @@ use crate::clock::Seconds;
 use crate::store::schema::Label;
 use crate::store::{StoreError, replay, resolve};
 use crate::tree::{ConversationId, Kind, Path};
-use crate::wire::text_of;
 
 /// A side request may begin this long before a conversation's first turn, or after its last.
 const MARGIN: Seconds = 300.0;
@@ -77,7 +76,7 @@ impl Named {
 
     fn serves(&self, db: &Connection, main: &Self) -> Result<bool, StoreError> {
         let request = replay(db, resolve(db, &self.id.to_string())?)?.request;
-        let mut texts = request.messages().iter().map(|message| text_of(&request.value_of(message)));
+        let mut texts = request.messages().iter().map(|message| request.text_of(message));
         if self.kind == Kind::Title.name() {
             let opening = main.title.trim_end_matches('…');
             let quotes = |text: String| text.split_whitespace().collect::<Vec<_>>().join(" ").contains(opening);
