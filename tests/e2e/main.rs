@@ -9,4 +9,5 @@ mod folds;
 mod harness;
 mod mocked;
 mod real;
+mod released;
 mod sglang;

@@ -9,7 +9,6 @@ mod garbage;
 mod hangs;
 mod kills;
 mod soak;
-mod upgrade;
 
 use std::fs;
 use std::path::PathBuf;

@@ -53,10 +53,7 @@ async fn proxy_with(backend: &str, settings: &[&str]) -> Proxy {
     let settings = [&["compaction.prepare_after=1h"], settings].concat();
     let args: Vec<&str> = settings.iter().flat_map(|setting| ["--set", setting]).collect();
     let proxy = Proxy::start(backend, &args).await;
-    eventually("the backend is known", async || {
-        proxy.get("/keepwarm/v1/backends").await.ok().json[0]["kind"].is_string()
-    })
-    .await;
+    proxy.wait_for_backend().await;
     proxy
 }
 

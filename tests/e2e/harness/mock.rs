@@ -32,6 +32,7 @@ struct Script {
     seen: Vec<Seen>,
     is_loading: bool,
     model: String,
+    next_reply: Option<Value>,
     test: Option<mpsc::UnboundedSender<Exchange>>,
 }
 
@@ -81,6 +82,11 @@ impl Mock {
         self.state.lock().is_loading = is_loading;
     }
 
+    /// The next chat request gets this message, as a stream if it asks for one.
+    pub fn reply_next(&self, message: &Value) {
+        self.state.lock().next_reply = Some(message.clone());
+    }
+
     pub fn take_over(&self) -> Inbox {
         let (test, inbox) = mpsc::unbounded_channel();
         self.state.lock().test = Some(test);
@@ -115,11 +121,14 @@ async fn handle(State(state): State<Arc<Mutex<Script>>>, request: Request) -> im
             _ if script.is_loading => exchange.answer(503, &json!({"error": {"message": "Loading model"}})),
             ("/v1/models", _) => exchange.answer(200, &json!({"object": "list", "data": [{"id": script.model}]})),
             (CHAT, Some(test)) => drop(test.send(exchange)),
-            (CHAT, None) => {
-                let number = script.seen.iter().filter(|seen| seen.route == CHAT).count();
-                let text = format!("Reply {number}, which says enough to be told from a stock phrase.");
-                exchange.answer(200, &completion(&[assistant(&text)]));
-            }
+            (CHAT, None) => match script.next_reply.take() {
+                Some(message) => exchange.reply(&message, script.seen.last().unwrap().json()["stream"] == true),
+                None => {
+                    let number = script.seen.iter().filter(|seen| seen.route == CHAT).count();
+                    let text = format!("Reply {number}, which says enough to be told from a stock phrase.");
+                    exchange.answer(200, &completion(&[assistant(&text)]));
+                }
+            },
             _ => exchange.answer(200, &json!({"route": route})),
         }
     }

@@ -1,4 +1,4 @@
-//! The `keepwarm` binary, with a home of its own.
+//! The `keepwarm` binary, with a home of its own. `KEEPWARM_BINARY` names another than the one just built.
 
 use std::fs::{self, File};
 use std::ops::Deref;
@@ -95,7 +95,8 @@ impl Home {
     }
 
     pub fn command(&self) -> Command {
-        let line = [self.wrapper, &[env!("CARGO_BIN_EXE_keepwarm")]].concat();
+        let binary = std::env::var("KEEPWARM_BINARY").unwrap_or(env!("CARGO_BIN_EXE_keepwarm").into());
+        let line = [self.wrapper, &[&binary]].concat();
         let mut command = Command::new(line[0]);
         command.args(&line[1..]);
         command.env("XDG_CONFIG_HOME", self.path("config")).env("XDG_DATA_HOME", self.path("share"));
@@ -211,6 +212,12 @@ impl Proxy {
 
     pub async fn cli_json(&self, args: &[&str]) -> Value {
         serde_json::from_str(&self.cli(&[args, &["--json"]].concat()).await).unwrap()
+    }
+
+    /// Waits until it knows what kind of engine its first backend is.
+    pub async fn wait_for_backend(&self) {
+        let backends = async || self.get("/keepwarm/v1/backends").await.ok().json;
+        eventually("the backend is known", async || backends().await[0]["kind"].is_string()).await;
     }
 
     /// Waits until this many requests have ended in this way.
