@@ -127,7 +127,7 @@ proptest! {
         prop_assert_eq!(&events, &events_in([&stream[..]].into_iter()));
         let filtered = |size: usize| {
             let mut filter = UsageFilter::default();
-            [stream.chunks(size).flat_map(|chunk| filter.feed(chunk)).collect::<Vec<_>>(), filter.rest().into()].concat()
+            [stream.chunks(size).flat_map(|chunk| filter.feed(&chunk.to_vec().into())).collect::<Vec<_>>(), filter.rest().into()].concat()
         };
         prop_assert_eq!(filtered(size * 8), filtered(usize::MAX));
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::explanation;
+use super::sse::{EventEnds, data_of};
 
 /// Each is followed by the context's size.
 const WORDINGS: [&str; 4] = [
@@ -64,8 +65,26 @@ pub fn reworded(body: &[u8]) -> Option<Value> {
 }
 
 /// The same for a piece of a stream that begins with an error event.
-pub fn reworded_event(chunk: &[u8]) -> Option<String> {
-    let data = chunk.strip_prefix(b"data: ").filter(|data| data.starts_with(b"{\"error\""))?;
-    let (error, rest) = str::from_utf8(data).ok()?.split_once("\n\n")?;
-    Some(format!("data: {}\n\n{rest}", reworded(error.as_bytes())?))
+pub fn reworded_event(chunk: &[u8]) -> Option<Vec<u8>> {
+    let chunk = chunk.starts_with(b"data: {\"error\"").then_some(chunk)?;
+    let (event, rest) = chunk.split_at(EventEnds::default().within(chunk).next()?);
+    Some([format!("data: {}\n\n", reworded(&data_of(event)?)?).as_bytes(), rest].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_event_is_reworded_whatever_ends_its_lines() {
+        let error = r#"data: {"error":{"message":"It exceeds the available context size (4096 tokens)"}}"#;
+        // The chunk ends inside a character.
+        let rest = b"data: \xC3";
+        for ending in ["\n\n", "\r\n\r\n"] {
+            let chunk = reworded_event(&[error.as_bytes(), ending.as_bytes(), rest].concat()).unwrap();
+            let event = str::from_utf8(chunk.strip_suffix(rest).unwrap()).unwrap();
+            assert!(event.contains(&format!("{OPENING} 4096 tokens.")) && event.ends_with("}}\n\n"), "{event}");
+        }
+        assert_eq!(reworded_event(error.as_bytes()), None);
+    }
 }

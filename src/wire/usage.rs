@@ -1,34 +1,29 @@
 //! Changes to the usage that a client is told.
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use serde_json::Value;
+
+use super::sse::{EventSplitter, data_of};
 
 /// Takes out of a stream the usage chunk that keepwarm asked for and the client did not.
 ///
 /// Holds bytes only until their event is whole. Every other event goes on as it came.
 #[derive(Default)]
-pub struct UsageFilter(BytesMut);
+pub struct UsageFilter(EventSplitter);
 
 impl UsageFilter {
-    pub fn feed(&mut self, chunk: &[u8]) -> Bytes {
-        self.0.extend_from_slice(chunk);
-        let mut out = BytesMut::new();
-        while let Some(end) =
-            (1..=self.0.len()).find(|end| self.0[..*end].ends_with(b"\n\n") || self.0[..*end].ends_with(b"\n\r\n"))
-        {
-            let event = self.0.split_to(end);
-            let data: Value =
-                event.strip_prefix(b"data:").and_then(|data| serde_json::from_slice(data).ok()).unwrap_or_default();
-            if !(data["usage"].is_object() && data["choices"].as_array().is_some_and(Vec::is_empty)) {
-                out.unsplit(event);
-            }
-        }
-        out.freeze()
+    pub fn feed(&mut self, chunk: &Bytes) -> Bytes {
+        let mut events = self.0.split(chunk);
+        events.retain(|event| {
+            let page: Value = data_of(event).and_then(|data| serde_json::from_slice(&data).ok()).unwrap_or_default();
+            !(page["usage"].is_object() && page["choices"].as_array().is_some_and(Vec::is_empty))
+        });
+        if let [only] = &events[..] { only.clone() } else { events.concat().into() }
     }
 
     /// What is left when the stream ends.
     pub fn rest(&mut self) -> Bytes {
-        self.0.split().freeze()
+        self.0.rest()
     }
 }
 
@@ -76,7 +71,7 @@ mod tests {
             let (mut filter, mut left, mut out) = (UsageFilter::default(), stream.as_bytes(), Vec::new());
             for size in sizes.into_iter().cycle() {
                 let Some(chunk) = left.split_off(..size.min(left.len())).filter(|chunk| !chunk.is_empty()) else { break };
-                out.extend(filter.feed(chunk));
+                out.extend(filter.feed(&Bytes::copy_from_slice(chunk)));
             }
             prop_assert_eq!(String::from_utf8_lossy(&out), wanted);
             prop_assert_eq!(filter.rest(), torn);
