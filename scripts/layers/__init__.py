@@ -1,0 +1,1 @@
+"""Checks that each module of src/ uses only what its layer allows."""
