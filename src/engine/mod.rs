@@ -2,23 +2,19 @@
 
 mod activity;
 mod backend;
-mod child;
-mod effort;
+mod drivers;
 mod exam;
 mod fleet;
-mod journal;
 mod link;
-mod llama;
-mod sglang;
 mod ticket;
 mod tokenizer;
+mod warm_result;
 
 pub use activity::{Activity, Stage};
 pub use backend::{Backend, Status, Warmed};
-pub use child::Child;
-use effort::{Effort, ping};
+pub use drivers::llama::{Cache, Child};
 pub use exam::{Exam, Verdict, examine_alone};
 pub use fleet::{Call, Fleet, Sent, Unsent, Work};
 pub use link::{EngineError, http_client, whole};
-pub use llama::Cache;
 pub use ticket::{Receipt, Ticket};
+use warm_result::{Effort, ping};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::activity::{Gauge, Posting, Stage};
-use super::llama::Errand;
-use super::sglang::Seat;
+use super::drivers::llama::Errand;
+use super::drivers::sglang::Seat;
 use super::{Backend, Call, Work};
 use crate::clock::Seconds;
 use crate::digest::Digest;

@@ -4,47 +4,47 @@
 //! it is told to send the request. Only one job may be between its first op and a `Wait`, `Send` or `Done` at a time.
 
 mod approach;
-mod bid;
 mod costs;
 mod decide;
-mod doubt;
-mod flock;
 mod forecast;
 mod forget;
 mod holding;
+mod in_flight;
 mod job;
-mod keep;
-mod ledger;
+mod maybe_cached;
 mod mirror;
+mod profile;
 mod prompt;
+mod recent_requests;
+mod route_cost;
 mod run;
+mod save;
 mod script;
-mod shelf;
-mod sight;
+mod slot_status;
+mod snapshot_files;
 mod stop;
 mod survey;
 #[cfg(test)]
 mod tests;
-mod traits;
 mod warm;
 
 use std::sync::Arc;
 
-pub use self::bid::Bid;
 pub use self::costs::Rate;
-pub use self::flock::{Flock, Turnout};
 pub use self::forget::Gone;
+pub use self::in_flight::{Flock, Turnout};
 pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Prefill, Progress, Reading, Transfer};
-pub use self::ledger::Ledger;
+pub use self::profile::{AfterRestore, Files, Traits};
 pub use self::prompt::{Mark, Prompt, Token, shared};
+pub use self::recent_requests::Ledger;
+pub use self::route_cost::Bid;
 pub use self::run::Ending;
 pub use self::script::{FILLER, PING_REPLY};
-pub use self::shelf::{Limits, Odds, Shelf, Snapshot, Stamp};
-pub use self::sight::Sight;
+pub use self::slot_status::Sight;
+pub use self::snapshot_files::{Limits, Odds, Shelf, Snapshot, Stamp};
 pub use self::survey::{Filed, Occupancy, Outlook, Reach};
-pub use self::traits::{AfterRestore, Files, Traits};
 pub use self::warm::{PIECE, Warm, Warmth};
-use self::{costs::Costs, doubt::Doubt, mirror::Mirror, run::Run};
+use self::{costs::Costs, maybe_cached::Doubt, mirror::Mirror, run::Run};
 use crate::clock::Seconds;
 
 /// A saving of fewer tokens than this is not worth an extra exchange with the engine.

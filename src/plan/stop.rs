@@ -2,7 +2,7 @@
 
 use super::approach::{RETURN_CHANCE, Target};
 use super::decide::{Move, Stage, measure};
-use super::keep::IDLE_RETURN;
+use super::save::IDLE_RETURN;
 use super::script::Step;
 use super::{Job, Mark, Planner, WORTHWHILE, shared};
 use crate::clock::Seconds;

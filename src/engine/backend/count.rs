@@ -1,7 +1,7 @@
 //! How long a prompt is on this backend, and how long it may be.
 
 use super::Backend;
-use super::detect::Dialect;
+use super::health::Dialect;
 use crate::digest::Digest;
 use crate::engine::Call;
 use crate::wire::ChatRequest;

@@ -1,7 +1,7 @@
 //! Predicts how much of a request this backend would have to read.
 
 use super::Backend;
-use super::detect::Dialect;
+use super::health::Dialect;
 use crate::engine::Call;
 use crate::wire::ChatRequest;
 

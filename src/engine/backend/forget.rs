@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Backend;
 use crate::engine::Fleet;
-use crate::engine::llama::snapshot_name;
+use crate::engine::drivers::llama::snapshot_name;
 use crate::plan::{Gone, Snapshot};
 use crate::store::StoreError;
 

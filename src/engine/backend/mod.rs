@@ -1,13 +1,13 @@
 //! One backend, of whatever kind, and sending it a request.
 
+mod background;
 mod count;
-mod detect;
 mod exam;
 mod forecast;
 mod forget;
+mod hang_check;
+mod health;
 mod survey;
-mod tend;
-mod vigil;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,13 +20,13 @@ use serde::Deserialize;
 use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
 
-pub use self::detect::Status;
-use self::detect::{Dialect, State};
-pub use self::tend::Warmed;
+pub use self::background::Warmed;
+pub use self::health::Status;
+use self::health::{Dialect, State};
 use super::activity::Board;
+use super::drivers::llama::Llama;
+use super::drivers::sglang::Sglang;
 use super::link::{EngineError, Link, carries_key};
-use super::llama::Llama;
-use super::sglang::Sglang;
 use super::ticket::Hold;
 use super::tokenizer::Tokenizer;
 use super::{Call, Sent, Ticket, Work};
@@ -179,7 +179,7 @@ impl Backend {
             error => Failure::Lost(error),
         })?;
         match response.status() {
-            StatusCode::SERVICE_UNAVAILABLE if detect::is_loading(&link).await => {
+            StatusCode::SERVICE_UNAVAILABLE if health::is_loading(&link).await => {
                 return Err(Failure::NotStarted(self.note_outage(EngineError::Loading)));
             }
             status if status.is_server_error() => {}

@@ -2,7 +2,7 @@
 
 use super::Backend;
 use crate::engine::Activity;
-use crate::engine::llama::Cache;
+use crate::engine::drivers::llama::Cache;
 use crate::plan::Reach;
 use crate::wire::ChatRequest;
 

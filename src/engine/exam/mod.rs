@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 pub use self::report::{Exam, Verdict};
+use super::drivers::llama::{self, Llama};
+use super::drivers::sglang::Facts;
 use super::link::{EngineError, Link, fetch, optional};
-use super::llama::{self, Llama};
-use super::sglang::Facts;
 use crate::config::{self, Kind};
 use crate::digest::Digest;
 use crate::wire::Counts;

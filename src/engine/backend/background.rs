@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::Backend;
-use super::detect::Dialect;
+use super::health::Dialect;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
+use crate::engine::drivers::llama::Llama;
 use crate::engine::link::EngineError;
-use crate::engine::llama::Llama;
 use crate::engine::{Effort, Fleet, ping};
 use crate::plan::Warmth;
 use crate::store::{Purpose, Warming};

@@ -2,11 +2,11 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::acquaint::USUAL_RAM_CACHE;
 use super::advice::Setup;
 use super::api::Api;
 use super::local::{self, Flags};
 use super::probe::{NoFiles, Probe};
+use super::restart::USUAL_RAM_CACHE;
 use super::trial::{self, Findings, Room};
 use crate::engine::exam::{Exam, Examiner, Verdict};
 use crate::engine::link::EngineError;

@@ -8,8 +8,8 @@ use super::Backend;
 use crate::config::Kind;
 use crate::digest::Digest;
 use crate::engine::Child;
+use crate::engine::drivers::llama::Props;
 use crate::engine::link::{EngineError, Link, optional};
-use crate::engine::llama::Props;
 use crate::telemetry;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -12,10 +12,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::journal::{Journal, VERBOSE_FLAGS};
-use super::link::{EngineError, Link};
+use super::child_log::{Journal, VERBOSE_FLAGS};
 use crate::config::{self, BaseUrl, Secret, Size};
 use crate::digest::Digest;
+use crate::engine::link::{EngineError, Link};
 use crate::store::{private_file, private_folder};
 
 /// keepwarm must know these, so it chooses them.

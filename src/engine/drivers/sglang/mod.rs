@@ -12,9 +12,9 @@ use tokio::sync::watch;
 
 pub use self::admit::Seat;
 pub use self::api::Facts;
-use super::link::{EngineError, Link};
 use crate::config;
 use crate::digest::Digest;
+use crate::engine::link::{EngineError, Link};
 use crate::plan::{Flock, Ledger};
 use crate::telemetry::{self, Source};
 use crate::wire::ChatRequest;

@@ -1,16 +1,18 @@
 //! One llama-server with one model: carries out what the planner decides.
 
-mod acquaint;
 mod advice;
 mod api;
-mod drive;
+mod child;
+mod child_log;
 mod exam;
 mod folder;
 mod forecast;
 mod forget;
+mod job;
 mod local;
 mod probe;
 mod render;
+mod restart;
 mod survey;
 mod trial;
 
@@ -21,17 +23,18 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::acquaint::Acquaintance;
 use self::api::Api;
 pub use self::api::Props;
-pub use self::drive::Errand;
+pub use self::child::Child;
 pub use self::exam::examine;
+pub use self::job::Errand;
+use self::restart::Acquaintance;
 pub use self::survey::Cache;
-use super::Effort;
-use super::link::{EngineError, Link};
 use crate::clock::Seconds;
 use crate::config;
 use crate::digest::Digest;
+use crate::engine::Effort;
+use crate::engine::link::{EngineError, Link};
 use crate::plan::{Ask, Goal, Limits, Planner, Prompt, Shelf, Traits, Warm, Warmth};
 use crate::store::Notes;
 use crate::telemetry::Source;

@@ -1,0 +1,4 @@
+//! What is particular to each engine.
+
+pub mod llama;
+pub mod sglang;
