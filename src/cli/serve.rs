@@ -82,7 +82,7 @@ impl Serve {
         let backends = backends(&config, child.as_ref(), notes, address).await?;
         let managed = child.as_ref().and(backends.first().cloned());
         let (stop_serving, stop_engine) = (CancellationToken::new(), CancellationToken::new());
-        let (mut tending, mut engine) = (JoinSet::new(), JoinSet::new());
+        let (mut background, mut engine) = (JoinSet::new(), JoinSet::new());
         engine.extend(child.map(|child| child.supervise(config.server.frozen_after.0, stop_engine.clone())));
         let fleet = Arc::new(Fleet { backends, wait: config.server.engine_wait.0 });
         let mut apps = Vec::new();
@@ -91,7 +91,9 @@ impl Serve {
             app.resume_warming(std::mem::take(&mut kept), config.warming.duration.as_seconds()).await;
             apps.push(app);
         }
-        tending.extend(fleet.backends.iter().map(|backend| backend.clone().tend(fleet.clone(), stop_serving.clone())));
+        background.extend(
+            fleet.backends.iter().map(|backend| backend.clone().run_background(fleet.clone(), stop_serving.clone())),
+        );
 
         let dormant = config.server.retention.iter().flat_map(|_| Tenant::dormant(&config, &data_dir, &store));
         let dormant = dormant.map(|(tenant, store)| App::new(&config, tenant, fleet.clone(), store, metrics.clone()));
@@ -109,9 +111,9 @@ impl Serve {
         stop_serving.cancel();
         let wind_down = async {
             server.await;
-            tending.join_all().await;
+            background.join_all().await;
             if let Some(backend) = managed {
-                backend.keep(true, &CancellationToken::new()).await;
+                backend.save(true, &CancellationToken::new()).await;
             }
         };
         tokio::select! {

@@ -42,18 +42,18 @@ pub enum Stage {
 }
 
 #[derive(Default)]
-pub struct Board {
-    postings: Mutex<Vec<Gauge>>,
+pub struct ActivityList {
+    entries: Mutex<Vec<Reporter>>,
     /// The conversation of each request that is still held anywhere, as by a slot's mirror.
     owners: Mutex<Vec<(Weak<ChatRequest>, Digest)>>,
 }
 
-/// Work is on the board for as long as this lives.
-pub struct Posting(Arc<Mutex<State>>);
+/// Work is listed for as long as this lives.
+pub struct ActivityEntry(Arc<Mutex<State>>);
 
-/// Reports on a posting's progress. Without a posting it does nothing.
+/// Reports on an entry's progress. Without an entry it does nothing.
 #[derive(Clone, Default)]
-pub struct Gauge(Weak<Mutex<State>>);
+pub struct Reporter(Weak<Mutex<State>>);
 
 struct State {
     purpose: Purpose,
@@ -71,8 +71,8 @@ enum Step {
     Sent { at: Seconds, outlook: Outlook },
 }
 
-impl Board {
-    pub fn post(&self, purpose: Purpose, about: Option<(&Arc<ChatRequest>, Digest)>) -> Posting {
+impl ActivityList {
+    pub fn enter(&self, purpose: Purpose, about: Option<(&Arc<ChatRequest>, Digest)>) -> ActivityEntry {
         if let Some((request, conversation)) = about {
             let mut owners = self.owners.lock();
             owners.retain(|(known, _)| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(request));
@@ -80,18 +80,23 @@ impl Board {
         }
         let step = Step::At(if purpose == Purpose::Warm { Stage::Running } else { Stage::Waiting });
         let conversation = about.map(|(_, conversation)| conversation);
-        let posting =
-            Posting(Arc::new(Mutex::new(State { purpose, conversation, started: clock::now(), step, whole: None })));
-        let mut postings = self.postings.lock();
-        postings.retain(|gauge| gauge.0.strong_count() > 0);
-        postings.push(posting.gauge());
-        posting
+        let entry = ActivityEntry(Arc::new(Mutex::new(State {
+            purpose,
+            conversation,
+            started: clock::now(),
+            step,
+            whole: None,
+        })));
+        let mut entries = self.entries.lock();
+        entries.retain(|reporter| reporter.0.strong_count() > 0);
+        entries.push(entry.reporter());
+        entry
     }
 
     /// Oldest first.
     pub fn list(&self, backend: &str) -> Vec<Activity> {
-        let (postings, now) = (self.postings.lock(), clock::now());
-        postings.iter().filter_map(|gauge| Some(gauge.0.upgrade()?.lock().at(backend, now))).collect()
+        let (entries, now) = (self.entries.lock(), clock::now());
+        entries.iter().filter_map(|reporter| Some(reporter.0.upgrade()?.lock().at(backend, now))).collect()
     }
 
     pub fn owner(&self, request: &Arc<ChatRequest>) -> Option<Digest> {
@@ -100,9 +105,9 @@ impl Board {
     }
 }
 
-impl Posting {
-    pub fn gauge(&self) -> Gauge {
-        Gauge(Arc::downgrade(&self.0))
+impl ActivityEntry {
+    pub fn reporter(&self) -> Reporter {
+        Reporter(Arc::downgrade(&self.0))
     }
 
     pub fn in_pieces(self, whole: &Arc<Prompt>) -> Self {
@@ -111,7 +116,7 @@ impl Posting {
     }
 }
 
-impl Gauge {
+impl Reporter {
     pub fn enter(&self, stage: Stage) {
         self.set(Step::At(stage));
     }
@@ -172,15 +177,15 @@ mod tests {
     }
 
     #[test]
-    fn a_piece_counts_towards_its_whole_prompt_until_the_posting_is_dropped() {
-        let board = Board::default();
-        let posting = board.post(Purpose::Warm, None).in_pieces(&Prompt::of_tokens(vec![7; 5001].into()));
-        let gauge = posting.gauge();
-        gauge.read(512, 2048);
-        let listed = board.list("b");
+    fn a_piece_counts_towards_its_whole_prompt_until_the_entry_is_dropped() {
+        let activities = ActivityList::default();
+        let entry = activities.enter(Purpose::Warm, None).in_pieces(&Prompt::of_tokens(vec![7; 5001].into()));
+        let reporter = entry.reporter();
+        reporter.read(512, 2048);
+        let listed = activities.list("b");
         assert_eq!((listed[0].done, listed[0].total, listed[0].estimated), (Some(512), Some(5000), false));
-        drop(posting);
-        gauge.enter(Stage::Writing);
-        assert!(board.list("b").is_empty());
+        drop(entry);
+        reporter.enter(Stage::Writing);
+        assert!(activities.list("b").is_empty());
     }
 }

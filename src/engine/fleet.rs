@@ -14,7 +14,7 @@ use super::backend::Failure;
 use super::{Backend, Ticket, Warmed};
 use crate::clock;
 use crate::digest::Digest;
-use crate::plan::Bid;
+use crate::plan::RouteCost;
 use crate::warm::{Cause, Line};
 use crate::wire::{ChatRequest, Role};
 
@@ -151,19 +151,20 @@ impl Fleet {
             return vec![only];
         }
         let is_home = |backend: &Backend| call.home.as_ref() == Some(&backend.name);
-        let bid = |backend: &&Arc<Backend>| {
+        let route_cost = |backend: &&Arc<Backend>| {
             let load = backend.load();
             match &call.work {
-                _ if call.is_own && is_home(backend) => Bid { queue: f64::NEG_INFINITY, ..Bid::default() },
+                _ if call.is_own && is_home(backend) => RouteCost { queue: f64::NEG_INFINITY, ..RouteCost::default() },
                 Work::Chat(request) => {
-                    backend.ledger.lock().bid(request, is_home(backend).then(|| answered_size(request)), load)
+                    backend.recent.lock().route_cost(request, is_home(backend).then(|| answered_size(request)), load)
                 }
-                _ => Bid { queue: load, ..Bid::default() },
+                _ => RouteCost { queue: load, ..RouteCost::default() },
             }
         };
         let (down, up): (Vec<_>, Vec<_>) =
             self.able(call.work.model()).into_iter().partition(|backend| backend.is_down());
-        let mut scored: Vec<_> = Bid::scores(&up.iter().map(bid).collect::<Vec<_>>()).into_iter().zip(up).collect();
+        let mut scored: Vec<_> =
+            RouteCost::scores(&up.iter().map(route_cost).collect::<Vec<_>>()).into_iter().zip(up).collect();
         scored.sort_by(|(a, _), (b, _)| a.partial_cmp(b).unwrap_or(Ordering::Equal));
         scored.into_iter().map(|(_, backend)| backend).chain(down).collect()
     }

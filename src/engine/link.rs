@@ -9,7 +9,7 @@ use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Respon
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::activity::Gauge;
+use super::activity::Reporter;
 use crate::config::{self, BaseUrl};
 
 /// The headers in which clients send a key.
@@ -26,7 +26,7 @@ pub struct Link {
     key: HeaderMap,
     has_own_key: bool,
     /// Where the work that uses this link shows its progress.
-    pub gauge: Gauge,
+    pub reporter: Reporter,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -100,12 +100,12 @@ impl Link {
             client: builder.build()?,
             has_own_key: !key.is_empty(),
             key,
-            gauge: Gauge::default(),
+            reporter: Reporter::default(),
         })
     }
 
-    pub fn reporting_to(self, gauge: Gauge) -> Self {
-        Self { gauge, ..self }
+    pub fn reporting_to(self, reporter: Reporter) -> Self {
+        Self { reporter, ..self }
     }
 
     /// This link with the client's key, unless the backend has its own.

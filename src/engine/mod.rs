@@ -17,4 +17,4 @@ pub use exam::{Exam, Verdict, examine_alone};
 pub use fleet::{Call, Fleet, Sent, Unsent, Work};
 pub use link::{EngineError, http_client, whole};
 pub use ticket::{Receipt, Ticket};
-use warm_result::{Effort, ping};
+use warm_result::{WarmResult, ping};

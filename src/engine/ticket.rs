@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::activity::{Gauge, Posting, Stage};
-use super::drivers::llama::Errand;
-use super::drivers::sglang::Seat;
+use super::activity::{ActivityEntry, Reporter, Stage};
+use super::drivers::llama::OpenJob;
+use super::drivers::sglang::Admission;
 use super::{Backend, Call, Work};
 use crate::clock::Seconds;
 use crate::digest::Digest;
@@ -23,13 +23,13 @@ pub struct Ticket {
     is_client: bool,
     opened: Instant,
     first_token: Option<Seconds>,
-    posting: Option<Posting>,
+    entry: Option<ActivityEntry>,
 }
 
 pub enum Hold {
     None,
-    Llama(Errand),
-    Sglang(Seat),
+    Llama(OpenJob),
+    Sglang(Admission),
 }
 
 /// What the backend did for a request.
@@ -56,9 +56,9 @@ impl Ticket {
             backend.client_arrives();
         }
         let request = if let Work::Chat(request) = work { Some(request.clone()) } else { None };
-        request.iter().for_each(|request| backend.ledger.lock().open(request));
+        request.iter().for_each(|request| backend.recent.lock().open(request));
         let purpose = if call.aside.is_some() { Purpose::Compact } else { Purpose::Client };
-        let posting = is_client.then(|| backend.board.post(purpose, request.as_ref().zip(call.conversation)));
+        let entry = is_client.then(|| backend.activities.enter(purpose, request.as_ref().zip(call.conversation)));
         Self {
             backend,
             model: String::new(),
@@ -67,16 +67,16 @@ impl Ticket {
             is_client,
             opened: Instant::now(),
             first_token: None,
-            posting,
+            entry,
         }
     }
 
-    pub(super) fn gauge(&self) -> Gauge {
-        self.posting.as_ref().map(Posting::gauge).unwrap_or_default()
+    pub(super) fn reporter(&self) -> Reporter {
+        self.entry.as_ref().map(ActivityEntry::reporter).unwrap_or_default()
     }
 
     pub(super) fn note_sending(&self) {
-        self.gauge().sent(if let Hold::Llama(errand) = &self.hold { errand.outlook() } else { None });
+        self.reporter().sent(if let Hold::Llama(open) = &self.hold { open.outlook() } else { None });
     }
 
     pub fn backend(&self) -> &Backend {
@@ -85,15 +85,15 @@ impl Ticket {
 
     /// The stream will end with a usage chunk that the client did not ask for.
     pub fn adds_usage(&self) -> bool {
-        matches!(&self.hold, Hold::Sglang(seat) if !seat.controls.is_empty())
+        matches!(&self.hold, Hold::Sglang(admission) if !admission.controls.is_empty())
     }
 
     /// The first token has arrived, so the prompt has been read.
     pub fn note_first_token(&mut self) {
         self.first_token = Some(self.opened.elapsed().as_secs_f64());
-        self.gauge().enter(Stage::Writing);
-        if let Hold::Sglang(seat) = &self.hold {
-            seat.has_read();
+        self.reporter().enter(Stage::Writing);
+        if let Hold::Sglang(admission) = &self.hold {
+            admission.has_read();
         }
     }
 
@@ -114,16 +114,16 @@ impl Ticket {
         let mut none = 0;
         let read_ahead = match &mut self.hold {
             Hold::None => &mut none,
-            Hold::Llama(errand) => {
-                (receipt.epoch, receipt.held) = (errand.llama.epoch(), errand.job.held);
-                (receipt.was_surprised, receipt.changes) = (errand.job.surprises > 0, errand.job.notes.clone());
-                &mut errand.job.read
+            Hold::Llama(open) => {
+                (receipt.epoch, receipt.held) = (open.llama.epoch(), open.job.held);
+                (receipt.was_surprised, receipt.changes) = (open.job.surprises > 0, open.job.notes.clone());
+                &mut open.job.read
             }
-            Hold::Sglang(seat) => {
-                (receipt.epoch, receipt.changes) = (seat.epoch, seat.notes.clone());
+            Hold::Sglang(admission) => {
+                (receipt.epoch, receipt.changes) = (admission.epoch, admission.notes.clone());
                 // Older versions give no count for a miss.
-                receipt.cached = counts.cached.or(counts.prompt.filter(|_| seat.reports_cache).map(|_| 0));
-                &mut seat.read
+                receipt.cached = counts.cached.or(counts.prompt.filter(|_| admission.reports_cache).map(|_| 0));
+                &mut admission.read
             }
         };
         // What is left of the reading is counted as warming when the hold is dropped.
@@ -133,10 +133,10 @@ impl Ticket {
         }
         receipt.changes.extend(controls);
         if let Some(request) = self.request.as_ref().filter(|_| ending.is_some()) {
-            let mut ledger = self.backend.ledger.lock();
-            ledger.answered(request, counts.prompt, counts.generated.unwrap_or(0));
+            let mut recent = self.backend.recent.lock();
+            recent.answered(request, counts.prompt, counts.generated.unwrap_or(0));
             let read = counts.prompt.zip(counts.cached).map(|(prompt, cached)| prompt.saturating_sub(cached));
-            ledger
+            recent
                 .note_times(read.zip(counts.reading_seconds.or(self.first_token)), self.opened.elapsed().as_secs_f64());
             self.request = None;
         }
@@ -147,15 +147,15 @@ impl Ticket {
     pub(super) fn controls(&self) -> &[(&'static str, String)] {
         match &self.hold {
             Hold::None => &[],
-            Hold::Llama(errand) => &errand.controls,
-            Hold::Sglang(seat) => &seat.controls,
+            Hold::Llama(open) => &open.controls,
+            Hold::Sglang(admission) => &admission.controls,
         }
     }
 
     /// Sets how the request counts if the ticket is dropped.
     pub(super) fn expect(&mut self, ending: Ending) {
-        if let Hold::Llama(errand) = &mut self.hold {
-            errand.ending = ending;
+        if let Hold::Llama(open) = &mut self.hold {
+            open.ending = ending;
         }
     }
 }
@@ -164,7 +164,7 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         self.hold = Hold::None;
         if let Some(request) = self.request.as_ref().filter(|_| self.backend.fault().is_some()) {
-            self.backend.ledger.lock().withdraw(request);
+            self.backend.recent.lock().withdraw(request);
         }
         if self.is_client {
             self.backend.client_leaves();

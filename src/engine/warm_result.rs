@@ -5,13 +5,13 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::link::{EngineError, Link, fetch};
-use crate::plan::{PING_REPLY, Warmth};
+use crate::plan::{PING_REPLY, WarmOutcome};
 use crate::store::Purpose;
 use crate::telemetry::{self, Source};
 use crate::wire::{ChatRequest, Counts};
 
-pub struct Effort {
-    pub warmth: Warmth,
+pub struct WarmResult {
+    pub outcome: WarmOutcome,
     /// The line's length.
     pub tokens: usize,
     pub read: usize,
@@ -21,9 +21,9 @@ pub struct Effort {
     pub failure: Option<EngineError>,
 }
 
-impl Effort {
-    pub fn of(warmth: Warmth) -> Self {
-        Self { warmth, tokens: 0, read: 0, restored: 0, placed: 0..0, failure: None }
+impl WarmResult {
+    pub fn of(outcome: WarmOutcome) -> Self {
+        Self { outcome, tokens: 0, read: 0, restored: 0, placed: 0..0, failure: None }
     }
 }
 

@@ -60,7 +60,8 @@ impl Planner {
         own.seconds -= self.costs.reading(BIAS_TOKENS);
         let wanted = &target.prompt.tokens()[..target.len.saturating_sub(1)];
         let pinned = self.mirror.pinnable().map(|(slot, _)| Approach::Direct(Route::Slot(slot)));
-        let file = self.shelf.best(wanted, &self.traits).filter(|(_, served)| may_restore && *served >= WORTHWHILE);
+        let file =
+            self.snapshot_files.best(wanted, &self.profile).filter(|(_, served)| may_restore && *served >= WORTHWHILE);
         let restored = file.map(|(file, _)| Approach::Restored { file: file.number, over: self.slot_to_reuse(file) });
         // Sparing another conversation is a bet. It may cost a restore, but never more reading.
         let floor = own.landing.cached.saturating_sub(BIAS_TOKENS);
@@ -71,17 +72,17 @@ impl Planner {
     }
 
     pub(super) fn rehearse(&self, approach: Approach, target: Target<'_>) -> Option<Rehearsal> {
-        let (traits, mut after) = (&self.traits, self.mirror.at_worst(&self.traits));
+        let (profile, mut after) = (&self.profile, self.mirror.at_worst(&self.profile));
         let (mut seconds, mut copied) = (0.0, 0);
         let pin = match approach {
             Approach::Direct(route) => route.pin(0),
             Approach::Parked => {
-                copied += after.start(None, blank_task(), traits)?.copied;
+                copied += after.start(None, blank_task(), profile)?.copied;
                 None
             }
             Approach::Restored { file, over } => {
-                let file = self.shelf.get(file);
-                let cleared = after.start(over.map(|(slot, _)| slot), blank_task(), traits)?;
+                let file = self.snapshot_files.get(file);
+                let cleared = after.start(over.map(|(slot, _)| slot), blank_task(), profile)?;
                 let mut restored = Holding::new(Prompt::of_tokens(file.tokens.clone()), file.tokens.len(), 0);
                 let kept = cleared.source.iter().flat_map(|source| &source.checkpoints);
                 let kept = kept.filter(|at| over.is_some_and(|(_, limit)| **at <= limit));
@@ -91,8 +92,8 @@ impl Planner {
                 Some(cleared.slot)
             }
         };
-        let landing = after.start(pin, Holding::new(target.prompt.clone(), target.len, 0), traits)?;
-        after.note_read(landing.slot, landing.cached, target.len, traits);
+        let landing = after.start(pin, Holding::new(target.prompt.clone(), target.len, 0), profile)?;
+        after.note_read(landing.slot, landing.cached, target.len, profile);
         after.take_for_choices(landing.slot, target.width, None);
         // A file or a RAM entry enters the pool whole, before it is cut back.
         let peak = landing.source.as_ref().map_or(0, Holding::len);
@@ -100,7 +101,7 @@ impl Planner {
             return None;
         }
         // Sizes that are only assumed must not be weighed against speeds that are measured.
-        let copying = traits.files.map_or(0.0, |_| self.costs.copying(copied + landing.copied));
+        let copying = profile.files.map_or(0.0, |_| self.costs.copying(copied + landing.copied));
         seconds += self.costs.reading(target.len - landing.cached) + copying;
         for (holding, lost) in self.losses(&after, target.prompt) {
             let rereading = RETURN_CHANCE * self.costs.reading(lost);
@@ -121,11 +122,11 @@ impl Planner {
             let worth = holding.worth_keeping();
             // The RAM cache's size is only assumed, and one large entry is pushed out by a few small ones. Without
             // sweeps, any other slot with the same head keeps the engine from looking there at all.
-            let is_reachable = self.traits.sweeps || self.traits.slots == 1;
-            let largest = if is_reachable { self.traits.ram_bytes / 2 } else { 0 };
+            let is_reachable = self.profile.sweeps || self.profile.slots == 1;
+            let largest = if is_reachable { self.profile.ram_bytes / 2 } else { 0 };
             let resident = self.ready(after, &holding.prompt, worth.len(), largest);
-            let left = resident.max(self.shelf.serves(worth, &self.traits));
-            (holding, holding.serves(worth, &self.traits).saturating_sub(left))
+            let left = resident.max(self.snapshot_files.serves(worth, &self.profile));
+            (holding, holding.serves(worth, &self.profile).saturating_sub(left))
         });
         losses.filter(|(_, lost)| *lost >= WORTHWHILE).collect()
     }
@@ -133,7 +134,7 @@ impl Planner {
     /// How many of a prompt's first `len` tokens a request could get from a slot, or from a RAM entry of at most
     /// `largest` bytes that the engine can be brought to load.
     pub(super) fn ready(&self, mirror: &Mirror, prompt: &Arc<Prompt>, len: usize, largest: u64) -> usize {
-        let serves = |holding: &Holding| holding.serves(&prompt.tokens()[..len], &self.traits);
+        let serves = |holding: &Holding| holding.serves(&prompt.tokens()[..len], &self.profile);
         let in_slots = mirror.slots.iter().flat_map(|slot| &slot.holding).map(serves).max().unwrap_or(0);
         if mirror.ram.iter().all(|entry| serves(entry) <= in_slots) {
             return in_slots;
@@ -141,12 +142,12 @@ impl Planner {
         let loaded = [false, true].into_iter().filter_map(|parks| {
             let mut mirror = mirror.clone();
             if parks {
-                mirror.start(None, blank_task(), &self.traits)?;
+                mirror.start(None, blank_task(), &self.profile)?;
             }
-            mirror.start(None, Holding::new(prompt.clone(), len, 1), &self.traits)?.source
+            mirror.start(None, Holding::new(prompt.clone(), len, 1), &self.profile)?.source
         });
         loaded
-            .filter(|entry| entry.bytes(&self.traits) <= largest)
+            .filter(|entry| entry.bytes(&self.profile) <= largest)
             .map(|entry| serves(&entry))
             .fold(in_slots, usize::max)
     }
@@ -156,7 +157,7 @@ impl Planner {
             let ready = |mirror: &Mirror| self.ready(mirror, prompt, prompt.tokens().len(), largest);
             ready(after) + WORTHWHILE > ready(&self.mirror)
         };
-        prompts.iter().all(|prompt| is_spared(prompt, self.traits.ram_bytes / 2) && is_spared(prompt, u64::MAX))
+        prompts.iter().all(|prompt| is_spared(prompt, self.profile.ram_bytes / 2) && is_spared(prompt, u64::MAX))
     }
 
     /// On builds where a restore leaves the slot's checkpoints in place, those on the file's own line are valid, and
@@ -167,9 +168,9 @@ impl Planner {
             let common = shared(holding.tokens(), &file.tokens[..file.tokens.len().saturating_sub(2)]);
             // Checkpoints that another file can stand in for, such as the head's, are not worth the occupant's own.
             let last = last_checkpoint(&holding.checkpoints, common);
-            let on_disk = self.shelf.serves(&file.tokens[..common], &self.traits);
+            let on_disk = self.snapshot_files.serves(&file.tokens[..common], &self.profile);
             (last >= on_disk + WORTHWHILE).then_some((id, last))
         });
-        slots.max_by_key(|(_, at)| *at).filter(|_| self.traits.after_restore() == AfterRestore::Stale)
+        slots.max_by_key(|(_, at)| *at).filter(|_| self.profile.after_restore() == AfterRestore::Stale)
     }
 }

@@ -30,7 +30,7 @@ impl Planner {
             Goal::Answer(ask) => self.answer(job, &ask, now),
             Goal::Warm(warm) => self.warm(job, &warm, now),
             Goal::Forget => self.wipe(job, now),
-            Goal::Keep { closing } => self.keep(job, closing, now),
+            Goal::Save { closing } => self.save(job, closing, now),
         };
         match decided {
             Ok(op) | Err(Move::Op(op)) => {
@@ -52,7 +52,7 @@ impl Planner {
         self.catch_up(job, now)?;
         self.queue.iter().try_for_each(|queued| measure(&queued.prompt, Mark::Tokens).map(drop))?;
         let (prompt, len) = (&ask.prompt, ask.prompt.tokens().len());
-        if len + 2 * LAST_CHECKPOINT >= self.traits.context {
+        if len + 2 * LAST_CHECKPOINT >= self.profile.context {
             return Ok(self.launch_blind(job, ask, now));
         }
         self.note_lineage(job, prompt);
@@ -62,8 +62,8 @@ impl Planner {
             return if has_lost_patience { Ok(self.launch_blind(job, ask, now)) } else { Err(wait) };
         }
 
-        let target = Target { prompt, len, width: ask.width.min(self.traits.slots), spare: &[] };
-        let own = Approach::Direct(ask.pin.map_or(Route::Engine, |slot| Route::Slot(slot % self.traits.slots)));
+        let target = Target { prompt, len, width: ask.width.min(self.profile.slots), spare: &[] };
+        let own = Approach::Direct(ask.pin.map_or(Route::Engine, |slot| Route::Slot(slot % self.profile.slots)));
         // What lies behind an image cannot be compared here, but the engine can compare it.
         let is_blind = len == 0 || (prompt.is_partial() && job.held == len);
         let hands_off = is_blind || job.scripts >= MOST_SCRIPTS;
@@ -84,7 +84,7 @@ impl Planner {
 
     /// Everything that comes before reading `target` by `way`. Returns only when `way` is direct and nothing is left.
     pub(super) fn prepare(&mut self, job: &mut Job, target: Target<'_>, way: &Rehearsal, now: Seconds) -> Stage {
-        if self.doubt.covers(target.prompt) {
+        if self.maybe_cached.covers(target.prompt) {
             self.peek(job, target, way, now)?;
         } else if let Approach::Direct(_) = way.approach {
             self.stop_on_the_way(job, target, way.landing.cached, now)?;
@@ -98,7 +98,7 @@ impl Planner {
         match approach {
             Approach::Direct(route) => Ok(route),
             Approach::Parked => Err(Move::Script(vec![Step::Clear(Route::Engine)])),
-            Approach::Restored { file, over } => Err(Move::Script(Step::restore(self.shelf.get(file), over))),
+            Approach::Restored { file, over } => Err(Move::Script(Step::restore(self.snapshot_files.get(file), over))),
         }
     }
 
@@ -131,7 +131,7 @@ impl Planner {
         let (slot, _) =
             self.mirror.idle().find(|(_, slot)| slot.holding.as_ref().is_some_and(|h| is_next(h, request)))?;
         let at_risk =
-            |other: &Holding| self.traits.shared_pool && other.held >= WORTHWHILE && !other.prompt.is_superseded();
+            |other: &Holding| self.profile.shared_pool && other.held >= WORTHWHILE && !other.prompt.is_superseded();
         let mut others = self.mirror.slots.iter().enumerate().filter(|(other, _)| *other != slot);
         let is_alone = others.all(|(_, other)| other.user.is_none() && !other.holding.as_ref().is_some_and(at_risk));
         (is_calm && is_alone).then_some(slot)
@@ -155,7 +155,7 @@ impl Planner {
         let own = self.rehearse(Approach::Direct(Route::Engine), target);
         let Some(own) = own.filter(|own| self.spares(&own.after, target.spare)) else { return Ok(()) };
         self.protect(job, &own, target.prompt, now)?;
-        self.doubt.settle(target.prompt);
+        self.maybe_cached.settle(target.prompt);
         let at_least = way.landing.cached.saturating_sub(WORTHWHILE).max(1);
         Err(Move::Script(vec![Step::decoy(Route::Engine, target.prompt, target.len - 1, at_least)]))
     }
@@ -170,7 +170,7 @@ impl Planner {
         };
         let is_known = self.mirror.holdings().any(|holding| holding.unseen == 0 && is_same(holding));
         let is_likely = !prompt.is_partial() && ask.max_tokens.is_some_and(|tokens| tokens <= 1);
-        !self.traits.rewinds && !prompt.tokens().is_empty() && (is_known || is_likely)
+        !self.profile.rewinds && !prompt.tokens().is_empty() && (is_known || is_likely)
     }
 }
 

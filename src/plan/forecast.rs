@@ -13,7 +13,7 @@ impl Planner {
     /// The most of `wanted` that a slot, the RAM cache or a snapshot serves.
     pub fn spared(&self, wanted: &[Token]) -> usize {
         let held = self.mirror.holdings().filter(|holding| !holding.unsure);
-        held.map(|holding| holding.serves(wanted, &self.traits))
-            .fold(self.shelf.serves(wanted, &self.traits), usize::max)
+        held.map(|holding| holding.serves(wanted, &self.profile))
+            .fold(self.snapshot_files.serves(wanted, &self.profile), usize::max)
     }
 }

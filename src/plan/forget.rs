@@ -45,13 +45,13 @@ impl Planner {
                 *holding = Holding { is_forgotten: true, ..Holding::new(Prompt::unknown(), 0, holding.len()) };
             }
         }
-        self.shelf.revise(|file| gone.strip(file));
+        self.snapshot_files.revise(|file| gone.strip(file));
     }
 
     pub(super) fn wipe(&mut self, job: &mut Job, now: Seconds) -> Stage<Op> {
-        let files = self.shelf.forgotten(now);
+        let files = self.snapshot_files.forgotten(now);
         let is_marked = |slot: &Slot| slot.holding.as_ref().is_some_and(|holding| holding.is_forgotten);
-        if job.scripts >= MOST_SCRIPTS + self.traits.slots
+        if job.scripts >= MOST_SCRIPTS + self.profile.slots
             || (files.is_empty() && !self.mirror.slots.iter().any(is_marked))
         {
             return Ok(Op::Done);

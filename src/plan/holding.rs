@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Mark, Prompt, Token, Traits, shared};
+use super::{EngineProfile, Mark, Prompt, Token, shared};
 
 /// llama-server makes a checkpoint this many tokens before the end of a prompt,
 pub const LAST_CHECKPOINT: usize = 4;
@@ -55,8 +55,8 @@ impl Holding {
         self.held + self.unseen
     }
 
-    pub fn bytes(&self, traits: &Traits) -> u64 {
-        traits.bytes(self.len(), self.checkpoints.len())
+    pub fn bytes(&self, profile: &EngineProfile) -> u64 {
+        profile.bytes(self.len(), self.checkpoints.len())
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -69,14 +69,14 @@ impl Holding {
     }
 
     /// How many tokens of `wanted` the engine can take from here.
-    pub fn serves(&self, wanted: &[Token], traits: &Traits) -> usize {
+    pub fn serves(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
         let common = shared(self.tokens(), wanted);
-        if traits.rewinds || common == self.len() { common } else { last_checkpoint(&self.checkpoints, common) }
+        if profile.rewinds || common == self.len() { common } else { last_checkpoint(&self.checkpoints, common) }
     }
 
     /// Notes the checkpoints of a task that went on from `cached` to a prompt's end at `total`.
-    pub fn note_read(&mut self, cached: usize, total: usize, traits: &Traits) {
-        if traits.rewinds {
+    pub fn note_read(&mut self, cached: usize, total: usize, profile: &EngineProfile) {
+        if profile.rewinds {
             return;
         }
         self.checkpoints.retain(|at| *at <= cached);

@@ -9,7 +9,7 @@ use crate::wire::ChatRequest;
 const WORTHWHILE_BYTES: usize = 1024;
 
 #[derive(Default)]
-pub struct Flock {
+pub struct InFlight {
     members: Vec<Member>,
     joined: u64,
 }
@@ -32,35 +32,35 @@ enum Phase {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Turnout {
+pub enum Precedence {
     /// Ask again when another member changes.
     Follow,
-    /// Send it, after priming each [`Flock::next_fork`]. Call [`Flock::has_read`] when nobody should wait any longer.
+    /// Send it, after priming each [`InFlight::next_fork`]. Call [`InFlight::has_read`] when nobody should wait any longer.
     Lead {
         /// Most of it is unread, so it is worth a moment's wait for siblings.
         is_cold: bool,
     },
 }
 
-impl Flock {
+impl InFlight {
     pub fn join(&mut self, request: Arc<ChatRequest>, rank: usize, warm: usize) -> u64 {
         self.joined += 1;
         self.members.push(Member { id: self.joined, request, rank, warm, phase: Phase::Waiting });
         self.joined
     }
 
-    pub fn turnout(&mut self, id: u64) -> Turnout {
-        if self.akin(id).any(|other| other.phase == Phase::Leading) {
-            return Turnout::Follow;
+    pub fn precedence(&mut self, id: u64) -> Precedence {
+        if self.sharing_with(id).any(|other| other.phase == Phase::Leading) {
+            return Precedence::Follow;
         }
         self.members.iter_mut().filter(|member| member.id == id).for_each(|member| member.phase = Phase::Leading);
-        Turnout::Lead { is_cold: self.is_cold(id) }
+        Precedence::Lead { is_cold: self.is_cold(id) }
     }
 
     /// The requests that wait for this one, and how many bytes all of them share with it.
     pub fn next_fork(&self, id: u64) -> Option<(Vec<Arc<ChatRequest>>, usize)> {
         let own = self.members.iter().find(|member| member.id == id)?;
-        let waiting = self.akin(id).filter(|other| other.phase == Phase::Waiting);
+        let waiting = self.sharing_with(id).filter(|other| other.phase == Phase::Waiting);
         let followers: Vec<_> = waiting.map(|other| other.request.clone()).collect();
         let size = followers.iter().map(|follower| own.request.shared_size(follower)).min()?;
         Some((followers, size))
@@ -94,7 +94,7 @@ impl Flock {
     }
 
     /// The members with which this one shares a stretch that neither has cached.
-    fn akin(&self, id: u64) -> impl Iterator<Item = &Member> {
+    fn sharing_with(&self, id: u64) -> impl Iterator<Item = &Member> {
         let own = self.members.iter().find(|member| member.id == id);
         self.members.iter().filter(move |other| {
             own.is_some_and(|own| {
@@ -120,39 +120,42 @@ mod tests {
 
     #[test]
     fn siblings_wait_for_one_reading_and_then_go_together() {
-        let mut flock = Flock::default();
-        let [first, second, third] = ["1", "2", "3"].map(|own| flock.join(request("a", own), 0, 0));
-        let (stranger, elsewhere) = (flock.join(request("b", ""), 0, 0), flock.join(request("a", "4"), 1, 0));
-        assert_eq!(flock.turnout(first), Turnout::Lead { is_cold: true });
-        assert_eq!(flock.next_fork(first).unwrap().0.len(), 2);
-        assert_eq!([second, third].map(|id| flock.turnout(id)), [Turnout::Follow, Turnout::Follow]);
-        assert!([stranger, elsewhere].iter().all(|id| flock.turnout(*id) == Turnout::Lead { is_cold: true }));
-        flock.has_read(first);
-        assert!([second, third].iter().all(|id| flock.turnout(*id) == Turnout::Lead { is_cold: false }));
+        let mut in_flight = InFlight::default();
+        let [first, second, third] = ["1", "2", "3"].map(|own| in_flight.join(request("a", own), 0, 0));
+        let (stranger, elsewhere) = (in_flight.join(request("b", ""), 0, 0), in_flight.join(request("a", "4"), 1, 0));
+        assert_eq!(in_flight.precedence(first), Precedence::Lead { is_cold: true });
+        assert_eq!(in_flight.next_fork(first).unwrap().0.len(), 2);
+        assert_eq!([second, third].map(|id| in_flight.precedence(id)), [Precedence::Follow, Precedence::Follow]);
+        assert!([stranger, elsewhere].iter().all(|id| in_flight.precedence(*id) == Precedence::Lead { is_cold: true }));
+        in_flight.has_read(first);
+        assert!([second, third].iter().all(|id| in_flight.precedence(*id) == Precedence::Lead { is_cold: false }));
     }
 
     #[test]
     fn a_follower_waits_until_its_own_fork_has_been_read() {
-        let mut flock = Flock::default();
+        let mut in_flight = InFlight::default();
         let [leader, near, far] = ["b".repeat(4000) + "1", "c".into(), "b".repeat(4000) + "2"]
-            .map(|own| flock.join(request("a", &own), 0, 0));
-        flock.turnout(leader);
-        let (_, first_fork) = flock.next_fork(leader).unwrap();
-        flock.has_read_to(leader, first_fork);
-        assert_eq!([near, far].map(|id| flock.turnout(id)), [Turnout::Lead { is_cold: false }, Turnout::Follow]);
-        let (followers, second_fork) = flock.next_fork(leader).unwrap();
+            .map(|own| in_flight.join(request("a", &own), 0, 0));
+        in_flight.precedence(leader);
+        let (_, first_fork) = in_flight.next_fork(leader).unwrap();
+        in_flight.has_read_to(leader, first_fork);
+        assert_eq!(
+            [near, far].map(|id| in_flight.precedence(id)),
+            [Precedence::Lead { is_cold: false }, Precedence::Follow]
+        );
+        let (followers, second_fork) = in_flight.next_fork(leader).unwrap();
         assert_eq!((followers.len(), second_fork), (1, first_fork + 4000));
-        flock.has_read_to(leader, second_fork);
-        assert!(flock.next_fork(leader).is_none());
-        assert_eq!(flock.turnout(far), Turnout::Lead { is_cold: false });
+        in_flight.has_read_to(leader, second_fork);
+        assert!(in_flight.next_fork(leader).is_none());
+        assert_eq!(in_flight.precedence(far), Precedence::Lead { is_cold: false });
     }
 
     #[test]
     fn a_follower_takes_over_from_a_leader_that_hangs_up() {
-        let mut flock = Flock::default();
-        let [first, second] = ["1", "2"].map(|own| flock.join(request("a", own), 0, 0));
-        flock.turnout(first);
-        flock.leave(first);
-        assert_eq!(flock.turnout(second), Turnout::Lead { is_cold: true });
+        let mut in_flight = InFlight::default();
+        let [first, second] = ["1", "2"].map(|own| in_flight.join(request("a", own), 0, 0));
+        in_flight.precedence(first);
+        in_flight.leave(first);
+        assert_eq!(in_flight.precedence(second), Precedence::Lead { is_cold: true });
     }
 }

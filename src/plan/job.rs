@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::script::Step;
-use super::{Mark, Odds, Prompt, Sight, Stamp, Token, Warm, Warmth};
+use super::{FileStamp, Mark, Odds, Prompt, SlotStatus, Token, Warm, WarmOutcome};
 use crate::clock::Seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Goal {
     /// Make a prompt resident before anyone asks for it.
     Warm(Warm),
     /// Save what is unsaved: whatever has been quiet for long enough, or before a shutdown all that repays the time.
-    Keep { closing: bool },
+    Save { closing: bool },
     /// Wipe the slots and files that [`super::Planner::forget`] has marked.
     Forget,
 }
@@ -46,7 +46,7 @@ pub struct Job {
     /// Tokens brought back from snapshots.
     pub restored: usize,
     /// How a warming job stands.
-    pub warmth: Warmth,
+    pub warm_outcome: WarmOutcome,
     /// Times that the engine had cached much less than predicted.
     pub surprises: u64,
     /// Snapshots that failed their check.
@@ -77,7 +77,7 @@ pub enum Op {
     Restore {
         slot: usize,
         file: usize,
-        expected: Stamp,
+        expected: FileStamp,
     },
     Erase {
         slot: usize,
@@ -109,7 +109,7 @@ pub struct Prefill {
 #[derive(Debug)]
 pub enum Outcome {
     /// `None` if the engine does not show its slots.
-    Seen(Option<Vec<Sight>>),
+    Seen(Option<Vec<SlotStatus>>),
     Read(Reading),
     /// A prefill was broken off, with the last progress that the engine reported.
     Stopped(Option<Progress>),
@@ -139,7 +139,7 @@ pub struct Transfer {
     pub tokens: usize,
     pub bytes: u64,
     pub seconds: Seconds,
-    /// See [`Stamp::modified`].
+    /// See [`FileStamp::modified`].
     pub modified: Option<u64>,
 }
 
@@ -151,7 +151,7 @@ impl Job {
             held: 0,
             read: 0,
             restored: 0,
-            warmth: Warmth::Interrupted,
+            warm_outcome: WarmOutcome::Interrupted,
             reached: 0,
             surprises: 0,
             rejected: 0,

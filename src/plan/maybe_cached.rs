@@ -9,11 +9,11 @@ use crate::wire::Role;
 /// After this many conversations, whatever the engine held before has been pushed out.
 const ENOUGH: usize = 256;
 
-/// The conversations that have been to the engine since the doubt arose, by their first message.
+/// The conversations that have been to the engine since it was used unseen, by their first message.
 #[derive(Default)]
-pub struct Doubt(Option<HashSet<Digest>>);
+pub struct MaybeCached(Option<HashSet<Digest>>);
 
-impl Doubt {
+impl MaybeCached {
     pub fn raise(&mut self) {
         self.0 = Some(HashSet::new());
     }

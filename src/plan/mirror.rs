@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use super::holding::Holding;
-use super::{JobId, Token, Traits, shared};
+use super::{EngineProfile, JobId, Token, shared};
 use crate::clock::Seconds;
 
 /// The engine takes a slot for its content only if that covers more than this share of the prompt.
@@ -82,10 +82,10 @@ impl Mirror {
 
     /// A copy in which whatever may have been swept has been. The engine does not always find the best entry in its
     /// RAM cache, so a plan must not count on the slot.
-    pub fn at_worst(&self, traits: &Traits) -> Self {
+    pub fn at_worst(&self, profile: &EngineProfile) -> Self {
         let mut worst = self.clone();
         for (id, _) in self.idle().filter(|(_, slot)| slot.may_be_swept) {
-            worst.slots[id].holding.take().map(|swept| worst.store(swept, traits));
+            worst.slots[id].holding.take().map(|swept| worst.store(swept, profile));
         }
         worst
     }
@@ -108,52 +108,52 @@ impl Mirror {
     }
 
     /// Starts `task` where the engine would, or on the slot `pin`. `None` if it would have to wait.
-    pub fn start(&mut self, pin: Option<usize>, task: Holding, traits: &Traits) -> Option<Landing> {
+    pub fn start(&mut self, pin: Option<usize>, task: Holding, profile: &EngineProfile) -> Option<Landing> {
         match pin {
-            Some(slot) => self.slots[slot].user.is_none().then(|| self.start_on(slot, false, task, traits)),
+            Some(slot) => self.slots[slot].user.is_none().then(|| self.start_on(slot, false, task, profile)),
             None => {
                 let (slot, for_content) = self.choose(&task)?;
                 let kept = self.slots[slot].holding.as_ref().map_or(0.0, |occupant| overlap(occupant, &task).0);
-                Some(self.start_on(slot, !for_content || kept < KEPT_IN_PLACE, task, traits))
+                Some(self.start_on(slot, !for_content || kept < KEPT_IN_PLACE, task, profile))
             }
         }
     }
 
     /// With `swap`, the occupant is first copied to the RAM cache, and a better entry is loaded from there.
-    pub fn start_on(&mut self, slot: usize, swap: bool, mut task: Holding, traits: &Traits) -> Landing {
+    pub fn start_on(&mut self, slot: usize, swap: bool, mut task: Holding, profile: &EngineProfile) -> Landing {
         let mut source = self.slots[slot].holding.take();
         let (mut copied, mut from_ram) = (0, false);
         if swap {
-            copied += source.clone().map_or(0, |occupant| self.store(occupant, traits));
+            copied += source.clone().map_or(0, |occupant| self.store(occupant, profile));
             if let Some(entry) = self.load(source.as_ref(), &task) {
-                (copied, from_ram) = (copied + entry.bytes(traits), true);
+                (copied, from_ram) = (copied + entry.bytes(profile), true);
                 source = Some(entry);
             }
         }
         // The engine always computes the last token of a prompt.
         let reusable: &[Token] = &task.tokens()[..task.tokens().len().min(task.len().saturating_sub(1))];
-        let cached = source.as_ref().map_or(0, |source| source.serves(reusable, traits));
+        let cached = source.as_ref().map_or(0, |source| source.serves(reusable, profile));
         task.checkpoints = source.iter().flat_map(|source| &source.checkpoints).copied().collect();
         self.slots[slot].holding = Some(task);
         self.slots[slot].touched = true;
         self.mark_used(slot);
-        copied += self.clear_around(slot, traits);
-        self.evict(traits);
+        copied += self.clear_around(slot, profile);
+        self.evict(profile);
         Landing { slot, cached, source, swapped: swap, from_ram, copied }
     }
 
     /// What the start of a task on `slot` does to the other idle slots. Returns the bytes copied.
-    pub fn clear_around(&mut self, slot: usize, traits: &Traits) -> u64 {
+    pub fn clear_around(&mut self, slot: usize, profile: &EngineProfile) -> u64 {
         let mut copied = 0;
         for (id, other) in self.slots.iter_mut().enumerate() {
-            other.may_be_swept = traits.sweeps && id != slot && other.user.is_some();
+            other.may_be_swept = profile.sweeps && id != slot && other.user.is_some();
         }
         let others: Vec<usize> = self.idle().map(|(id, _)| id).filter(|id| *id != slot).collect();
         for other in others {
             let in_pool: usize = self.slots.iter().flat_map(|slot| &slot.holding).map(Holding::len).sum();
-            if traits.sweeps {
-                copied += self.slots[other].holding.take().map_or(0, |swept| self.store(swept, traits));
-            } else if traits.shared_pool && in_pool > traits.context {
+            if profile.sweeps {
+                copied += self.slots[other].holding.take().map_or(0, |swept| self.store(swept, profile));
+            } else if profile.shared_pool && in_pool > profile.context {
                 self.slots[other].holding = None;
             }
         }
@@ -169,9 +169,9 @@ impl Mirror {
     }
 
     /// Notes that the task on `slot` read from `cached` to `total`.
-    pub fn note_read(&mut self, slot: usize, cached: usize, total: usize, traits: &Traits) {
+    pub fn note_read(&mut self, slot: usize, cached: usize, total: usize, profile: &EngineProfile) {
         if let Some(holding) = &mut self.slots[slot].holding {
-            holding.note_read(cached, total, traits);
+            holding.note_read(cached, total, profile);
         }
     }
 
@@ -186,11 +186,11 @@ impl Mirror {
         (self.slots[one].task, self.slots[other].task) = (self.slots[other].task, self.slots[one].task);
     }
 
-    fn store(&mut self, entry: Holding, traits: &Traits) -> u64 {
-        if traits.ram_bytes == 0 || self.ram.iter().any(|old| entry.is_prefix_of(old.tokens())) {
+    fn store(&mut self, entry: Holding, profile: &EngineProfile) -> u64 {
+        if profile.ram_bytes == 0 || self.ram.iter().any(|old| entry.is_prefix_of(old.tokens())) {
             return 0;
         }
-        let bytes = entry.bytes(traits);
+        let bytes = entry.bytes(profile);
         self.ram.retain(|old| !old.is_prefix_of(entry.tokens()));
         self.ram.push_back(entry);
         bytes
@@ -209,8 +209,9 @@ impl Mirror {
     }
 
     /// Older builds keep a lone oversized entry and newer ones do not, so it is not counted on.
-    pub fn evict(&mut self, traits: &Traits) {
-        while self.ram.len() > MOST_ENTRIES || self.ram.iter().map(|e| e.bytes(traits)).sum::<u64>() > traits.ram_bytes
+    pub fn evict(&mut self, profile: &EngineProfile) {
+        while self.ram.len() > MOST_ENTRIES
+            || self.ram.iter().map(|e| e.bytes(profile)).sum::<u64>() > profile.ram_bytes
         {
             self.ram.pop_front();
         }

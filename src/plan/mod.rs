@@ -32,19 +32,19 @@ use std::sync::Arc;
 
 pub use self::costs::Rate;
 pub use self::forget::Gone;
-pub use self::in_flight::{Flock, Turnout};
+pub use self::in_flight::{InFlight, Precedence};
 pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Prefill, Progress, Reading, Transfer};
-pub use self::profile::{AfterRestore, Files, Traits};
+pub use self::profile::{AfterRestore, EngineProfile, Files};
 pub use self::prompt::{Mark, Prompt, Token, shared};
-pub use self::recent_requests::Ledger;
-pub use self::route_cost::Bid;
+pub use self::recent_requests::RecentRequests;
+pub use self::route_cost::RouteCost;
 pub use self::run::Ending;
 pub use self::script::{FILLER, PING_REPLY};
-pub use self::slot_status::Sight;
-pub use self::snapshot_files::{Limits, Odds, Shelf, Snapshot, Stamp};
+pub use self::slot_status::SlotStatus;
+pub use self::snapshot_files::{FileStamp, Limits, Odds, Snapshot, SnapshotFiles};
 pub use self::survey::{Filed, Occupancy, Outlook, Reach};
-pub use self::warm::{PIECE, Warm, Warmth};
-use self::{costs::Costs, maybe_cached::Doubt, mirror::Mirror, run::Run};
+pub use self::warm::{PIECE, Warm, WarmOutcome};
+use self::{costs::Costs, maybe_cached::MaybeCached, mirror::Mirror, run::Run};
 use crate::clock::Seconds;
 
 /// A saving of fewer tokens than this is not worth an extra exchange with the engine.
@@ -53,11 +53,11 @@ const WORTHWHILE: usize = 256;
 const MOST_SCRIPTS: usize = 24;
 
 pub struct Planner {
-    traits: Traits,
+    profile: EngineProfile,
     mirror: Mirror,
-    pub shelf: Shelf,
+    pub snapshot_files: SnapshotFiles,
     costs: Costs,
-    doubt: Doubt,
+    maybe_cached: MaybeCached,
     /// Clients' requests that have not been sent yet, oldest first.
     queue: Vec<Queued>,
     runs: Vec<Run>,
@@ -77,14 +77,14 @@ struct Queued {
 }
 
 impl Planner {
-    pub fn new(shelf: Shelf, seed: u64) -> Self {
-        let traits = Traits::default();
+    pub fn new(snapshot_files: SnapshotFiles, seed: u64) -> Self {
+        let profile = EngineProfile::default();
         Self {
-            mirror: Mirror::new(traits.slots),
-            traits,
-            shelf,
+            mirror: Mirror::new(profile.slots),
+            profile,
+            snapshot_files,
             costs: Costs::default(),
-            doubt: Doubt::default(),
+            maybe_cached: MaybeCached::default(),
             queue: Vec::new(),
             runs: Vec::new(),
             rewrites_history: false,
@@ -95,19 +95,19 @@ impl Planner {
     }
 
     /// Starts afresh with a new engine process. `was_used` says that it may hold conversations already.
-    pub fn meet(&mut self, traits: Traits, sights: Option<&[Sight]>, was_used: bool) {
-        if traits.model != self.traits.model {
+    pub fn meet(&mut self, profile: EngineProfile, statuses: Option<&[SlotStatus]>, was_used: bool) {
+        if profile.model != self.profile.model {
             self.costs = Costs::default();
             self.rewrites_history = false;
         }
-        self.mirror = Mirror::new(traits.slots);
-        self.mirror.adopt(sights.unwrap_or_default());
-        self.doubt = Doubt::default();
+        self.mirror = Mirror::new(profile.slots);
+        self.mirror.adopt(statuses.unwrap_or_default());
+        self.maybe_cached = MaybeCached::default();
         if was_used {
-            self.doubt.raise();
+            self.maybe_cached.raise();
         }
         self.runs.clear();
-        self.traits = traits;
+        self.profile = profile;
     }
 
     pub fn open(&mut self, goal: Goal) -> Job {
@@ -128,7 +128,7 @@ impl Planner {
         self.begin_step(job, now)
     }
 
-    pub fn traits(&self) -> &Traits {
-        &self.traits
+    pub fn profile(&self) -> &EngineProfile {
+        &self.profile
     }
 }

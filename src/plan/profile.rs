@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::digest::Digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Traits {
+pub struct EngineProfile {
     /// Names the model, its template and the engine's build. A snapshot is valid only under the same name.
     pub model: Digest,
     pub slots: usize,
@@ -45,7 +45,7 @@ impl Files {
         Self { fixed_bytes: 150 << 20, bytes_per_token: 64 << 10, checkpoints: AfterRestore::None };
 }
 
-impl Traits {
+impl EngineProfile {
     pub fn bytes(&self, tokens: usize, checkpoints: usize) -> u64 {
         let sizes = self.files.unwrap_or(Files::TYPICAL);
         sizes.fixed_bytes * (1 + checkpoints as u64) + sizes.bytes_per_token * tokens as u64
@@ -60,7 +60,7 @@ impl Traits {
     }
 }
 
-impl Default for Traits {
+impl Default for EngineProfile {
     /// Assumes nothing that could do harm.
     fn default() -> Self {
         Self {

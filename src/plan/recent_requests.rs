@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Bid, Rate};
+use super::{Rate, RouteCost};
 use crate::clock::Seconds;
 use crate::wire::ChatRequest;
 
@@ -13,7 +13,7 @@ const MOST_BYTES: usize = 16 << 20;
 /// Prose has more bytes to a token than this. Guesses are high, never low.
 const MOST_BYTES_PER_TOKEN: f64 = 3.0;
 
-pub struct Ledger {
+pub struct RecentRequests {
     /// Oldest first, as in an LRU cache.
     entries: VecDeque<Entry>,
     /// Counts requests, to tell which came after a given moment.
@@ -36,7 +36,7 @@ struct Entry {
     prompt: Option<usize>,
 }
 
-impl Default for Ledger {
+impl Default for RecentRequests {
     fn default() -> Self {
         let (reading, serving) = (Rate::guess(16.0, 0.032), Rate::guess(0.1, 1.0));
         Self {
@@ -50,7 +50,7 @@ impl Default for Ledger {
     }
 }
 
-impl Ledger {
+impl RecentRequests {
     pub fn open(&mut self, request: &Arc<ChatRequest>) {
         self.serial += 1;
         let tokens = self.guess_tokens(request.size());
@@ -149,11 +149,11 @@ impl Ledger {
 
     /// `home` is the bytes that this backend is known to have read as the conversation's last one. `queue` is how
     /// many requests it has for each one that it can serve at once.
-    pub fn bid(&self, request: &ChatRequest, home: Option<usize>, queue: f64) -> Bid {
+    pub fn route_cost(&self, request: &ChatRequest, home: Option<usize>, queue: f64) -> RouteCost {
         let shares = self.entries.iter().map(|entry| request.shared_size(&entry.request));
         let held = shares.fold(home.unwrap_or(0), usize::max);
-        Bid {
-            // Not by this backend's own ratio: bids must be in one unit.
+        RouteCost {
+            // Not by this backend's own ratio: costs must be in one unit.
             unread: (request.size().saturating_sub(held) as f64 / MOST_BYTES_PER_TOKEN) as usize,
             pace: self.reading.measured(),
             queue: self.serving.of(queue),
@@ -186,80 +186,80 @@ mod tests {
         Arc::new(ChatRequest::parse(json!({"messages": messages}).to_string()).unwrap())
     }
 
-    fn serve(ledger: &mut Ledger, texts: &[&str], prompt: usize, generated: usize) -> Arc<ChatRequest> {
+    fn serve(recent: &mut RecentRequests, texts: &[&str], prompt: usize, generated: usize) -> Arc<ChatRequest> {
         let request = request(texts);
-        ledger.open(&request);
-        ledger.answered(&request, Some(prompt), generated);
+        recent.open(&request);
+        recent.answered(&request, Some(prompt), generated);
         request
     }
 
     #[test]
     fn only_an_answered_request_is_a_base_and_only_for_one_that_appends_to_it() {
-        let (mut ledger, first, next) = (Ledger::default(), request(&["a"]), request(&["a", "b"]));
-        ledger.open(&first);
-        assert_eq!(ledger.base(&next, POOL), 0);
-        ledger.answered(&first, Some(200), 10);
-        assert_eq!(ledger.base(&next, POOL), first.size());
-        assert_eq!(ledger.base(&request(&["c", "b"]), POOL), 0);
-        ledger.clear();
-        assert_eq!(ledger.base(&next, POOL), 0);
+        let (mut recent, first, next) = (RecentRequests::default(), request(&["a"]), request(&["a", "b"]));
+        recent.open(&first);
+        assert_eq!(recent.base(&next, POOL), 0);
+        recent.answered(&first, Some(200), 10);
+        assert_eq!(recent.base(&next, POOL), first.size());
+        assert_eq!(recent.base(&request(&["c", "b"]), POOL), 0);
+        recent.clear();
+        assert_eq!(recent.base(&next, POOL), 0);
     }
 
     #[test]
     fn other_requests_push_a_base_out_but_its_own_branches_do_not() {
-        let mut ledger = Ledger::default();
-        let trunk = serve(&mut ledger, &["a"], 400, 0);
-        ["b", "c", "d"].into_iter().for_each(|own| ledger.open(&request(&["a", own])));
-        serve(&mut ledger, &["x"], 600, 0);
-        assert_eq!(ledger.base(&request(&["a", "e"]), POOL), trunk.size());
-        serve(&mut ledger, &["y"], 1, 0);
-        assert_eq!(ledger.base(&request(&["a", "e"]), POOL), 0);
+        let mut recent = RecentRequests::default();
+        let trunk = serve(&mut recent, &["a"], 400, 0);
+        ["b", "c", "d"].into_iter().for_each(|own| recent.open(&request(&["a", own])));
+        serve(&mut recent, &["x"], 600, 0);
+        assert_eq!(recent.base(&request(&["a", "e"]), POOL), trunk.size());
+        serve(&mut recent, &["y"], 1, 0);
+        assert_eq!(recent.base(&request(&["a", "e"]), POOL), 0);
     }
 
     #[test]
     fn a_conversation_presses_by_its_length_and_not_by_its_turns() {
-        let mut ledger = Ledger::default();
-        serve(&mut ledger, &["old"], 500, 0);
-        let moment = ledger.now();
-        serve(&mut ledger, &["a"], 200, 10);
-        serve(&mut ledger, &["a", "b"], 400, 20);
-        assert_eq!(ledger.pressure_since(moment), 420);
-        assert_eq!(ledger.pressure_since(ledger.now()), 0);
+        let mut recent = RecentRequests::default();
+        serve(&mut recent, &["old"], 500, 0);
+        let moment = recent.now();
+        serve(&mut recent, &["a"], 200, 10);
+        serve(&mut recent, &["a", "b"], 400, 20);
+        assert_eq!(recent.pressure_since(moment), 420);
+        assert_eq!(recent.pressure_since(recent.now()), 0);
     }
 
     #[test]
     fn a_request_presses_by_a_guess_until_it_is_withdrawn() {
-        let (mut ledger, request) = (Ledger::default(), request(&["a"]));
-        ledger.open(&request);
-        assert_eq!(ledger.pressure_since(0), request.size() / 3);
-        ledger.withdraw(&request);
-        assert_eq!(ledger.pressure_since(0), 0);
+        let (mut recent, request) = (RecentRequests::default(), request(&["a"]));
+        recent.open(&request);
+        assert_eq!(recent.pressure_since(0), request.size() / 3);
+        recent.withdraw(&request);
+        assert_eq!(recent.pressure_since(0), 0);
     }
 
     #[test]
     fn what_has_been_forgotten_may_have_filled_any_pool() {
-        let mut ledger = Ledger::default();
-        (0..=MOST_ENTRIES).for_each(|number| drop(serve(&mut ledger, &[&number.to_string()], 1, 0)));
-        assert!(ledger.pressure_since(0) > u32::MAX as usize);
-        assert_eq!(ledger.pressure_since(1), MOST_ENTRIES);
+        let mut recent = RecentRequests::default();
+        (0..=MOST_ENTRIES).for_each(|number| drop(serve(&mut recent, &[&number.to_string()], 1, 0)));
+        assert!(recent.pressure_since(0) > u32::MAX as usize);
+        assert_eq!(recent.pressure_since(1), MOST_ENTRIES);
     }
 
     #[test]
     fn guesses_rise_for_dense_text_and_never_fall_below_the_first() {
-        let mut ledger = Ledger::default();
+        let mut recent = RecentRequests::default();
         let size = request(&["a"]).size();
-        serve(&mut ledger, &["a"], size, 0);
-        assert_eq!(ledger.guess_tokens(3000), 3000);
+        serve(&mut recent, &["a"], size, 0);
+        assert_eq!(recent.guess_tokens(3000), 3000);
         // Sparser than is believed: the ratio stops at eight bytes to a token.
-        serve(&mut ledger, &["b"], size / 10, 0);
-        assert_eq!((ledger.guess_tokens(3000), ledger.likely_tokens(3000)), (1000, 3000 / 8));
+        serve(&mut recent, &["b"], size / 10, 0);
+        assert_eq!((recent.guess_tokens(3000), recent.likely_tokens(3000)), (1000, 3000 / 8));
     }
 
     #[test]
     fn a_held_prefix_shortens_the_delay_and_a_queue_lengthens_it() {
-        let (mut holder, stranger, next) = (Ledger::default(), Ledger::default(), request(&["a", "b"]));
+        let (mut holder, stranger, next) = (RecentRequests::default(), RecentRequests::default(), request(&["a", "b"]));
         serve(&mut holder, &["a"], 300, 0);
-        assert!(holder.bid(&next, None, 0.0).unread < stranger.bid(&next, None, 0.0).unread);
-        assert!(holder.bid(&next, None, 4.0).queue > stranger.bid(&next, None, 0.0).queue);
+        assert!(holder.route_cost(&next, None, 0.0).unread < stranger.route_cost(&next, None, 0.0).unread);
+        assert!(holder.route_cost(&next, None, 4.0).queue > stranger.route_cost(&next, None, 0.0).queue);
     }
 }

@@ -6,9 +6,9 @@ use crate::clock::Seconds;
 /// Measured speeds differ by up to this factor from load and prompt length alone.
 const SAME_SPEED: f64 = 2.0;
 
-/// What one backend offers for a request.
+/// What a request would cost on one backend.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Bid {
+pub struct RouteCost {
     /// The request's tokens that it would have to read.
     pub unread: usize,
     /// The time to read a token, if that has been measured.
@@ -21,21 +21,21 @@ pub struct Bid {
     pub crowd: usize,
 }
 
-impl Bid {
-    /// What to sort each bid by, best first. Differences within the noise count for nothing, so that a conversation
+impl RouteCost {
+    /// What to sort each cost by, best first. Differences within the noise count for nothing, so that a conversation
     /// stays at home, and new ones spread over the caches, those of untried backends included.
-    pub fn scores(bids: &[Self]) -> Vec<(Seconds, bool, usize)> {
+    pub fn scores(costs: &[Self]) -> Vec<(Seconds, bool, usize)> {
         /// Until any backend has been measured.
         const USUAL_PACE: Seconds = 0.002;
 
-        let least = bids.iter().map(|bid| bid.unread).min().unwrap_or(0);
-        let fastest = bids.iter().filter_map(|bid| bid.pace).reduce(f64::min).unwrap_or(USUAL_PACE);
-        let score = |bid: &Self| {
-            let unread = if bid.unread < least + WORTHWHILE { least } else { bid.unread };
-            let pace = bid.pace.filter(|pace| *pace > SAME_SPEED * fastest).unwrap_or(fastest);
-            (pace * unread as f64 + bid.queue, !bid.is_home, bid.crowd)
+        let least = costs.iter().map(|cost| cost.unread).min().unwrap_or(0);
+        let fastest = costs.iter().filter_map(|cost| cost.pace).reduce(f64::min).unwrap_or(USUAL_PACE);
+        let score = |cost: &Self| {
+            let unread = if cost.unread < least + WORTHWHILE { least } else { cost.unread };
+            let pace = cost.pace.filter(|pace| *pace > SAME_SPEED * fastest).unwrap_or(fastest);
+            (pace * unread as f64 + cost.queue, !cost.is_home, cost.crowd)
         };
-        bids.iter().map(score).collect()
+        costs.iter().map(score).collect()
     }
 }
 
@@ -43,31 +43,31 @@ impl Bid {
 mod tests {
     use super::*;
 
-    const USED: Bid = Bid { unread: 1000, pace: Some(0.0003), queue: 0.0, is_home: false, crowd: 5000 };
-    const UNTRIED: Bid = Bid { pace: None, crowd: 0, ..USED };
+    const USED: RouteCost = RouteCost { unread: 1000, pace: Some(0.0003), queue: 0.0, is_home: false, crowd: 5000 };
+    const UNTRIED: RouteCost = RouteCost { pace: None, crowd: 0, ..USED };
 
     #[track_caller]
-    fn check(winner: Bid, loser: Bid) {
-        let scores = Bid::scores(&[winner, loser]);
+    fn check(winner: RouteCost, loser: RouteCost) {
+        let scores = RouteCost::scores(&[winner, loser]);
         assert!(scores[0] < scores[1], "{scores:?}");
     }
 
     #[test]
     fn the_longest_prefix_wins_unless_its_queue_is_too_long() {
-        check(Bid { unread: 50, ..USED }, UNTRIED);
-        check(Bid { unread: 50, queue: 0.1, ..USED }, UNTRIED);
-        check(UNTRIED, Bid { unread: 50, queue: 10.0, ..USED });
+        check(RouteCost { unread: 50, ..USED }, UNTRIED);
+        check(RouteCost { unread: 50, queue: 0.1, ..USED }, UNTRIED);
+        check(UNTRIED, RouteCost { unread: 50, queue: 10.0, ..USED });
     }
 
     #[test]
     fn a_new_conversation_goes_to_the_emptier_backend_unless_that_is_much_slower() {
-        check(UNTRIED, Bid { unread: 990, ..USED });
-        check(Bid { pace: Some(0.0005), ..UNTRIED }, USED);
-        check(USED, Bid { pace: Some(0.003), ..UNTRIED });
+        check(UNTRIED, RouteCost { unread: 990, ..USED });
+        check(RouteCost { pace: Some(0.0005), ..UNTRIED }, USED);
+        check(USED, RouteCost { pace: Some(0.003), ..UNTRIED });
     }
 
     #[test]
     fn a_short_conversation_stays_at_home() {
-        check(Bid { is_home: true, unread: 990, ..USED }, UNTRIED);
+        check(RouteCost { is_home: true, unread: 990, ..USED }, UNTRIED);
     }
 }

@@ -49,8 +49,8 @@ impl Planner {
     /// running request.
     pub(super) fn admit(&mut self, job: &Job, ask: &Ask, now: Seconds) -> Stage {
         let has_slots = match ask.pin {
-            Some(slot) => self.mirror.slots[slot % self.traits.slots].user.is_none(),
-            None => self.mirror.idle().count() >= ask.width.min(self.traits.slots),
+            Some(slot) => self.mirror.slots[slot % self.profile.slots].user.is_none(),
+            None => self.mirror.idle().count() >= ask.width.min(self.profile.slots),
         };
         let is_next = !self.queue.iter().take_while(|queued| queued.id != job.id).any(|queued| queued.crowded_out);
         let is_admitted = is_next && has_slots && self.has_room(self.size_of(ask));
@@ -62,7 +62,7 @@ impl Planner {
         let others = self.mirror.slots.iter().filter(|slot| matches!(slot.user, Some(User::Other { .. })));
         let others = others.flat_map(|slot| &slot.holding).map(Holding::len);
         let taken: usize = self.runs.iter().map(|run| run.size).chain(others).sum();
-        !self.traits.shared_pool || taken == 0 || taken + tokens <= self.traits.context
+        !self.profile.shared_pool || taken == 0 || taken + tokens <= self.profile.context
     }
 
     /// Waits for a busy slot if it will be free sooner than `way` could read what that slot already has.
@@ -70,7 +70,7 @@ impl Planner {
         let wanted = &target.prompt.tokens()[..target.len.saturating_sub(1)];
         let restoring = match way.approach {
             super::approach::Approach::Restored { file, .. } => {
-                self.costs.restore.of(self.shelf.get(file).bytes as f64)
+                self.costs.restore.of(self.snapshot_files.get(file).bytes as f64)
             }
             _ => 0.0,
         };
@@ -78,9 +78,9 @@ impl Planner {
             let Some((user, mut holding)) = slot.user.zip(slot.holding.clone()) else { continue };
             let run = self.runs.iter().find(|run| user == User::Ours(run.id));
             if let Some(landing) = run.and_then(|run| run.landing.as_ref()) {
-                holding.note_read(landing.cached, holding.held, &self.traits);
+                holding.note_read(landing.cached, holding.held, &self.profile);
             }
-            let served = holding.serves(wanted, &self.traits);
+            let served = holding.serves(wanted, &self.profile);
             let gain =
                 DUPLICATE_WEIGHT * (self.costs.reading(served) - self.costs.reading(way.landing.cached)) + restoring;
             // The leader's prefill is not counted: reading the same tokens beside it would end no sooner.
@@ -109,7 +109,7 @@ impl Planner {
             (earlier.held, earlier.prompt.request.as_ref().map_or(0, |request| request.body().len()))
         });
         let guess = held + ask.bytes.saturating_sub(bytes) / BYTES_PER_TOKEN;
-        let landing = self.mirror.start_on(slot, false, Holding::new(ask.prompt.clone(), guess, 0), &self.traits);
+        let landing = self.mirror.start_on(slot, false, Holding::new(ask.prompt.clone(), guess, 0), &self.profile);
         self.begin_run(job, ask, Some(Landing { cached: held, ..landing }), guess, now);
         Op::Send { slot: None, afresh: false }
     }
@@ -118,7 +118,7 @@ impl Planner {
         let known = ask.prompt.tokens().len();
         let task = Holding::new(ask.prompt.clone(), known, self.tokens_of(ask) - known);
         // With nothing to compare, where the engine puts it is only a guess.
-        let landing = (known > 0).then(|| self.mirror.start(pin, task, &self.traits)).flatten();
+        let landing = (known > 0).then(|| self.mirror.start(pin, task, &self.profile)).flatten();
         let Some(mut landing) = landing else { return self.launch_blind(job, ask, now) };
         landing.cached *= usize::from(!afresh);
         self.begin_run(job, ask, Some(landing), self.tokens_of(ask), now);
@@ -160,7 +160,7 @@ impl Planner {
                 if let Some(holding) = main.and_then(|slot| self.mirror.slots[slot].holding.as_mut()) {
                     // The last token of a reply is never fed back.
                     (holding.held, holding.unseen) = (total, generated.saturating_sub(1));
-                    holding.note_read(cached, total, &self.traits);
+                    holding.note_read(cached, total, &self.profile);
                 }
             }
             Ending::Refused => {
@@ -193,19 +193,19 @@ impl Planner {
         job.surprises += 1;
         self.mirror.suspect = true;
         if landing.from_ram {
-            self.traits.ram_bytes /= 2;
-            self.mirror.evict(&self.traits);
+            self.profile.ram_bytes /= 2;
+            self.mirror.evict(&self.profile);
         } else if was_rewind {
             // Sliding-window models rewind freely over a probe's few tokens, but not over many.
             self.failed_rewinds = self.failed_rewinds.saturating_add(1);
-            self.traits.rewinds &= self.failed_rewinds < 2;
+            self.profile.rewinds &= self.failed_rewinds < 2;
         }
     }
 
     fn begin_run(&mut self, job: &Job, ask: &Ask, landing: Option<Landing>, tokens: usize, now: Seconds) {
         self.queue.retain(|queued| queued.id != job.id);
         let user = Some(User::Ours(job.id));
-        self.doubt.settle(&ask.prompt);
+        self.maybe_cached.settle(&ask.prompt);
         self.supersede_by(&ask.prompt);
         if let Some(landing) = &landing {
             self.mirror.take_for_choices(landing.slot, ask.width, user);
@@ -232,7 +232,7 @@ impl Planner {
         self.mirror.suspect = true;
         if let Some(holding) = slot.and_then(|slot| self.mirror.slots[slot].holding.as_mut()) {
             (holding.held, holding.unseen, holding.unsure) = (holding.len(), 0, true);
-            holding.note_read(landing.cached, holding.held, &self.traits);
+            holding.note_read(landing.cached, holding.held, &self.profile);
         }
     }
 
@@ -246,7 +246,7 @@ impl Planner {
     }
 
     fn reply_allowance(&self, ask: &Ask) -> usize {
-        ask.width.min(self.traits.slots) * ask.max_tokens.unwrap_or(usize::MAX).min(self.traits.context / REPLY_SHARE)
+        ask.width.min(self.profile.slots) * ask.max_tokens.unwrap_or(usize::MAX).min(self.profile.context / REPLY_SHARE)
     }
 
     /// Exact where the prompt has been rendered whole, and otherwise a high guess.

@@ -13,18 +13,18 @@ use crate::clock::Seconds;
 pub const IDLE_RETURN: f64 = 10.0;
 
 impl Planner {
-    /// When a [`super::Goal::Keep`] job will next have something to consider. One is due at once after our own tasks:
+    /// When a [`super::Goal::Save`] job will next have something to consider. One is due at once after our own tasks:
     /// its look notes their numbers, by which a later look tells them from somebody else's.
-    pub fn next_keep(&self) -> Option<Seconds> {
+    pub fn next_save(&self) -> Option<Seconds> {
         let saves = self.mirror.holdings().filter_map(|holding| self.due(holding));
         let look = self.mirror.is_touched().then_some(0.0);
         saves.chain(look).filter(|_| self.queue.is_empty() && self.runs.is_empty()).reduce(f64::min)
     }
 
-    pub(super) fn keep(&mut self, job: &mut Job, closing: bool, now: Seconds) -> Stage<Op> {
+    pub(super) fn save(&mut self, job: &mut Job, closing: bool, now: Seconds) -> Stage<Op> {
         if !job.looked {
             return Err(Move::Op(Op::Look));
-        } else if !closing && self.next_keep().is_none_or(|due| due > now) {
+        } else if !closing && self.next_save().is_none_or(|due| due > now) {
             return Ok(Op::Done);
         }
         self.catch_up(job, now)?;
@@ -36,7 +36,8 @@ impl Planner {
         // What lies behind an image would be lost by going back to before it.
         for holding in due.iter().filter(|holding| closing || !holding.prompt.is_partial()) {
             let worth = holding.worth_keeping();
-            let unsaved = holding.serves(worth, &self.traits).saturating_sub(self.shelf.serves(worth, &self.traits));
+            let unsaved =
+                holding.serves(worth, &self.profile).saturating_sub(self.snapshot_files.serves(worth, &self.profile));
             if self.repays(unsaved, worth.len(), if closing { 1.0 } else { IDLE_RETURN }) {
                 self.save_holding(job, holding, now)?;
             }
@@ -52,13 +53,13 @@ impl Planner {
         let is_open = !holding.settled
             && !holding.prompt.is_superseded()
             && holding.held >= WORTHWHILE
-            && self.traits.files.is_some();
-        holding.prompt.answered_at().filter(|_| is_open).map(|answered| answered + self.shelf.save_after())
+            && self.profile.files.is_some();
+        holding.prompt.answered_at().filter(|_| is_open).map(|answered| answered + self.snapshot_files.save_after())
     }
 
     /// The time to save this many tokens, if the engine can.
     pub(super) fn saving(&self, tokens: usize) -> Option<Seconds> {
-        self.traits.files.map(|_| self.costs.save.of(self.traits.bytes(tokens, 0) as f64))
+        self.profile.files.map(|_| self.costs.save.of(self.profile.bytes(tokens, 0) as f64))
     }
 
     /// Whether reading `spared` tokens again would take `factor` times as long as saving `saved`.
@@ -88,13 +89,15 @@ impl Planner {
         let tokens = &prompt.tokens()[..at];
         // The checkpoints that a slot has now, and those that the rest of the reading may add.
         let checkpoints = self.mirror.holdings().map(|holding| holding.checkpoints.len()).max().unwrap_or(0);
-        let bytes = self.traits.file_bytes(at, MOST_CHECKPOINTS.min(checkpoints + 2 + at / CHECKPOINT_PERIOD));
+        let bytes = self.profile.file_bytes(at, MOST_CHECKPOINTS.min(checkpoints + 2 + at / CHECKPOINT_PERIOD));
         let empty = self.mirror.idle().find(|(_, slot)| slot.holding.is_none()).map(|(slot, _)| slot);
-        let Some(room) = self.shelf.room(tokens, bytes, empty.is_some(), &self.traits, now) else { return Ok(()) };
+        let Some(room) = self.snapshot_files.room(tokens, bytes, empty.is_some(), &self.profile, now) else {
+            return Ok(());
+        };
         let (Some(route), cached) = self.reach(job, prompt, at, now)? else { return Ok(()) };
         let file = Snapshot {
             number: room.number,
-            model: self.traits.model,
+            model: self.profile.model,
             tokens: tokens.into(),
             bytes,
             junction,
@@ -105,7 +108,7 @@ impl Planner {
         let blanks = empty.into_iter().flat_map(|slot| room.blank.iter().map(move |&file| Step::Blank { slot, file }));
         // If the belief is wrong, saving another conversation is not worth reading it again while this one waits.
         let at_least = if job.is_for(prompt) { 0 } else { cached.saturating_sub(WORTHWHILE) };
-        Err(Move::Script(blanks.chain(Step::save(route, prompt, file, at_least, &self.traits)).collect()))
+        Err(Move::Script(blanks.chain(Step::save(route, prompt, file, at_least, &self.profile)).collect()))
     }
 
     /// The route by which to read up to just before `at`, and how much of that is cached. It is given once for each
@@ -118,7 +121,7 @@ impl Planner {
         now: Seconds,
     ) -> Stage<(Option<Route>, usize)> {
         let spare = job.spare();
-        let serves = |holding: &Holding| holding.serves(&prompt.tokens()[..at - 2], &self.traits);
+        let serves = |holding: &Holding| holding.serves(&prompt.tokens()[..at - 2], &self.profile);
         let held = self.mirror.holdings().map(serves).max().unwrap_or(0);
         let target = Target { prompt, len: at - 1, width: 1, spare: &spare };
         let way = self.best_approach(target, false).filter(|way| {

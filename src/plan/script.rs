@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::holding::{Holding, LAST_CHECKPOINT};
 use super::mirror::User;
 use super::{
-    AfterRestore, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading, Snapshot, Stamp, Token, Traits,
-    Transfer, WORTHWHILE,
+    AfterRestore, EngineProfile, FileStamp, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading,
+    Snapshot, Token, Transfer, WORTHWHILE,
 };
 use crate::clock::Seconds;
 
@@ -87,8 +87,14 @@ impl Step {
     }
 
     /// Leaves a slot holding exactly `len` tokens of the prompt.
-    pub fn exactly(route: Route, prompt: &Arc<Prompt>, len: usize, at_least: usize, traits: &Traits) -> Vec<Self> {
-        match traits.rewinds {
+    pub fn exactly(
+        route: Route,
+        prompt: &Arc<Prompt>,
+        len: usize,
+        at_least: usize,
+        profile: &EngineProfile,
+    ) -> Vec<Self> {
+        match profile.rewinds {
             true => vec![Self::read(route, prompt, len, at_least, Purpose::Exact)],
             false => vec![
                 Self::decoy(route, prompt, len - 1, at_least),
@@ -97,9 +103,15 @@ impl Step {
         }
     }
 
-    pub fn save(route: Route, prompt: &Arc<Prompt>, file: Snapshot, at_least: usize, traits: &Traits) -> Vec<Self> {
+    pub fn save(
+        route: Route,
+        prompt: &Arc<Prompt>,
+        file: Snapshot,
+        at_least: usize,
+        profile: &EngineProfile,
+    ) -> Vec<Self> {
         let len = file.tokens.len();
-        let mut steps = Self::exactly(route, prompt, len - 1, at_least, traits);
+        let mut steps = Self::exactly(route, prompt, len - 1, at_least, profile);
         steps.extend([Self::Save(file.clone()), Self::read(Route::Same, prompt, len, len - 1, Purpose::Seal(file))]);
         steps
     }
@@ -179,17 +191,17 @@ impl Planner {
             }
             Some(Step::Save(file)) => {
                 // Until it is sealed the file is of no use, but it takes up room.
-                let bytes = file.bytes.max(self.shelf.edit(file.number).bytes);
-                self.shelf.put(Snapshot { number: file.number, bytes, ..Snapshot::default() });
+                let bytes = file.bytes.max(self.snapshot_files.edit(file.number).bytes);
+                self.snapshot_files.put(Snapshot { number: file.number, bytes, ..Snapshot::default() });
                 Op::Save { slot, file: file.number }
             }
             Some(&Step::Blank { slot, file }) => {
-                self.shelf.discard(file);
+                self.snapshot_files.discard(file);
                 Op::Save { slot, file }
             }
             Some(&Step::Restore(file)) => {
-                let Snapshot { bytes, modified, .. } = *self.shelf.get(file);
-                Op::Restore { slot, file, expected: Stamp { bytes, modified } }
+                let Snapshot { bytes, modified, .. } = *self.snapshot_files.get(file);
+                Op::Restore { slot, file, expected: FileStamp { bytes, modified } }
             }
             Some(Step::Erase) => Op::Erase { slot },
             Some(Step::Send) => {
@@ -202,9 +214,9 @@ impl Planner {
 
     /// Takes in how the last op went. A step that went wrong ends its script.
     pub fn report(&mut self, job: &mut Job, outcome: Outcome, now: Seconds) {
-        if let Outcome::Seen(sights) = outcome {
+        if let Outcome::Seen(statuses) = outcome {
             job.looked = true;
-            return self.see(sights.as_deref(), now);
+            return self.see(statuses.as_deref(), now);
         }
         let Some(step) = job.script.pop_front() else { return };
         let went_well = match (step, outcome) {
@@ -212,14 +224,16 @@ impl Planner {
             (Step::Clear(route), Outcome::Read(reading)) => self.land(job, route, blank_task(), &reading),
             (Step::Save(file), Outcome::Moved(moved)) => self.after_save(job, &file, &moved, now),
             (Step::Blank { file, .. }, Outcome::Moved(moved)) => {
-                self.shelf.edit(file).bytes = if moved.tokens == 0 { 0 } else { moved.bytes };
+                self.snapshot_files.edit(file).bytes = if moved.tokens == 0 { 0 } else { moved.bytes };
                 moved.tokens == 0
             }
             (Step::Save(_) | Step::Blank { .. }, _) => {
-                self.shelf.note_failure(now);
+                self.snapshot_files.note_failure(now);
                 false
             }
-            (Step::Restore(file), Outcome::Moved(moved)) if moved.tokens + 1 == self.shelf.get(file).tokens.len() => {
+            (Step::Restore(file), Outcome::Moved(moved))
+                if moved.tokens + 1 == self.snapshot_files.get(file).tokens.len() =>
+            {
                 self.after_restore(job, file, &moved, now);
                 true
             }
@@ -247,15 +261,15 @@ impl Planner {
         };
         let sound = reading.filter(|reading| reading.cached >= read.at_least);
         match (read.purpose, sound) {
-            (Purpose::Verify(file), Some(reading)) if self.shelf.get(file).odds.agree_with(&reading.odds) => {
+            (Purpose::Verify(file), Some(reading)) if self.snapshot_files.get(file).odds.agree_with(&reading.odds) => {
                 job.restored += read.len;
                 job.notes.push(format!("restored {} tokens from a snapshot", read.len));
                 true
             }
             (Purpose::Verify(file), _) => self.reject(job, file),
             (Purpose::Seal(file), Some(reading)) => {
-                let Snapshot { bytes, modified, checkpoints, .. } = self.shelf.get(file.number).clone();
-                self.shelf.put(Snapshot { odds: reading.odds, bytes, modified, checkpoints, ..file });
+                let Snapshot { bytes, modified, checkpoints, .. } = self.snapshot_files.get(file.number).clone();
+                self.snapshot_files.put(Snapshot { odds: reading.odds, bytes, modified, checkpoints, ..file });
                 job.notes.push(format!("saved {} tokens to a snapshot", read.len));
                 true
             }
@@ -272,14 +286,14 @@ impl Planner {
         self.release(slot);
         let pin = route.pin(job.slot);
         let landing = match self.mirror.choose(&task).filter(|(expected, _)| pin.is_none() && *expected != slot) {
-            None => self.mirror.start(pin, task, &self.traits),
+            None => self.mirror.start(pin, task, &self.profile),
             Some((expected, true)) if reading.cached > 0 => {
                 self.mirror.exchange(expected, slot);
-                Some(self.mirror.start_on(slot, false, task, &self.traits))
+                Some(self.mirror.start_on(slot, false, task, &self.profile))
             }
-            Some(_) => Some(self.mirror.start_on(slot, true, task, &self.traits)),
+            Some(_) => Some(self.mirror.start_on(slot, true, task, &self.profile)),
         };
-        self.mirror.note_read(slot, reading.cached, total, &self.traits);
+        self.mirror.note_read(slot, reading.cached, total, &self.profile);
         self.costs.note_read(total.saturating_sub(reading.cached), reading.seconds);
         landing.inspect(|landing| self.compare(job, landing, reading.cached));
         job.read += total.saturating_sub(reading.cached);
@@ -289,7 +303,7 @@ impl Planner {
 
     fn note_stopped(&mut self, job: &mut Job, read: &Read, progress: Option<Progress>, now: Seconds) {
         let task = Holding { unsure: true, ..read.task() };
-        let Some(landing) = self.mirror.start(read.route.pin(job.slot), task, &self.traits) else { return };
+        let Some(landing) = self.mirror.start(read.route.pin(job.slot), task, &self.profile) else { return };
         let Progress { cached, reached } =
             progress.unwrap_or(Progress { cached: landing.cached, reached: landing.cached });
         self.compare(job, &landing, cached);
@@ -303,22 +317,22 @@ impl Planner {
     }
 
     fn after_save(&mut self, job: &Job, file: &Snapshot, moved: &Transfer, now: Seconds) -> bool {
-        self.shelf.note_written(moved.bytes, now);
+        self.snapshot_files.note_written(moved.bytes, now);
         if moved.bytes == 0 {
             // Some builds report a failed write as a success of no bytes.
-            self.shelf.note_failure(now);
+            self.snapshot_files.note_failure(now);
             return false;
         }
         self.costs.save.note(moved.bytes as f64, moved.seconds);
         let carried = self.mirror.slots[job.slot]
             .holding
             .as_ref()
-            .filter(|_| self.traits.after_restore() == AfterRestore::FromFile);
-        let saved = self.shelf.edit(file.number);
+            .filter(|_| self.profile.after_restore() == AfterRestore::FromFile);
+        let saved = self.snapshot_files.edit(file.number);
         (saved.bytes, saved.modified) = (moved.bytes, moved.modified);
         saved.checkpoints = carried.map(|holding| holding.checkpoints.clone()).unwrap_or_default();
         let copies = 1 + saved.checkpoints.len() as u64;
-        if let Some(files) = &mut self.traits.files {
+        if let Some(files) = &mut self.profile.files {
             files.bytes_per_token =
                 moved.bytes.saturating_sub(copies * files.fixed_bytes).div_ceil(moved.tokens.max(1) as u64);
         }
@@ -327,11 +341,11 @@ impl Planner {
 
     fn after_restore(&mut self, job: &Job, file: usize, moved: &Transfer, now: Seconds) {
         self.costs.restore.note(moved.bytes as f64, moved.seconds);
-        let file = self.shelf.edit(file);
+        let file = self.snapshot_files.edit(file);
         file.used = now;
         let mut restored = Holding::new(Prompt::of_tokens(file.tokens.clone()), moved.tokens, 0);
         let slot = &mut self.mirror.slots[job.slot];
-        restored.checkpoints = match self.traits.after_restore() {
+        restored.checkpoints = match self.profile.after_restore() {
             AfterRestore::Stale => slot.holding.take().map(|old| old.checkpoints).unwrap_or_default(),
             _ => file.checkpoints.clone(),
         };
@@ -340,7 +354,7 @@ impl Planner {
 
     /// Gives up a file, and wipes the slot that it went into before anything can be answered from there.
     fn reject(&mut self, job: &mut Job, file: usize) -> bool {
-        self.shelf.discard(file);
+        self.snapshot_files.discard(file);
         job.notes.push("discarded a snapshot that was missing or did not match".into());
         job.rejected += 1;
         job.script = [Step::Erase, Step::Clear(Route::Same)].into();

@@ -13,59 +13,60 @@ const BLIND_START_LIMIT: Seconds = 0.5;
 const SLOWEST_LOOKS: Seconds = 1.3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sight {
+pub struct SlotStatus {
     pub busy: bool,
     /// `None` if the slot has never been used.
     pub task: Option<i64>,
 }
 
 impl Mirror {
-    pub fn adopt(&mut self, sights: &[Sight]) {
-        let mut used: Vec<_> = (0..self.slots.len()).zip(sights).filter(|(_, sight)| sight.task.is_some()).collect();
-        used.sort_by_key(|(_, sight)| sight.task);
-        for (slot, sight) in used {
-            (self.slots[slot].holding, self.slots[slot].task) = (Some(Holding::unknown()), sight.task);
+    pub fn adopt(&mut self, statuses: &[SlotStatus]) {
+        let mut used: Vec<_> =
+            (0..self.slots.len()).zip(statuses).filter(|(_, status)| status.task.is_some()).collect();
+        used.sort_by_key(|(_, status)| status.task);
+        for (slot, status) in used {
+            (self.slots[slot].holding, self.slots[slot].task) = (Some(Holding::unknown()), status.task);
             self.mark_used(slot);
         }
     }
 }
 
 impl Planner {
-    pub(super) fn see(&mut self, sights: Option<&[Sight]>, now: Seconds) {
+    pub(super) fn see(&mut self, statuses: Option<&[SlotStatus]>, now: Seconds) {
         self.mirror.suspect = false;
-        let Some(sights) = sights.filter(|sights| sights.len() == self.mirror.slots.len()) else {
+        let Some(statuses) = statuses.filter(|statuses| statuses.len() == self.mirror.slots.len()) else {
             return self.see_nothing(now);
         };
-        if self.mirror.slots.iter().zip(sights).any(|(slot, sight)| slot.task.is_some() && sight.task.is_none()) {
+        if self.mirror.slots.iter().zip(statuses).any(|(slot, status)| slot.task.is_some() && status.task.is_none()) {
             // The engine has slept, and woke with nothing.
-            return self.meet(self.traits.clone(), Some(sights), false);
+            return self.meet(self.profile.clone(), Some(statuses), false);
         }
         let is_blind = self.runs.iter().any(|run| run.landing.is_none());
-        for stray in 0..sights.len() {
-            if self.mirror.slots[stray].touched || self.mirror.slots[stray].task == sights[stray].task {
+        for stray in 0..statuses.len() {
+            if self.mirror.slots[stray].touched || self.mirror.slots[stray].task == statuses[stray].task {
                 continue;
             }
-            match (0..sights.len()).find(|slot| !is_blind && self.is_missing(*slot, sights[*slot])) {
+            match (0..statuses.len()).find(|slot| !is_blind && self.is_missing(*slot, statuses[*slot])) {
                 Some(expected) => self.mirror.exchange(expected, stray),
                 None => self.note_stranger(stray),
             }
         }
-        for (slot, sight) in sights.iter().enumerate() {
+        for (slot, status) in statuses.iter().enumerate() {
             match self.mirror.slots[slot].user {
                 Some(User::Ours(id)) => {
                     let Some(run) = self.runs.iter_mut().find(|run| run.id == id) else { continue };
-                    run.started |= sight.busy || now - run.sent > START_LIMIT;
+                    run.started |= status.busy || now - run.sent > START_LIMIT;
                     if !run.started {
                         continue;
-                    } else if !sight.busy {
+                    } else if !status.busy {
                         self.release(slot);
                     }
                 }
-                None if sight.busy => self.mirror.slots[slot].user = Some(User::Other { since: now }),
-                _ if !sight.busy => self.mirror.slots[slot].user = None,
+                None if status.busy => self.mirror.slots[slot].user = Some(User::Other { since: now }),
+                _ if !status.busy => self.mirror.slots[slot].user = None,
                 _ => {}
             }
-            (self.mirror.slots[slot].task, self.mirror.slots[slot].touched) = (sight.task, false);
+            (self.mirror.slots[slot].task, self.mirror.slots[slot].touched) = (status.task, false);
         }
         self.runs.iter_mut().for_each(|run| run.started |= now - run.sent > START_LIMIT);
     }
@@ -80,17 +81,17 @@ impl Planner {
     }
 
     /// Whether a request that we expected on this slot has not been there.
-    fn is_missing(&self, slot: usize, sight: Sight) -> bool {
+    fn is_missing(&self, slot: usize, status: SlotStatus) -> bool {
         let slot = &self.mirror.slots[slot];
         let is_awaited = self.runs.iter().any(|run| slot.user == Some(User::Ours(run.id)) && !run.started);
-        slot.touched && !sight.busy && (slot.task == sight.task || is_awaited)
+        slot.touched && !status.busy && (slot.task == status.task || is_awaited)
     }
 
-    /// Whether the occupant went to the RAM cache cannot be seen. It is written off, and doubt is raised instead.
+    /// Whether the occupant went to the RAM cache cannot be seen. It is written off, and any conversation may be cached.
     fn note_stranger(&mut self, slot: usize) {
         self.release(slot);
-        self.mirror.start_on(slot, false, Holding::unknown(), &self.traits);
-        self.doubt.raise();
+        self.mirror.start_on(slot, false, Holding::unknown(), &self.profile);
+        self.maybe_cached.raise();
         if let Some(run) = self.runs.iter_mut().find(|run| run.landing.is_none() && !run.started) {
             run.started = true;
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::holding::{MOST_CHECKPOINTS, last_checkpoint};
-use super::{Token, Traits, shared};
+use super::{EngineProfile, Token, shared};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 
@@ -17,11 +17,11 @@ const DAY: Seconds = 24.0 * HOUR;
 /// After a failed save, most likely on a full disk, no other is tried for this long.
 const REST_AFTER_FAILURE: Seconds = 300.0;
 
-pub struct Shelf {
+pub struct SnapshotFiles {
     limits: Limits,
     /// Indexed by number.
     files: Vec<Snapshot>,
-    wear: Wear,
+    writes: RecentWrites,
     changed: BTreeSet<usize>,
     resting_until: Seconds,
 }
@@ -43,7 +43,7 @@ pub struct Snapshot {
     /// What the model predicted after that last token when the file was written.
     pub odds: Odds,
     pub bytes: u64,
-    /// See [`Stamp::modified`].
+    /// See [`FileStamp::modified`].
     pub modified: Option<u64>,
     pub checkpoints: Vec<usize>,
     /// Branches part here, so a longer snapshot does not replace it.
@@ -58,7 +58,7 @@ pub struct Snapshot {
 
 /// What a file looks like from outside.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp {
+pub struct FileStamp {
     pub bytes: u64,
     /// In microseconds, if the file could be seen.
     pub modified: Option<u64>,
@@ -70,7 +70,7 @@ pub struct Odds(pub Vec<(Token, f64)>);
 
 /// Bytes written in each of the last 24 hours.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Wear(BTreeMap<u64, u64>);
+pub struct RecentWrites(BTreeMap<u64, u64>);
 
 /// Where a new snapshot goes, and which other files must be emptied to make room.
 pub(super) struct Room {
@@ -78,24 +78,25 @@ pub(super) struct Room {
     pub blank: Vec<usize>,
 }
 
-impl Shelf {
-    pub fn new(limits: Limits, known: Vec<Snapshot>, wear: Wear) -> Self {
-        let mut shelf = Self { limits, files: Vec::new(), wear, changed: BTreeSet::new(), resting_until: 0.0 };
-        known.into_iter().filter(|file| file.number < MOST_FILES).for_each(|file| shelf.put(file));
-        shelf.changed.clear();
-        shelf
+impl SnapshotFiles {
+    pub fn new(limits: Limits, known: Vec<Snapshot>, writes: RecentWrites) -> Self {
+        let mut snapshot_files =
+            Self { limits, files: Vec::new(), writes, changed: BTreeSet::new(), resting_until: 0.0 };
+        known.into_iter().filter(|file| file.number < MOST_FILES).for_each(|file| snapshot_files.put(file));
+        snapshot_files.changed.clear();
+        snapshot_files
     }
 
     /// What to store since the last call, if anything.
-    pub fn take_changes(&mut self) -> Option<(Vec<Snapshot>, Wear)> {
+    pub fn take_changes(&mut self) -> Option<(Vec<Snapshot>, RecentWrites)> {
         let files: Vec<_> = std::mem::take(&mut self.changed).into_iter().map(|n| self.files[n].clone()).collect();
-        (!files.is_empty()).then(|| (files, self.wear.clone()))
+        (!files.is_empty()).then(|| (files, self.writes.clone()))
     }
 
     /// What a restart would find in the store.
     #[cfg(test)]
-    pub(super) fn stored(&self) -> (Vec<Snapshot>, Wear) {
-        (self.files.clone(), self.wear.clone())
+    pub(super) fn stored(&self) -> (Vec<Snapshot>, RecentWrites) {
+        (self.files.clone(), self.writes.clone())
     }
 
     pub fn bytes(&self) -> u64 {
@@ -149,28 +150,28 @@ impl Shelf {
 
     pub(super) fn note_written(&mut self, bytes: u64, now: Seconds) {
         let hour = (now / HOUR) as u64;
-        self.wear.0.retain(|at, _| at + 24 > hour);
-        *self.wear.0.entry(hour).or_default() += bytes;
+        self.writes.0.retain(|at, _| at + 24 > hour);
+        *self.writes.0.entry(hour).or_default() += bytes;
     }
 
     pub(super) fn note_failure(&mut self, now: Seconds) {
         self.resting_until = now + REST_AFTER_FAILURE;
     }
 
-    pub(super) fn usable(&self, traits: &Traits) -> impl Iterator<Item = &Snapshot> {
+    pub(super) fn usable(&self, profile: &EngineProfile) -> impl Iterator<Item = &Snapshot> {
         self.files.iter().filter(|file| {
-            traits.files.is_some() && file.model == traits.model && (1..traits.context).contains(&file.tokens.len())
+            profile.files.is_some() && file.model == profile.model && (1..profile.context).contains(&file.tokens.len())
         })
     }
 
     /// The file that serves the most of `wanted`, the smallest among equals, and how much it serves.
-    pub(super) fn best(&self, wanted: &[Token], traits: &Traits) -> Option<(&Snapshot, usize)> {
-        let served = self.usable(traits).map(|file| (file, file.serves(wanted, traits)));
+    pub(super) fn best(&self, wanted: &[Token], profile: &EngineProfile) -> Option<(&Snapshot, usize)> {
+        let served = self.usable(profile).map(|file| (file, file.serves(wanted, profile)));
         served.max_by_key(|(file, served)| (*served, std::cmp::Reverse(file.bytes)))
     }
 
-    pub(super) fn serves(&self, wanted: &[Token], traits: &Traits) -> usize {
-        self.best(wanted, traits).map_or(0, |(_, served)| served)
+    pub(super) fn serves(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
+        self.best(wanted, profile).map_or(0, |(_, served)| served)
     }
 
     /// `None` if the limits forbid the write. Emptying a file takes an empty slot to save over it: `can_blank`.
@@ -179,15 +180,15 @@ impl Shelf {
         tokens: &[Token],
         bytes: u64,
         can_blank: bool,
-        traits: &Traits,
+        profile: &EngineProfile,
         now: Seconds,
     ) -> Option<Room> {
-        let worn: u64 = self.wear.0.range(((now - DAY) / HOUR) as u64 + 1..).map(|(_, bytes)| bytes).sum();
+        let worn: u64 = self.writes.0.range(((now - DAY) / HOUR) as u64 + 1..).map(|(_, bytes)| bytes).sum();
         if now < self.resting_until || bytes > self.limits.disk || worn + bytes > self.limits.daily_writes {
             return None;
         }
         let size = |number: usize| self.files.get(number).map_or(0, |file| file.bytes);
-        let order = self.expendable(tokens, traits);
+        let order = self.expendable(tokens, profile);
         let mut total = self.bytes() + bytes;
         if can_blank {
             let enough = order.iter().position(|number| {
@@ -201,7 +202,7 @@ impl Shelf {
             return Some(Room { number, blank: taken });
         }
         // With no way to empty files, small ones must never fill the space that a full context would need.
-        let reserve = traits.file_bytes(traits.context.min(1 << 24), MOST_CHECKPOINTS).min(self.limits.disk / 2);
+        let reserve = profile.file_bytes(profile.context.min(1 << 24), MOST_CHECKPOINTS).min(self.limits.disk / 2);
         let number = order.into_iter().find(|&number| {
             let others = self.files.iter().filter(|file| file.number != number).map(|file| file.bytes);
             let (after, largest) = (total - size(number), others.fold(bytes, u64::max));
@@ -211,14 +212,14 @@ impl Shelf {
     }
 
     /// Names in the order in which to use them for a snapshot of `tokens`.
-    fn expendable(&self, tokens: &[Token], traits: &Traits) -> Vec<usize> {
+    fn expendable(&self, tokens: &[Token], profile: &EngineProfile) -> Vec<usize> {
         let rank = |file: &Snapshot| {
             let extends = |other: &[Token]| other.len() > file.tokens.len() && other.starts_with(&file.tokens);
-            let outgrown = file.model == traits.model
-                && (extends(tokens) || self.usable(traits).any(|other| extends(&other.tokens)));
+            let outgrown = file.model == profile.model
+                && (extends(tokens) || self.usable(profile).any(|other| extends(&other.tokens)));
             match outgrown && !file.junction {
                 _ if file.tokens.is_empty() => (0, 0.0),
-                true if traits.rewinds => (0, file.used),
+                true if profile.rewinds => (0, file.used),
                 // A hybrid model can still use it to go back to, so it stays while there is room.
                 true => (2, file.used),
                 false => (3, file.used + if file.junction { DAY } else { 0.0 }),
@@ -232,13 +233,13 @@ impl Shelf {
 }
 
 impl Snapshot {
-    fn serves(&self, wanted: &[Token], traits: &Traits) -> usize {
+    fn serves(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
         let common = shared(&self.tokens, wanted);
-        if traits.rewinds || common == self.tokens.len() { common } else { last_checkpoint(&self.checkpoints, common) }
+        if profile.rewinds || common == self.tokens.len() { common } else { last_checkpoint(&self.checkpoints, common) }
     }
 }
 
-impl Stamp {
+impl FileStamp {
     /// A file that could not be seen when it was written, and cannot be now, is left to the engine.
     pub fn matches(self, seen: Self) -> bool {
         match self.modified {

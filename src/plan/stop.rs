@@ -32,11 +32,11 @@ impl Planner {
             if back.is_none_or(|back| back.landing.cached + WORTHWHILE <= cached.min(at)) {
                 continue;
             }
-            let unsaved = at - self.shelf.serves(&tokens[..at], &self.traits);
+            let unsaved = at - self.snapshot_files.serves(&tokens[..at], &self.profile);
             if return_needed.is_some_and(|factor| self.repays(unsaved, at, factor)) {
                 self.snapshot(job, prompt, at, junction, now)?;
             }
-            if !self.traits.rewinds && at >= cached + WORTHWHILE {
+            if !self.profile.rewinds && at >= cached + WORTHWHILE {
                 let (route, _) = self.reach(job, prompt, at, now)?;
                 if let Some(route) = route {
                     return Err(Move::Script(vec![Step::decoy(route, prompt, at - 2, 0)]));
@@ -57,20 +57,21 @@ impl Planner {
         // Two of them may by chance begin with the same word, so the stop is the earliest of those near the furthest.
         let furthest = shares.iter().copied().max().unwrap_or(0);
         if let Some(at) = shares.into_iter().filter(|at| at + WORTHWHILE > furthest).min() {
-            let bytes = self.traits.bytes(at, 0) as f64;
+            let bytes = self.profile.bytes(at, 0) as f64;
             let cloning = self.costs.save.of(bytes) + self.costs.restore.of(bytes);
             let is_sooner =
                 cloning < self.costs.replying(None) && self.mirror.idle().count() > 1 && self.has_room(2 * at);
             stops.push(if is_sooner { junction(at) } else { Stop { return_needed: None, ..junction(at) } });
         }
-        let Some(request) = prompt.request.as_ref().filter(|_| !self.traits.rewinds) else { return Ok(stops) };
+        let Some(request) = prompt.request.as_ref().filter(|_| !self.profile.rewinds) else { return Ok(stops) };
 
         // A hybrid model that has read past a place cannot come back to it.
         if target.len >= cached + WORTHWHILE {
             let head = measure(prompt, Mark::Head)?;
             let others = self.mirror.holdings().filter(|holding| !std::ptr::eq(&*holding.prompt, &**prompt));
-            let lines =
-                others.map(|holding| holding.tokens()).chain(self.shelf.usable(&self.traits).map(|file| &*file.tokens));
+            let lines = others
+                .map(|holding| holding.tokens())
+                .chain(self.snapshot_files.usable(&self.profile).map(|file| &*file.tokens));
             let fork = lines.map(|line| shared(line, tokens)).max().unwrap_or(0);
             stops.extend(
                 [head, fork.saturating_sub(1)].into_iter().filter(|at| *at >= cached + WORTHWHILE).map(junction),
@@ -88,7 +89,7 @@ impl Planner {
             && self.repays(target.len, target.len, IDLE_RETURN)
         {
             let at = measure(prompt, Mark::Resume)?;
-            let unsaved = at - self.shelf.serves(&tokens[..at], &self.traits);
+            let unsaved = at - self.snapshot_files.serves(&tokens[..at], &self.profile);
             stops.extend(self.repays(unsaved, at, IDLE_RETURN).then_some(Stop {
                 at,
                 return_needed: Some(IDLE_RETURN),

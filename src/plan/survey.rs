@@ -61,7 +61,7 @@ impl Planner {
 
     /// Those that can be restored, the last used first.
     pub fn snapshots(&self) -> Vec<Filed> {
-        let files = self.shelf.usable(&self.traits);
+        let files = self.snapshot_files.usable(&self.profile);
         let mut filed: Vec<_> = files
             .map(|file| Filed { tokens: file.tokens.len(), bytes: file.bytes, used: file.used, shared: file.junction })
             .collect();
@@ -74,11 +74,11 @@ impl Planner {
         let in_bytes = |served: usize| request.size() * served / tokens.len().max(1);
         let serves = |holding: &Holding| match &holding.prompt.request {
             Some(held) => self.bytes_served(holding, held, request),
-            None => in_bytes(holding.serves(tokens, &self.traits)),
+            None => in_bytes(holding.serves(tokens, &self.profile)),
         };
         Reach {
             resident: self.mirror.holdings().map(serves).max().unwrap_or(0),
-            on_disk: in_bytes(self.shelf.serves(tokens, &self.traits)),
+            on_disk: in_bytes(self.snapshot_files.serves(tokens, &self.profile)),
         }
     }
 
@@ -91,8 +91,8 @@ impl Planner {
         let has_answer = holding.unseen > 0 || holding.prompt.expected.is_some();
         match answer {
             Some(answer) if is_whole && has_answer => common + request.bytes_of(answer).len(),
-            _ if is_whole && (self.traits.rewinds || request.messages().len() >= held.messages().len()) => common,
-            _ if self.traits.rewinds => common.min(size * holding.held / length),
+            _ if is_whole && (self.profile.rewinds || request.messages().len() >= held.messages().len()) => common,
+            _ if self.profile.rewinds => common.min(size * holding.held / length),
             _ if common >= size * holding.held / length => size * holding.held / length,
             _ => size * last_checkpoint(&holding.checkpoints, length * common / size) / length,
         }

@@ -25,7 +25,7 @@ pub struct Warm {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Warmth {
+pub enum WarmOutcome {
     Warm,
     /// It would push out something more valuable.
     NoRoom,
@@ -48,23 +48,23 @@ impl Planner {
     pub(super) fn warm(&mut self, job: &mut Job, warm: &Warm, now: Seconds) -> Stage<Op> {
         self.catch_up(job, now)?;
         warm.spare.iter().chain([&warm.prompt]).try_for_each(|prompt| measure(prompt, Mark::Tokens).map(drop))?;
-        job.warmth = self.read_on(job, warm, now)?;
+        job.warm_outcome = self.read_on(job, warm, now)?;
         // Not before the end: a read that is broken off runs on for some way, which the next attempt must not cut short.
-        if job.warmth == Warmth::Warm && job.reached > 0 {
-            self.doubt.settle(&warm.prompt);
+        if job.warm_outcome == WarmOutcome::Warm && job.reached > 0 {
+            self.maybe_cached.settle(&warm.prompt);
         }
         Ok(Op::Done)
     }
 
-    fn read_on(&mut self, job: &mut Job, warm: &Warm, now: Seconds) -> Stage<Warmth> {
+    fn read_on(&mut self, job: &mut Job, warm: &Warm, now: Seconds) -> Stage<WarmOutcome> {
         let (prompt, len) = (&warm.prompt, warm.prompt.warm_len());
-        if len < 2 || len + warm.ping.len() + PING_REPLY + 2 * LAST_CHECKPOINT >= self.traits.context {
-            return Ok(Warmth::Unfit);
+        if len < 2 || len + warm.ping.len() + PING_REPLY + 2 * LAST_CHECKPOINT >= self.profile.context {
+            return Ok(WarmOutcome::Unfit);
         } else if job.scripts >= MOST_SCRIPTS {
-            return Ok(Warmth::Failed);
+            return Ok(WarmOutcome::Failed);
         } else if self.mirror.idle().count() < self.mirror.slots.len() {
             // Somebody is using the engine directly, or a cancelled task is winding down.
-            return Ok(Warmth::Interrupted);
+            return Ok(WarmOutcome::Interrupted);
         }
         prompt.reinstate();
         self.note_lineage(job, prompt);
@@ -74,20 +74,20 @@ impl Planner {
         let is_ready = self.ready(&self.mirror, prompt, len, u64::MAX);
         if is_held || (is_ready > 0 && is_ready + CLOSE_ENOUGH >= len) {
             if warm.ping.is_empty() || is_held || job.has_tried(prompt, usize::MAX) {
-                return Ok(Warmth::Warm);
+                return Ok(WarmOutcome::Warm);
             }
-            let Some(way) = self.best_approach(whole, false) else { return Ok(Warmth::Warm) };
+            let Some(way) = self.best_approach(whole, false) else { return Ok(WarmOutcome::Warm) };
             self.protect(job, &way, prompt, now)?;
             let route = self.set_up(way.approach)?;
             job.tried.push((prompt.clone(), usize::MAX));
             return Err(Move::Script(Step::ping(route, prompt, len, warm.ping.clone())));
         }
 
-        let Some(way) = self.best_approach(whole, true) else { return Ok(Warmth::NoRoom) };
+        let Some(way) = self.best_approach(whole, true) else { return Ok(WarmOutcome::NoRoom) };
         let cached = way.landing.cached;
         // A piece would cut short whatever the engine holds of this line without our knowing.
-        let is_doubtful = self.doubt.covers(prompt);
-        let piece = Target { len: if is_doubtful { len } else { len.min(cached + PIECE) }, ..whole };
+        let may_be_cached = self.maybe_cached.covers(prompt);
+        let piece = Target { len: if may_be_cached { len } else { len.min(cached + PIECE) }, ..whole };
         let way = self.best_approach(piece, true).filter(|way| way.landing.cached >= cached).unwrap_or(way);
         self.prepare(job, piece, &way, now)?;
         let route = self.set_up(way.approach)?;
@@ -96,11 +96,11 @@ impl Planner {
             job.reached = piece.len;
             job.scripts = 0;
         }
-        Err(Move::Script(Step::exactly(route, prompt, piece.len, cached.saturating_sub(WORTHWHILE), &self.traits)))
+        Err(Move::Script(Step::exactly(route, prompt, piece.len, cached.saturating_sub(WORTHWHILE), &self.profile)))
     }
 }
 
-impl Warmth {
+impl WarmOutcome {
     pub fn name(self) -> &'static str {
         match self {
             Self::Warm => "warm",

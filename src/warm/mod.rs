@@ -9,7 +9,7 @@ use std::ops::Range;
 pub use self::line::Line;
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::plan::Warmth;
+use crate::plan::WarmOutcome;
 use crate::wire::ChatRequest;
 
 /// After a final reply, long enough for a script's next request to come first.
@@ -133,17 +133,17 @@ impl Schedule {
 
     /// `placed` is the stretch of the line's tokens that was read or restored. A line that did not fit waits for the
     /// next interval like any other, so lines never push each other out in turn.
-    pub fn finish(&mut self, task: &Task, warmth: Warmth, placed: Range<usize>, now: Seconds) {
+    pub fn finish(&mut self, task: &Task, outcome: WarmOutcome, placed: Range<usize>, now: Seconds) {
         let same = |entry: &&mut Entry| std::sync::Arc::ptr_eq(&entry.line.prompt, &task.line.prompt);
         let Some(entry) = self.entries.iter_mut().find(same) else { return };
-        entry.is_begun |= warmth == Warmth::Warm || !placed.is_empty();
-        match warmth {
-            Warmth::Interrupted => entry.due = now + 2.0 * QUIET,
+        entry.is_begun |= outcome == WarmOutcome::Warm || !placed.is_empty();
+        match outcome {
+            WarmOutcome::Interrupted => entry.due = now + 2.0 * QUIET,
             _ => (entry.due, entry.cause) = (now + self.timing.interval, Cause::Timer),
         }
-        entry.failures = match warmth {
-            Warmth::Failed if task.cause == Cause::Loss => entry.failures.saturating_add(1),
-            Warmth::Warm => 0,
+        entry.failures = match outcome {
+            WarmOutcome::Failed if task.cause == Cause::Loss => entry.failures.saturating_add(1),
+            WarmOutcome::Warm => 0,
             _ => entry.failures,
         };
         if entry.credit.is_empty() {

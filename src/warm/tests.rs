@@ -21,7 +21,7 @@ fn kept(name: &str) -> Line {
 }
 
 /// Runs the schedule up to `end`, and gives the times at which it warmed something.
-fn run(schedule: &mut Schedule, end: Seconds, outcome: Warmth) -> Vec<Seconds> {
+fn run(schedule: &mut Schedule, end: Seconds, outcome: WarmOutcome) -> Vec<Seconds> {
     let mut times = Vec::new();
     while let Some(now) = schedule.next_due().filter(|due| *due <= end) {
         let task = schedule.take(now).unwrap();
@@ -35,7 +35,7 @@ fn run(schedule: &mut Schedule, end: Seconds, outcome: Warmth) -> Vec<Seconds> {
 fn a_conversation_is_read_ahead_then_refreshed_until_its_duration_ends() {
     let mut schedule = Schedule::new(TIMING);
     schedule.put(talk("a", 0.0), Cause::Ahead, 0.0);
-    let times = run(&mut schedule, 86_400.0, Warmth::Warm);
+    let times = run(&mut schedule, 86_400.0, WarmOutcome::Warm);
     assert_eq!((times[0], times[1], times.len()), (0.4, 300.4, 12));
     assert_eq!(schedule.next_due(), None);
 }
@@ -46,10 +46,10 @@ fn a_line_that_keeps_crashing_the_engine_is_left_to_the_timer() {
     schedule.put(kept("head"), Cause::Timer, 0.0);
     let attempts = [1.0, 2.0, 3.0].map(|restart| {
         schedule.start_afresh(restart);
-        run(&mut schedule, restart, Warmth::Failed).len()
+        run(&mut schedule, restart, WarmOutcome::Failed).len()
     });
     assert_eq!((attempts, schedule.next_due()), ([1, 1, 0], Some(302.0)));
-    run(&mut schedule, 302.0, Warmth::Warm);
+    run(&mut schedule, 302.0, WarmOutcome::Warm);
     schedule.start_afresh(310.0);
     assert_eq!(schedule.next_due(), Some(310.0));
 }
@@ -82,7 +82,7 @@ fn a_loss_warms_everything_at_once_in_order_of_value() {
     for (rank, name) in ["new", "head", "middle", "old"].into_iter().enumerate() {
         let task = schedule.take(10.0).unwrap();
         assert_eq!((task.line.id, task.spare.len(), task.cause), (Digest::of(name), rank, Cause::Loss));
-        schedule.finish(&task, Warmth::Warm, 0..0, 10.0);
+        schedule.finish(&task, WarmOutcome::Warm, 0..0, 10.0);
     }
     assert!(schedule.take(10.0).is_none());
 }
@@ -94,7 +94,7 @@ fn a_line_that_does_not_fit_waits_an_interval_and_an_interrupted_one_a_moment() 
         schedule.put(kept("head"), Cause::Asked, 0.0);
         run(&mut schedule, 1.0, outcome).len()
     };
-    assert_eq!((attempts(Warmth::NoRoom), attempts(Warmth::Interrupted)), (1, 2));
+    assert_eq!((attempts(WarmOutcome::NoRoom), attempts(WarmOutcome::Interrupted)), (1, 2));
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn after_a_suspend_kept_lines_are_warmed_once_and_expired_ones_not_at_all() {
     schedule.put(kept("head"), Cause::Timer, 0.0);
     let task = schedule.take(50_000.0).unwrap();
     assert_eq!((task.line.id, task.spare.len()), (Digest::of("head"), 0));
-    schedule.finish(&task, Warmth::Warm, 0..0, 50_000.0);
+    schedule.finish(&task, WarmOutcome::Warm, 0..0, 50_000.0);
     assert_eq!(schedule.next_due(), Some(50_300.0));
 }
 
@@ -129,7 +129,7 @@ fn warmed_tokens_count_as_used_once_and_only_by_their_own_line() {
     let mut schedule = Schedule::new(TIMING);
     schedule.put(talk("a", 0.0), Cause::Loss, 0.0);
     let task = schedule.take(0.0).unwrap();
-    schedule.finish(&task, Warmth::Warm, 100..1000, 0.0);
+    schedule.finish(&task, WarmOutcome::Warm, 100..1000, 0.0);
     let mut claim = |name: &str, cached| schedule.claim(Digest::of(name), &talk(name, 0.0).request, cached);
     assert_eq!([claim("b", 900), claim("a", 900), claim("a", 900)], [0, 800, 0]);
 }

@@ -12,8 +12,8 @@ use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::drivers::llama::Llama;
 use crate::engine::link::EngineError;
-use crate::engine::{Effort, Fleet, ping};
-use crate::plan::Warmth;
+use crate::engine::{Fleet, WarmResult, ping};
+use crate::plan::WarmOutcome;
 use crate::store::{Purpose, Warming};
 use crate::telemetry::{self, Source};
 use crate::warm::{Cause, Line, Task};
@@ -36,19 +36,19 @@ pub struct Warmed {
 }
 
 impl Backend {
-    pub async fn tend(self: Arc<Self>, fleet: Arc<Fleet>, stop: CancellationToken) {
+    pub async fn run_background(self: Arc<Self>, fleet: Arc<Fleet>, stop: CancellationToken) {
         // A save or a restore is not broken off at `stop`, so an engine that hangs in one would keep keepwarm running.
         let hung = async {
             stop.cancelled().await;
             _ = self.watching(std::future::pending::<()>()).await;
         };
         tokio::select! {
-            () = self.tend_until(&fleet, &stop) => {}
+            () = self.work_until(&fleet, &stop) => {}
             () = hung => {}
         }
     }
 
-    async fn tend_until(self: &Arc<Self>, fleet: &Fleet, stop: &CancellationToken) {
+    async fn work_until(self: &Arc<Self>, fleet: &Fleet, stop: &CancellationToken) {
         let (mut next_check, mut epoch) = (0.0, self.epoch());
         while !stop.is_cancelled() {
             let is_due = |moment: Option<Seconds>| moment.is_some_and(|moment| moment <= clock::now());
@@ -60,17 +60,17 @@ impl Backend {
                 next_check = clock::now() + if is_generic { CHECK_GENERIC_EVERY } else { CHECK_EVERY };
             }
             if self.fault().is_none() && std::mem::replace(&mut epoch, self.epoch()) != epoch {
-                self.ledger.lock().clear();
+                self.recent.lock().clear();
                 self.learnt_contexts.lock().clear();
                 self.schedule.lock().start_afresh(clock::now());
             }
             let task = is_due(self.next_warming()).then(|| self.schedule.lock().take(clock::now())).flatten();
             match task {
                 Some(task) if fleet.is_for(self, &task.line.request).await => _ = self.warm(&task, stop).await,
-                Some(task) => self.schedule.lock().finish(&task, Warmth::Unfit, 0..0, clock::now()),
-                None if is_due(self.next_keep()) => self.keep(false, stop).await,
+                Some(task) => self.schedule.lock().finish(&task, WarmOutcome::Unfit, 0..0, clock::now()),
+                None if is_due(self.next_save()) => self.save(false, stop).await,
                 None => {
-                    let wake = [self.next_warming(), self.next_keep()].into_iter().flatten().fold(next_check, f64::min);
+                    let wake = [self.next_warming(), self.next_save()].into_iter().flatten().fold(next_check, f64::min);
                     tokio::select! {
                         () = clock::sleep_until(Some(wake)) => {}
                         () = self.nudged.notified() => {}
@@ -102,12 +102,12 @@ impl Backend {
         };
         loop {
             let task = self.schedule.lock().task(id, Cause::Asked);
-            let (effort, seconds) = self.warm(task.as_ref().unwrap_or(&alone), stop).await;
-            (whole.tokens, whole.seconds) = (effort.tokens, whole.seconds + seconds);
-            (whole.read, whole.restored) = (whole.read + effort.read, whole.restored + effort.restored);
-            if effort.warmth != Warmth::Interrupted || stop.is_cancelled() {
-                let fault = effort.failure.or_else(|| self.fault());
-                whole.outcome = fault.map_or(effort.warmth.name().into(), |fault| format!("the backend {fault}"));
+            let (result, seconds) = self.warm(task.as_ref().unwrap_or(&alone), stop).await;
+            (whole.tokens, whole.seconds) = (result.tokens, whole.seconds + seconds);
+            (whole.read, whole.restored) = (whole.read + result.read, whole.restored + result.restored);
+            if result.outcome != WarmOutcome::Interrupted || stop.is_cancelled() {
+                let fault = result.failure.or_else(|| self.fault());
+                whole.outcome = fault.map_or(result.outcome.name().into(), |fault| format!("the backend {fault}"));
                 return whole;
             }
             clock::sleep_until(Some(clock::now() + PAUSE)).await;
@@ -130,13 +130,13 @@ impl Backend {
         }
     }
 
-    pub async fn keep(&self, closing: bool, stop: &CancellationToken) {
+    pub async fn save(&self, closing: bool, stop: &CancellationToken) {
         let _turn = self.background.lock().await;
         let is_due = |due: Option<Seconds>| closing || due.is_some_and(|due| due <= clock::now());
-        for llama in self.llamas().into_iter().filter(|llama| is_due(llama.next_keep())) {
+        for llama in self.llamas().into_iter().filter(|llama| is_due(llama.next_save())) {
             let Some(stop) = self.until_a_client(stop) else { return };
-            let posting = self.board.post(Purpose::Warm, None);
-            match llama.keep(&self.link().reporting_to(posting.gauge()), closing, &stop).await {
+            let entry = self.activities.enter(Purpose::Warm, None);
+            match llama.save(&self.link().reporting_to(entry.reporter()), closing, &stop).await {
                 // A save goes back to before the last reply, which is then read ahead again.
                 Ok(true) => self.schedule.lock().alarm(None, clock::now()),
                 Ok(false) => {}
@@ -149,68 +149,70 @@ impl Backend {
         self.state.lock().dialect != Some(Dialect::Generic) || self.warming.prompt.is_some()
     }
 
-    async fn warm(&self, task: &Task, stop: &CancellationToken) -> (Effort, Seconds) {
+    async fn warm(&self, task: &Task, stop: &CancellationToken) -> (WarmResult, Seconds) {
         let _turn = self.background.lock().await;
         let started = clock::now();
-        let effort = match self.until_a_client(stop) {
+        let result = match self.until_a_client(stop) {
             Some(stop) => self.warm_by_dialect(task, &stop).await,
-            None => Ok(Effort::of(Warmth::Interrupted)),
+            None => Ok(WarmResult::of(WarmOutcome::Interrupted)),
         };
-        let effort = effort.unwrap_or_else(|error| {
+        let result = result.unwrap_or_else(|error| {
             tracing::debug!("warming failed: backend {} {error}", self.name);
             _ = error.is_outage().then(|| self.note_outage(error.clone()));
-            Effort { failure: Some(error), ..Effort::of(Warmth::Failed) }
+            WarmResult { failure: Some(error), ..WarmResult::of(WarmOutcome::Failed) }
         });
-        let (now, placed): (_, Range<usize>) = (clock::now(), effort.placed.clone());
+        let (now, placed): (_, Range<usize>) = (clock::now(), result.placed.clone());
         let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };
-        telemetry::warming(source, task.cause.name(), effort.warmth.name(), placed.len(), now - started);
+        telemetry::warming(source, task.cause.name(), result.outcome.name(), placed.len(), now - started);
         if placed.len() >= 256 {
-            let (id, seconds, Effort { read, restored, .. }) = (task.line.id.short(), now - started, &effort);
+            let (id, seconds, WarmResult { read, restored, .. }) = (task.line.id.short(), now - started, &result);
             tracing::info!(
                 "warmed {id} ({}): read {read} tokens and restored {restored} in {seconds:.2}s",
                 task.cause.name()
             );
         }
-        self.schedule.lock().finish(task, effort.warmth, placed, now);
-        if effort.read + effort.restored > 0 {
+        self.schedule.lock().finish(task, result.outcome, placed, now);
+        if result.read + result.restored > 0 {
             let (line, backend, model) = (task.line.id, self.name.clone(), source.model.into());
             self.notes
-                .record(Warming { line, backend, model, started, duration: now - started, read: effort.read })
+                .record(Warming { line, backend, model, started, duration: now - started, read: result.read })
                 .await;
         }
-        (effort, now - started)
+        (result, now - started)
     }
 
-    async fn warm_by_dialect(&self, task: &Task, stop: &CancellationToken) -> Result<Effort, EngineError> {
+    async fn warm_by_dialect(&self, task: &Task, stop: &CancellationToken) -> Result<WarmResult, EngineError> {
         let about = (!task.line.is_kept).then_some((&task.line.request, task.line.id));
-        let posting = self.board.post(Purpose::Warm, about).in_pieces(&task.line.prompt);
-        let (link, model) = (self.link().reporting_to(posting.gauge()), task.line.request.get("model"));
+        let entry = self.activities.enter(Purpose::Warm, about).in_pieces(&task.line.prompt);
+        let (link, model) = (self.link().reporting_to(entry.reporter()), task.line.request.get("model"));
         let question = self.warming.prompt.as_ref().filter(|_| matches!(task.cause, Cause::Timer | Cause::Asked));
         let question = question.and_then(|question| task.line.asking(question));
-        let effort = match self.dialect(&link).await? {
+        let result = match self.dialect(&link).await? {
             Dialect::Sglang => self.sglang.warm(&link, task, stop).await?,
-            Dialect::Generic => Effort::of(if question.is_some() { Warmth::Warm } else { Warmth::Unfit }),
+            Dialect::Generic => WarmResult::of(if question.is_some() { WarmOutcome::Warm } else { WarmOutcome::Unfit }),
             dialect => {
-                let Some(llama) = self.llama_for(dialect, model).await else { return Ok(Effort::of(Warmth::Unfit)) };
+                let Some(llama) = self.llama_for(dialect, model).await else {
+                    return Ok(WarmResult::of(WarmOutcome::Unfit));
+                };
                 let is_on = |line: &Line, llama: &Llama| {
                     dialect == Dialect::Llama || self.label(line.request.get("model")) == llama.model()
                 };
                 let at_risk = if self.warming.wake { self.unloaded_by(dialect, &llama) } else { Vec::new() };
                 if at_risk.iter().any(|other| task.spare.iter().any(|line| is_on(line, other))) {
-                    return Ok(Effort::of(Warmth::NoRoom));
+                    return Ok(WarmResult::of(WarmOutcome::NoRoom));
                 }
                 for other in at_risk {
-                    other.keep(&link, true, stop).await?;
+                    other.save(&link, true, stop).await?;
                 }
                 let spare =
                     task.spare.iter().filter(|line| is_on(line, &llama)).map(|line| line.prompt.clone()).collect();
                 return llama.warm(&link, &task.line, spare, question, self.warming.wake, stop).await;
             }
         };
-        let Some(question) = question.filter(|_| effort.warmth == Warmth::Warm) else { return Ok(effort) };
+        let Some(question) = question.filter(|_| result.outcome == WarmOutcome::Warm) else { return Ok(result) };
         let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };
         let asked = stop.run_until_cancelled(ping(&link, source, &task.line.request, &question)).await;
-        Ok(if asked.transpose()?.is_some() { effort } else { Effort::of(Warmth::Interrupted) })
+        Ok(if asked.transpose()?.is_some() { result } else { WarmResult::of(WarmOutcome::Interrupted) })
     }
 
     /// A token that the next client's arrival cancels; `None` if there is a client now.
@@ -228,7 +230,7 @@ impl Backend {
         (self.is_idle() && self.has_background_work()).then(|| self.schedule.lock().next_due()).flatten()
     }
 
-    fn next_keep(&self) -> Option<Seconds> {
-        self.llamas().iter().filter(|_| self.is_idle()).filter_map(|llama| llama.next_keep()).reduce(f64::min)
+    fn next_save(&self) -> Option<Seconds> {
+        self.llamas().iter().filter(|_| self.is_idle()).filter_map(|llama| llama.next_save()).reduce(f64::min)
     }
 }

@@ -15,7 +15,7 @@ impl Backend {
         let label = self.label(model);
         let routed = self.llamas().into_iter().find(|llama| llama.model() == label && llama.is_awake());
         let known =
-            self.context().or(routed.map(|llama| llama.traits().context)).or_else(|| self.listed_context(&label));
+            self.context().or(routed.map(|llama| llama.profile().context)).or_else(|| self.listed_context(&label));
         known.into_iter().chain(self.learnt_contexts.lock().get(&label).copied()).min()
     }
 
@@ -27,7 +27,7 @@ impl Backend {
 
     /// The most tokens that the request could have. It costs nothing, and spares most requests an exact count.
     pub fn at_most(&self, request: &ChatRequest) -> usize {
-        self.ledger.lock().most_tokens(request)
+        self.recent.lock().most_tokens(request)
     }
 
     /// From the engine; else from the configured tokenizer; else estimated from the usage that it has reported.
@@ -47,7 +47,7 @@ impl Backend {
         };
         match counted {
             Some(tokens) => tokens + images * TOKENS_PER_IMAGE,
-            None => self.ledger.lock().estimate(request, TOKENS_PER_IMAGE),
+            None => self.recent.lock().estimate(request, TOKENS_PER_IMAGE),
         }
     }
 

@@ -14,8 +14,8 @@ impl Backend {
             Dialect::Sglang => self.sglang.pool(),
             dialect => return self.llama_for(dialect, request.get("model")).await?.would_read(&link, request).await,
         };
-        let ledger = self.ledger.lock();
-        let shared = ledger.held(pool).map(|old| request.shared_size(old)).max().unwrap_or(0);
-        Some(ledger.likely_tokens(request.size() - shared))
+        let recent = self.recent.lock();
+        let shared = recent.held(pool).map(|old| request.shared_size(old)).max().unwrap_or(0);
+        Some(recent.likely_tokens(request.size() - shared))
     }
 }

@@ -50,7 +50,7 @@ impl Backend {
             for id in gone.owners.iter().chain(&lines) {
                 self.release(*id).await;
             }
-            self.ledger.lock().retain(|request| !gone.covers(self.board.owner(request)));
+            self.recent.lock().retain(|request| !gone.covers(self.activities.owner(request)));
             self.clients.lock().1.cancel();
             let _turn = stop.run_until_cancelled(self.background.lock()).await;
             stop.run_until_cancelled(self.check()).await;

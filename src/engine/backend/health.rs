@@ -96,7 +96,7 @@ impl Backend {
         let dialect = self.state.lock().dialect;
         self.settings.context.map(usize::from).or_else(|| match dialect? {
             Dialect::Llama => {
-                self.llamas().first().filter(|llama| llama.is_awake()).map(|llama| llama.traits().context)
+                self.llamas().first().filter(|llama| llama.is_awake()).map(|llama| llama.profile().context)
             }
             Dialect::Sglang => self.sglang.context(),
             _ => None,

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::background::Warmed;
 pub use self::health::Status;
 use self::health::{Dialect, State};
-use super::activity::Board;
+use super::activity::ActivityList;
 use super::drivers::llama::Llama;
 use super::drivers::sglang::Sglang;
 use super::link::{EngineError, Link, carries_key};
@@ -33,7 +33,7 @@ use super::{Call, Sent, Ticket, Work};
 use crate::clock;
 use crate::config::{self, Config};
 use crate::digest::Digest;
-use crate::plan::{Ask, Ending, Ledger, Limits, Prompt};
+use crate::plan::{Ask, Ending, Limits, Prompt, RecentRequests};
 use crate::store::Notes;
 use crate::warm::{Schedule, Timing};
 use crate::wire::ChatRequest;
@@ -54,7 +54,7 @@ pub struct Backend {
     llamas: Mutex<HashMap<String, Arc<Llama>>>,
     sglang: Arc<Sglang>,
     tokenizer: Option<Arc<Tokenizer>>,
-    pub(super) ledger: Arc<Mutex<Ledger>>,
+    pub(super) recent: Arc<Mutex<RecentRequests>>,
     pub(super) schedule: Mutex<Schedule>,
     /// How many clients' requests are waiting or running, and what stops background work when one arrives.
     clients: Mutex<(usize, CancellationToken)>,
@@ -63,7 +63,7 @@ pub struct Backend {
     /// Held for each piece of background work.
     background: tokio::sync::Mutex<()>,
     nudged: Notify,
-    pub(super) board: Board,
+    pub(super) activities: ActivityList,
 }
 
 /// A request that could not be sent.
@@ -81,7 +81,7 @@ impl Backend {
         notes: Notes,
         is_guess: bool,
     ) -> anyhow::Result<Arc<Self>> {
-        let (cache, warming, ledger) = (&config.cache, &config.warming, Arc::<Mutex<Ledger>>::default());
+        let (cache, warming, recent) = (&config.cache, &config.warming, Arc::<Mutex<RecentRequests>>::default());
         let timing = Timing {
             enabled: warming.enabled,
             interval: warming.interval.as_seconds(),
@@ -103,15 +103,15 @@ impl Backend {
             state: Mutex::new(State::new(Link::new(settings)?)),
             earlier_models: OnceCell::new(),
             llamas: Mutex::default(),
-            sglang: Arc::new(Sglang::new(name, settings, ledger.clone())),
+            sglang: Arc::new(Sglang::new(name, settings, recent.clone())),
             tokenizer: settings.tokenizer.as_ref().map(|file| Tokenizer::load(&file.0)).transpose()?,
-            ledger,
+            recent,
             schedule: Mutex::new(Schedule::new(timing)),
             clients: Mutex::default(),
             learnt_contexts: Mutex::default(),
             background: tokio::sync::Mutex::default(),
             nudged: Notify::new(),
-            board: Board::default(),
+            activities: ActivityList::default(),
         }))
     }
 
@@ -120,7 +120,7 @@ impl Backend {
         /// For an engine that batches without a fixed number of slots.
         const USUAL_WIDTH: usize = 8;
 
-        let slots = self.llamas().iter().map(|llama| llama.traits().slots).max();
+        let slots = self.llamas().iter().map(|llama| llama.profile().slots).max();
         self.clients.lock().0 as f64 / slots.unwrap_or(USUAL_WIDTH) as f64
     }
 
@@ -149,7 +149,7 @@ impl Backend {
 
     pub(super) async fn send(self: &Arc<Self>, call: &Call) -> Result<Sent, Failure> {
         let mut ticket = Ticket::new(self.clone(), call);
-        let link = self.link_for(call).reporting_to(ticket.gauge());
+        let link = self.link_for(call).reporting_to(ticket.reporter());
         match self.watching(self.admit(&link, call)).await.flatten().map_err(|error| self.in_light_of_fault(error)) {
             Ok(hold) => ticket.hold = hold,
             Err(error @ EngineError::TimedOut(_)) => return Err(Failure::Lost(error)),
@@ -168,7 +168,7 @@ impl Backend {
             Hold::Llama(_) if !matches!(&call.work, Work::Chat(chat) if !chat.streams()) => {
                 request = request.header(CONNECTION, "close")
             }
-            Hold::Sglang(seat) => request = request.headers(seat.headers()),
+            Hold::Sglang(admission) => request = request.headers(admission.headers()),
             _ => {}
         }
         ticket.note_sending();
@@ -205,14 +205,14 @@ impl Backend {
                 Some(llama) => {
                     let at_risk = self.unloaded_by(dialect, &llama);
                     for other in &at_risk {
-                        _ = other.keep(link, true, &CancellationToken::new()).await;
+                        _ = other.save(link, true, &CancellationToken::new()).await;
                     }
-                    let errand = llama.admit(link, ask(call)).await?;
+                    let open = llama.admit(link, ask(call)).await?;
                     // The next request must know which has gone, or it would load that one with nothing saved.
                     for other in &at_risk {
                         _ = other.check(link).await;
                     }
-                    Hold::Llama(errand)
+                    Hold::Llama(open)
                 }
                 None => Hold::None,
             },

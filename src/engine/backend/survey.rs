@@ -8,14 +8,14 @@ use crate::wire::ChatRequest;
 
 impl Backend {
     pub fn activity(&self) -> Vec<Activity> {
-        self.board.list(&self.name)
+        self.activities.list(&self.name)
     }
 
     /// One for each model on llama.cpp. Other engines do not show theirs.
     pub fn caches(&self) -> Vec<Cache> {
         let mut llamas = self.llamas();
         llamas.sort_by_key(|llama| llama.model());
-        llamas.iter().map(|llama| llama.cache(&self.board)).collect()
+        llamas.iter().map(|llama| llama.cache(&self.activities)).collect()
     }
 
     /// `None` where that cannot be known.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 pub use self::report::{Exam, Verdict};
 use super::drivers::llama::{self, Llama};
-use super::drivers::sglang::Facts;
+use super::drivers::sglang::ServerInfo;
 use super::link::{EngineError, Link, fetch, optional};
 use crate::config::{self, Kind};
 use crate::digest::Digest;
@@ -60,22 +60,22 @@ impl Examiner<'_> {
                 exams.push(if let Err(error) = ended { exam.failed(&error) } else { exam });
             }
         } else if let Some(model) = models.first() {
-            let facts = if may_be(Kind::Sglang) { Facts::ask(&self.link).await? } else { None };
-            exams.push(self.by_chat(model, facts).await?);
+            let info = if may_be(Kind::Sglang) { ServerInfo::ask(&self.link).await? } else { None };
+            exams.push(self.by_chat(model, info).await?);
         }
         if exams.is_empty() { Err(EngineError::Down("what listens there lists no model".into())) } else { Ok(exams) }
     }
 
     /// SGLang, and servers of which only the chat route is known.
-    async fn by_chat(&self, model: &Value, sglang: Option<Facts>) -> Result<Exam, EngineError> {
+    async fn by_chat(&self, model: &Value, sglang: Option<ServerInfo>) -> Result<Exam, EngineError> {
         let mut exam = Exam::of(self.name);
         exam.engine = Some(if sglang.is_some() { "SGLang" } else { "an OpenAI-compatible server" }.into());
         exam.model = model["id"].as_str().map(Into::into);
         let listed = model["max_model_len"].as_u64().or(model["context_length"].as_u64()).map(|size| size as usize);
-        let known = sglang.as_ref().map(|facts| facts.max_req_input_len).or(listed);
+        let known = sglang.as_ref().map(|info| info.max_req_input_len).or(listed);
         exam.context = self.settings.context.map(usize::from).or(known);
         match &sglang {
-            Some(facts) if !facts.enable_cache_report => {
+            Some(info) if !info.enable_cache_report => {
                 exam.find("cache", Verdict::Untried, "the server does not say what it had cached");
                 exam.advise("--enable-cache-report", "Without it the hit rate is unknown, and misses go unexplained.");
             }
@@ -111,14 +111,18 @@ impl Examiner<'_> {
     }
 
     /// The second answer's cached and prompt tokens. The prompt is new, and longer than a page of any usual cache.
-    async fn ask_twice(&self, model: &Value, sglang: Option<&Facts>) -> Result<(Option<usize>, usize), EngineError> {
+    async fn ask_twice(
+        &self,
+        model: &Value,
+        sglang: Option<&ServerInfo>,
+    ) -> Result<(Option<usize>, usize), EngineError> {
         let text = std::iter::repeat_with(|| Digest::random().short()).take(48).collect::<Vec<_>>().join(" ");
         let body = json!({"model": model, "messages": [{"role": "user", "content": text}], "max_tokens": 1});
         let mut counts = Counts::default();
         for _ in 0..2 {
             let request = self.link.post("/v1/chat/completions", body.to_string().into());
             counts = Counts::default();
-            counts.absorb(&fetch(request.headers(sglang.map(|facts| facts.headers(0)).unwrap_or_default())).await?);
+            counts.absorb(&fetch(request.headers(sglang.map(|info| info.headers(0)).unwrap_or_default())).await?);
         }
         Ok((counts.cached, counts.prompt.unwrap_or(0)))
     }

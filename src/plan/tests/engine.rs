@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::plan::{AfterRestore, Files, Odds, Reading, Sight, Token, Traits, Transfer};
+use crate::plan::{AfterRestore, EngineProfile, Files, Odds, Reading, SlotStatus, Token, Transfer};
 
 pub const GIB: u64 = 1 << 30;
 const READ_RATE: f64 = 600.0;
@@ -13,7 +13,7 @@ const WRITE_RATE: f64 = 30.0;
 const DISK_RATE: f64 = 1.5e9;
 
 pub struct Engine {
-    pub traits: Traits,
+    pub profile: EngineProfile,
     slots: Vec<Slot>,
     ram: Vec<State>,
     pub files: HashMap<usize, State>,
@@ -49,10 +49,10 @@ pub enum Layout {
     FourSlots,
 }
 
-pub fn traits(layout: Layout, hybrid: bool, files: Option<AfterRestore>) -> Traits {
+pub fn profile(layout: Layout, hybrid: bool, files: Option<AfterRestore>) -> EngineProfile {
     let is_default = matches!(layout, Layout::Default);
     let fixed_bytes = if hybrid { Files::TYPICAL.fixed_bytes } else { 0 };
-    Traits {
+    EngineProfile {
         model: Digest::of("27B"),
         slots: if matches!(layout, Layout::OneSlot) { 1 } else { 4 },
         context: 131_072,
@@ -73,10 +73,10 @@ fn sum(tokens: &[Token]) -> u64 {
 }
 
 impl Engine {
-    pub fn new(traits: Traits) -> Self {
-        let slots = vec![Slot::default(); traits.slots];
+    pub fn new(profile: EngineProfile) -> Self {
+        let slots = vec![Slot::default(); profile.slots];
         let (ram, files, accidents) = Default::default();
-        Self { traits, slots, ram, files, tasks: 0, read: 0, saves: 0, written: 0, accidents }
+        Self { profile, slots, ram, files, tasks: 0, read: 0, saves: 0, written: 0, accidents }
     }
 
     pub fn restart(&mut self) {
@@ -84,8 +84,8 @@ impl Engine {
         self.ram.clear();
     }
 
-    pub fn sights(&self) -> Vec<Sight> {
-        self.slots.iter().map(|slot| Sight { busy: slot.busy, task: slot.task }).collect()
+    pub fn statuses(&self) -> Vec<SlotStatus> {
+        self.slots.iter().map(|slot| SlotStatus { busy: slot.busy, task: slot.task }).collect()
     }
 
     pub fn has_idle_slot(&self) -> bool {
@@ -103,7 +103,7 @@ impl Engine {
         self.tasks += 1;
         (self.slots[id].busy, self.slots[id].task) = (true, Some(self.tasks));
         for other in 0..self.slots.len() {
-            if self.traits.sweeps && !self.slots[other].busy {
+            if self.profile.sweeps && !self.slots[other].busy {
                 let state = std::mem::take(&mut self.slots[other].state);
                 self.store(state);
             }
@@ -112,11 +112,11 @@ impl Engine {
 
         let mut state = std::mem::take(&mut self.slots[id].state);
         let mut cached = if afresh { 0 } else { common(&state.tokens, prompt) };
-        if !self.traits.rewinds && cached == prompt.len() && cached == state.tokens.len() {
+        if !self.profile.rewinds && cached == prompt.len() && cached == state.tokens.len() {
             self.accidents.push("abort");
         }
         cached = cached.min(prompt.len() - 1);
-        if !self.traits.rewinds && cached < state.tokens.len() {
+        if !self.profile.rewinds && cached < state.tokens.len() {
             let found = state.checkpoints.iter().rfind(|(at, ..)| *at <= cached);
             (cached, state.is_wrong) =
                 found.map_or((0, false), |&(at, made_from, was)| (at, was || made_from != sum(&prompt[..at])));
@@ -126,7 +126,7 @@ impl Engine {
         let end = if cached < at_least { prompt.len().min(cached + 2048) } else { prompt.len() };
         let periodic = (cached + 8192..prompt.len().saturating_sub(516)).step_by(8192);
         for at in periodic.chain([prompt.len().saturating_sub(516).max(cached), prompt.len().saturating_sub(4)]) {
-            if !self.traits.rewinds
+            if !self.profile.rewinds
                 && (cached..end).contains(&at)
                 && at > state.checkpoints.last().map_or(0, |c| c.0) + 64
             {
@@ -171,7 +171,7 @@ impl Engine {
 
     pub fn save(&mut self, slot: usize, file: usize) -> Transfer {
         let mut state = self.slots[slot].state.clone();
-        state.checkpoints.retain(|_| self.traits.after_restore() == AfterRestore::FromFile);
+        state.checkpoints.retain(|_| self.profile.after_restore() == AfterRestore::FromFile);
         let moved = self.transfer(&state);
         self.saves += usize::from(moved.tokens > 0);
         self.written += moved.bytes;
@@ -182,7 +182,7 @@ impl Engine {
     pub fn restore(&mut self, slot: usize, file: usize) -> Option<Transfer> {
         let mut state = self.files.get(&file).cloned().unwrap_or_default();
         let moved = self.files.contains_key(&file).then(|| self.transfer(&state));
-        if self.traits.after_restore() == AfterRestore::Stale {
+        if self.profile.after_restore() == AfterRestore::Stale {
             state.checkpoints = std::mem::take(&mut self.slots[slot].state.checkpoints);
         }
         self.slots[slot].state = state;
@@ -232,21 +232,21 @@ impl Engine {
     }
 
     fn trim_ram(&mut self) {
-        while self.ram.iter().map(|entry| self.bytes(entry)).sum::<u64>() > self.traits.ram_bytes {
+        while self.ram.iter().map(|entry| self.bytes(entry)).sum::<u64>() > self.profile.ram_bytes {
             self.ram.remove(0);
         }
     }
 
     fn check_pool(&mut self) {
-        if self.traits.shared_pool
-            && self.slots.iter().map(|slot| slot.state.tokens.len()).sum::<usize>() > self.traits.context
+        if self.profile.shared_pool
+            && self.slots.iter().map(|slot| slot.state.tokens.len()).sum::<usize>() > self.profile.context
         {
             self.accidents.push("pool overfilled");
         }
     }
 
     fn bytes(&self, state: &State) -> u64 {
-        if state.tokens.is_empty() { 0 } else { self.traits.bytes(state.tokens.len(), state.checkpoints.len()) }
+        if state.tokens.is_empty() { 0 } else { self.profile.bytes(state.tokens.len(), state.checkpoints.len()) }
     }
 
     fn transfer(&self, state: &State) -> Transfer {

@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 
-use super::engine::{GIB, traits};
+use super::engine::{GIB, profile};
 use super::world::{Chat, World, limits};
 use super::{BUILDS, LAYOUTS};
-use crate::plan::{Limits, Traits};
+use crate::plan::{EngineProfile, Limits};
 use crate::seeded;
 
 #[derive(Clone, Debug)]
@@ -95,26 +95,26 @@ fn play(world: &mut World, acts: &[(prop::sample::Index, Act)]) -> usize {
     requests
 }
 
-fn engines() -> impl Strategy<Value = Traits> {
+fn engines() -> impl Strategy<Value = EngineProfile> {
     let files = prop::option::weighted(0.8, prop::sample::select(BUILDS.to_vec()));
     (prop::sample::select(LAYOUTS.to_vec()), prop::bool::weighted(0.7), files)
-        .prop_map(|(layout, hybrid, files)| traits(layout, hybrid, files))
+        .prop_map(|(layout, hybrid, files)| profile(layout, hybrid, files))
 }
 
 proptest! {
     #![proptest_config(seeded::cases(96))]
 
     #[test]
-    fn no_history_aborts_the_engine_or_gets_a_wrong_answer(traits in engines(), acts in acts(true)) {
-        let mut world = World::new(traits, Limits { disk: 12 * GIB, ..limits() });
+    fn no_history_aborts_the_engine_or_gets_a_wrong_answer(profile in engines(), acts in acts(true)) {
+        let mut world = World::new(profile, Limits { disk: 12 * GIB, ..limits() });
         play(&mut world, &acts);
         prop_assert_eq!(world.engine.accidents, [""; 0]);
         prop_assert!(world.most_on_disk <= 12 * GIB);
     }
 
     #[test]
-    fn no_history_reads_much_more_than_on_the_bare_engine(traits in engines(), acts in acts(false)) {
-        let (mut bare, mut planned) = (World::bare(traits.clone()), World::new(traits, limits()));
+    fn no_history_reads_much_more_than_on_the_bare_engine(profile in engines(), acts in acts(false)) {
+        let (mut bare, mut planned) = (World::bare(profile.clone()), World::new(profile, limits()));
         play(&mut bare, &acts);
         // A snapshot stops short of the last reply, so a turn after one may read that reply again.
         let allowed = bare.engine.read + 300 * play(&mut planned, &acts);

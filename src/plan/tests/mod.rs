@@ -5,15 +5,15 @@ mod histories;
 mod warming;
 mod world;
 
-use self::engine::{GIB, Layout, traits};
+use self::engine::{GIB, Layout, profile};
 use self::world::{Chat, World, limits};
-use super::{AfterRestore, Goal, Limits, Traits};
+use super::{AfterRestore, EngineProfile, Goal, Limits};
 
 const LAYOUTS: [Layout; 3] = [Layout::Default, Layout::OneSlot, Layout::FourSlots];
 const BUILDS: [AfterRestore; 3] = [AfterRestore::Stale, AfterRestore::None, AfterRestore::FromFile];
 
-fn hybrid(layout: Layout) -> Traits {
-    traits(layout, true, Some(AfterRestore::Stale))
+fn hybrid(layout: Layout) -> EngineProfile {
+    profile(layout, true, Some(AfterRestore::Stale))
 }
 
 /// Runs `check` on each layout, for a dense model and for a hybrid one on each kind of build.
@@ -21,7 +21,7 @@ fn on_every_engine(check: impl Fn(&mut World)) {
     for layout in LAYOUTS {
         for (is_hybrid, build) in BUILDS.map(|build| (true, build)).into_iter().chain([(false, AfterRestore::None)]) {
             println!("{layout:?}, hybrid: {is_hybrid}, {build:?}");
-            let mut world = World::new(traits(layout, is_hybrid, Some(build)), limits());
+            let mut world = World::new(profile(layout, is_hybrid, Some(build)), limits());
             check(&mut world);
             assert_eq!(world.engine.accidents, [""; 0]);
         }
@@ -99,7 +99,7 @@ fn concurrent_branches_share_one_reading_of_a_cold_prefix() {
 fn a_shutdown_saves_what_is_unsaved() {
     on_every_engine(|world| {
         let chat = conversation(world, 5, 5000);
-        world.chore(Goal::Keep { closing: true });
+        world.chore(Goal::Save { closing: true });
         world.restart_proxy();
         world.restart_engine();
         assert!(world.reads(|world| drop(world.turns(&chat, 1, 500))) < 1000);
@@ -134,7 +134,7 @@ fn writes_stop_at_the_daily_limit_and_resume_a_day_later() {
 #[test]
 fn many_small_snapshots_make_way_for_a_large_one() {
     on_every_engine(|world| {
-        *world = World::new(world.engine.traits.clone(), Limits { disk: 24 * GIB, ..limits() });
+        *world = World::new(world.engine.profile.clone(), Limits { disk: 24 * GIB, ..limits() });
         for _ in 0..20 {
             conversation(world, 1, 1000);
             world.pause(600.0);

@@ -1,18 +1,18 @@
 //! Warming jobs.
 
-use super::engine::{Layout, traits};
+use super::engine::{Layout, profile};
 use super::world::{World, limits};
 use super::{conversation, hybrid, on_every_engine};
-use crate::plan::{PIECE, Warmth};
+use crate::plan::{PIECE, WarmOutcome};
 
 #[test]
 fn after_a_restart_a_conversation_is_read_again_in_pieces() {
     for is_hybrid in [false, true] {
-        let mut world = World::new(traits(Layout::Default, is_hybrid, None), limits());
+        let mut world = World::new(profile(Layout::Default, is_hybrid, None), limits());
         let chat = conversation(&mut world, 4, 5000);
         world.restart_engine();
         world.longest_prefill = 0;
-        assert!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), Warmth::Warm)) < chat.tokens().len() + 200);
+        assert!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), WarmOutcome::Warm)) < chat.tokens().len() + 200);
         assert!(world.longest_prefill <= PIECE + 8, "a client would wait for {} tokens", world.longest_prefill);
         assert!(world.reads(|world| drop(world.turns(&chat, 1, 500))) < 510);
     }
@@ -24,8 +24,8 @@ fn a_snapshot_is_used_where_there_is_one_and_a_warm_line_costs_nothing() {
         let chat = conversation(world, 4, 8000);
         world.pause(600.0);
         world.restart_engine();
-        assert!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), Warmth::Warm)) < 300);
-        assert_eq!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), Warmth::Warm)), 0);
+        assert!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), WarmOutcome::Warm)) < 300);
+        assert_eq!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), WarmOutcome::Warm)), 0);
     });
 }
 
@@ -34,7 +34,7 @@ fn a_line_that_would_push_out_a_better_one_is_left_cold() {
     for layout in [Layout::Default, Layout::OneSlot] {
         let mut world = World::new(hybrid(layout), limits());
         let (older, latest) = (conversation(&mut world, 9, 9000), conversation(&mut world, 9, 9000));
-        assert_eq!(world.reads(|world| assert_eq!(world.warm(&older, &[&latest]), Warmth::NoRoom)), 0);
+        assert_eq!(world.reads(|world| assert_eq!(world.warm(&older, &[&latest]), WarmOutcome::NoRoom)), 0);
     }
 }
 
@@ -48,7 +48,7 @@ fn lines_that_all_fit_all_end_up_warm() {
         world.restart_engine();
         world.engine.files.clear();
         for (index, chat) in chats.iter().enumerate() {
-            assert_eq!(world.warm(chat, &chats[..index].iter().collect::<Vec<_>>()), Warmth::Warm);
+            assert_eq!(world.warm(chat, &chats[..index].iter().collect::<Vec<_>>()), WarmOutcome::Warm);
         }
         assert!(chats.iter().all(|chat| world.reads(|world| drop(world.turns(chat, 1, 100))) < 200));
     });
@@ -56,8 +56,8 @@ fn lines_that_all_fit_all_end_up_warm() {
 
 #[test]
 fn after_our_own_restart_warming_does_not_cut_short_what_the_engine_still_holds() {
-    let mut world = World::new(traits(Layout::OneSlot, true, None), limits());
+    let mut world = World::new(profile(Layout::OneSlot, true, None), limits());
     let chat = conversation(&mut world, 9, 9000);
     world.restart_proxy();
-    assert!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), Warmth::Warm)) < 300);
+    assert!(world.reads(|world| assert_eq!(world.warm(&chat, &[]), WarmOutcome::Warm)) < 300);
 }

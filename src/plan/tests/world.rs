@@ -89,8 +89,8 @@ fn measure(prompt: &Prompt, mark: Mark) {
 }
 
 impl World {
-    pub fn bare(traits: Traits) -> Self {
-        let engine = Engine::new(traits);
+    pub fn bare(profile: EngineProfile) -> Self {
+        let engine = Engine::new(profile);
         Self {
             engine,
             planner: None,
@@ -103,9 +103,9 @@ impl World {
         }
     }
 
-    pub fn new(traits: Traits, limits: Limits) -> Self {
-        let mut world = Self { limits, ..Self::bare(traits) };
-        world.planner = Some(Planner::new(Shelf::new(limits, Vec::new(), Default::default()), 1));
+    pub fn new(profile: EngineProfile, limits: Limits) -> Self {
+        let mut world = Self { limits, ..Self::bare(profile) };
+        world.planner = Some(Planner::new(SnapshotFiles::new(limits, Vec::new(), Default::default()), 1));
         world.meet(false);
         world
     }
@@ -117,8 +117,8 @@ impl World {
 
     pub fn restart_proxy(&mut self) {
         if let Some(planner) = &mut self.planner {
-            let (files, wear) = planner.shelf.stored();
-            *planner = Planner::new(Shelf::new(self.limits, files, wear), self.now as u64);
+            let (files, writes) = planner.snapshot_files.stored();
+            *planner = Planner::new(SnapshotFiles::new(self.limits, files, writes), self.now as u64);
         }
         self.meet(true);
     }
@@ -203,15 +203,15 @@ impl World {
 
     pub fn pause(&mut self, seconds: Seconds) {
         let end = self.now + seconds;
-        while let Some(due) = self.planner.as_ref().and_then(Planner::next_keep).filter(|due| *due <= end) {
+        while let Some(due) = self.planner.as_ref().and_then(Planner::next_save).filter(|due| *due <= end) {
             self.now = self.now.max(due);
-            self.chore(Goal::Keep { closing: false });
+            self.chore(Goal::Save { closing: false });
         }
         self.now = self.now.max(end);
     }
 
     /// Warms what follows an answered chat, sparing what follows the others.
-    pub fn warm(&mut self, chat: &Chat, spare: &[&Chat]) -> Warmth {
+    pub fn warm(&mut self, chat: &Chat, spare: &[&Chat]) -> WarmOutcome {
         let ahead = |chat: &Chat| {
             let reply = json!({"content": chat.messages.last().unwrap().1}).to_string();
             let prompt = Prompt::ahead(chat.up_to(chat.messages.len() - 1).request(), vec![reply]);
@@ -225,18 +225,18 @@ impl World {
         }))
     }
 
-    pub fn chore(&mut self, goal: Goal) -> Warmth {
-        let Some(mut job) = self.planner.as_mut().map(|planner| planner.open(goal)) else { return Warmth::Unfit };
+    pub fn chore(&mut self, goal: Goal) -> WarmOutcome {
+        let Some(mut job) = self.planner.as_mut().map(|planner| planner.open(goal)) else { return WarmOutcome::Unfit };
         while let Op::Wait { until } = self.drive(&mut job) {
             self.now = until.expect("a chore waits for nothing");
         }
         self.planner.as_mut().unwrap().close(&mut job, Ending::Refused, self.now);
-        job.warmth
+        job.warm_outcome
     }
 
     fn meet(&mut self, was_used: bool) {
-        let (traits, sights) = (self.engine.traits.clone(), self.engine.sights());
-        self.planner.iter_mut().for_each(|planner| planner.meet(traits.clone(), Some(&sights), was_used));
+        let (profile, statuses) = (self.engine.profile.clone(), self.engine.statuses());
+        self.planner.iter_mut().for_each(|planner| planner.meet(profile.clone(), Some(&statuses), was_used));
     }
 
     fn run(&mut self, answered: &Chat, slot: Option<usize>, afresh: bool) -> (Seconds, Counts) {
@@ -262,7 +262,7 @@ impl World {
         for _ in 0..1000 {
             engine.advance(self.now);
             let outcome = match planner.next(job, self.now) {
-                Op::Look => Outcome::Seen(Some(engine.sights())),
+                Op::Look => Outcome::Seen(Some(engine.statuses())),
                 Op::Measure(prompt, mark) => {
                     measure(&prompt, mark);
                     continue;

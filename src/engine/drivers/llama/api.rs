@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::engine::activity::Stage;
 use crate::engine::link::{EngineError, Link, QUICK, fetch, optional, send};
-use crate::plan::{Odds, Outcome, Prefill, Progress, Reading, Sight, Token, Transfer};
+use crate::plan::{Odds, Outcome, Prefill, Progress, Reading, SlotStatus, Token, Transfer};
 use crate::wire::{Counts, EventReader};
 
 #[derive(Clone)]
@@ -71,15 +71,15 @@ impl Api {
     }
 
     /// `None` if the engine was started with `--no-slots`.
-    pub async fn slots(&self) -> Result<Option<Vec<Sight>>, EngineError> {
+    pub async fn slots(&self) -> Result<Option<Vec<SlotStatus>>, EngineError> {
         #[derive(Deserialize)]
         struct Slot {
             is_processing: bool,
             id_task: Option<i64>,
         }
 
-        let sight = |slot: Slot| Sight { busy: slot.is_processing, task: slot.id_task.filter(|id| *id >= 0) };
-        Ok(optional(fetch::<Vec<Slot>>(self.get("/slots")).await)?.map(|slots| slots.into_iter().map(sight).collect()))
+        let status = |slot: Slot| SlotStatus { busy: slot.is_processing, task: slot.id_task.filter(|id| *id >= 0) };
+        Ok(optional(fetch::<Vec<Slot>>(self.get("/slots")).await)?.map(|slots| slots.into_iter().map(status).collect()))
     }
 
     pub async fn apply_template(&self, body: Vec<u8>) -> Result<String, EngineError> {
@@ -102,7 +102,7 @@ impl Api {
 
     /// `action` is `save`, `restore` or `erase`.
     pub async fn slot_action(&self, slot: usize, action: &str, file: &str) -> Result<Transfer, EngineError> {
-        self.link.gauge.enter(if action == "restore" { Stage::Restoring } else { Stage::Saving });
+        self.link.reporter.enter(if action == "restore" { Stage::Restoring } else { Stage::Saving });
         let done: Value = self.call(&format!("/slots/{slot}?action={action}"), json!({"filename": file})).await?;
         let either = |one: &str, other: &str| done[one].as_u64().or(done[other].as_u64()).unwrap_or(0);
         Ok(Transfer {
@@ -151,7 +151,7 @@ impl Api {
             let Some(chunk) = stop_at(seen.progress).run_until_cancelled(response.chunk()).await else { break };
             let chunk: Bytes = chunk?.ok_or(EngineError::Garbled)?;
             events.feed(&chunk, |data| seen.absorb(data));
-            seen.progress.inspect(|progress| self.link.gauge.read(progress.reached, prefill.tokens.len()));
+            seen.progress.inspect(|progress| self.link.reporter.read(progress.reached, prefill.tokens.len()));
             if let Some(reading) = seen.reading(prefill.tokens.len()) {
                 return Ok(Outcome::Read(reading));
             }

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::child_log::{Journal, VERBOSE_FLAGS};
+use super::child_log::{ChildLog, VERBOSE_FLAGS};
 use crate::config::{self, BaseUrl, Secret, Size};
 use crate::digest::Digest;
 use crate::engine::link::{EngineError, Link};
@@ -83,14 +83,14 @@ impl Child {
         let link = Link::new(&self.backend)?;
         let (mut has_served, mut pause) = (false, Duration::ZERO);
         loop {
-            let (mut engine, _watchdog, journal) = self.spawn()?;
+            let (mut engine, _watchdog, child_log) = self.spawn()?;
             let started = Instant::now();
             let watch_health = async {
                 while link.ask::<serde_json::Value>("/health").await.is_err() {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 has_served = true;
-                journal.note_serving();
+                child_log.note_serving();
                 tracing::debug!("llama-server is ready");
                 while !link.is_silent_for(frozen_after).await {
                     tokio::time::sleep(frozen_after / 4).await;
@@ -106,7 +106,7 @@ impl Child {
                 () = stop.cancelled() => return end(engine).await,
             };
             drop(_watchdog);
-            journal.finish().await;
+            child_log.finish().await;
             ensure!(
                 has_served,
                 "llama-server did not start ({status}). {} ends with:\n{}",
@@ -122,13 +122,13 @@ impl Child {
         }
     }
 
-    fn spawn(&self) -> anyhow::Result<(tokio::process::Child, Watchdog, Journal)> {
+    fn spawn(&self) -> anyhow::Result<(tokio::process::Child, Watchdog, ChildLog)> {
         let log = private_file(&self.log)?;
         if log.metadata()?.len() > LARGEST_LOG {
             log.set_len(0)?;
         }
         let is_verbose = self.args.iter().any(|arg| VERBOSE_FLAGS.iter().any(|flag| arg == flag));
-        let (journal, log) = Journal::start(log, is_verbose)?;
+        let (child_log, log) = ChildLog::start(log, is_verbose)?;
         let mut command = Command::new(&self.program);
         command.args(&self.args).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         command.envs(self.backend.api_key.iter().map(|key| ("LLAMA_API_KEY", &key.0)));
@@ -142,7 +142,7 @@ impl Child {
         })?;
         let pid = engine.id().context("llama-server ended at once")?;
         tracing::info!("started llama-server (process {pid}); its log is {}", self.log.display());
-        Ok((engine, Watchdog::over(pid)?, journal))
+        Ok((engine, Watchdog::over(pid)?, child_log))
     }
 
     fn log_tail(&self) -> String {

@@ -27,17 +27,17 @@ const HARMLESS: &[&str] = &[
     r"terminate called [a-z ]*",
 ];
 
-pub struct Journal {
+pub struct ChildLog {
     is_serving: Arc<AtomicBool>,
     ended: oneshot::Receiver<()>,
 }
 
-impl Journal {
+impl ChildLog {
     /// Copies to `log` what is written to the pipe, until that closes.
     pub fn start(mut log: File, keeps_all: bool) -> std::io::Result<(Self, PipeWriter)> {
         let ((output, pipe), (ending, ended)) = (std::io::pipe()?, oneshot::channel());
-        let (journal, harmless) = (Self { is_serving: Arc::default(), ended }, harmless());
-        let is_serving = journal.is_serving.clone();
+        let (child_log, harmless) = (Self { is_serving: Arc::default(), ended }, harmless());
+        let is_serving = child_log.is_serving.clone();
         std::thread::Builder::new().name("engine log".into()).spawn(move || {
             for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
                 let is_whole = keeps_all || !is_serving.load(Ordering::Relaxed);
@@ -48,7 +48,7 @@ impl Journal {
             }
             _ = ending.send(());
         })?;
-        Ok((journal, pipe))
+        Ok((child_log, pipe))
     }
 
     pub fn note_serving(&self) {

@@ -10,7 +10,7 @@ use super::restart::USUAL_RAM_CACHE;
 use super::trial::{self, Findings, Room};
 use crate::engine::exam::{Exam, Examiner, Verdict};
 use crate::engine::link::EngineError;
-use crate::plan::Traits;
+use crate::plan::EngineProfile;
 use crate::store::Purpose;
 use crate::telemetry;
 
@@ -30,8 +30,8 @@ pub async fn examine(
         ["cache", "restores"].into_iter().for_each(|name| exam.find(name, Verdict::Untried, why));
         return Ok(());
     };
-    let keeper = examiner.llamas.iter().find(|llama| llama.routed.as_deref() == routed && llama.is_awake());
-    let known = keeper.map(|llama| llama.traits());
+    let steered = examiner.llamas.iter().find(|llama| llama.routed.as_deref() == routed && llama.is_awake());
+    let known = steered.map(|llama| llama.profile());
     let is_local = settings.url.is_loopback();
     let port = settings.url.name().rsplit(':').next().filter(|_| is_local && routed.is_none());
     let flags = port.and_then(Flags::of_server_on);
@@ -42,9 +42,11 @@ pub async fn examine(
         slots: props.total_slots,
         context: props.default_generation_settings.n_ctx,
         trained: trained.map(|tokens| tokens as usize),
-        rewinds: known.as_ref().map(|traits| traits.rewinds).or(by_file),
-        shared_pool: flags.as_ref().map(Flags::shares_pool).or(known.as_ref().map(|traits| traits.shared_pool)),
-        ram_bytes: by_flags.or(known.as_ref().map(|traits| traits.ram_bytes)).or(settings.ram_cache.map(|size| size.0)),
+        rewinds: known.as_ref().map(|profile| profile.rewinds).or(by_file),
+        shared_pool: flags.as_ref().map(Flags::shares_pool).or(known.as_ref().map(|profile| profile.shared_pool)),
+        ram_bytes: by_flags
+            .or(known.as_ref().map(|profile| profile.ram_bytes))
+            .or(settings.ram_cache.map(|size| size.0)),
         shows_slots: true,
         reuses: true,
         files: None,
@@ -54,28 +56,28 @@ pub async fn examine(
     let can_save = Probe::new(&api).can_save().await?;
 
     // The planner first saves what is worth it, and looks at the slots before and after, so that its model stays true.
-    let tend = async |closing: bool| match keeper.filter(|_| !(examiner.is_busy)()) {
-        Some(llama) => llama.keep(link, closing, &CancellationToken::new()).await.map(drop),
+    let save = async |closing: bool| match steered.filter(|_| !(examiner.is_busy)()) {
+        Some(llama) => llama.save(link, closing, &CancellationToken::new()).await.map(drop),
         None => Ok(()),
     };
-    tend(true).await?;
-    tend(false).await?;
-    let gate = match keeper.filter(|_| !(examiner.is_busy)()) {
+    save(true).await?;
+    save(false).await?;
+    let gate = match steered.filter(|_| !(examiner.is_busy)()) {
         Some(llama) => Some(llama.gate.lock().await),
         None => None,
     };
-    let sights = api.slots().await?;
-    setup.shows_slots = sights.is_some();
+    let statuses = api.slots().await?;
+    setup.shows_slots = statuses.is_some();
     let (has_ram_cache, may_put_aside) = (setup.ram_bytes > Some(0), can_save.is_ok() && by_file == Some(true));
-    let room = match Room::among(sights.as_deref(), has_ram_cache, may_put_aside) {
-        _ if (examiner.is_busy)() || keeper.is_some() != gate.is_some() => Err("the engine is busy"),
+    let room = match Room::among(statuses.as_deref(), has_ram_cache, may_put_aside) {
+        _ if (examiner.is_busy)() || steered.is_some() != gate.is_some() => Err("the engine is busy"),
         Err(_) if *force => Ok(Room::EnginesChoice),
         room => room,
     };
     match room {
         Ok(room) => {
             let findings = trial::run(&api, room, can_save).await?;
-            keeper.inspect(|llama| {
+            steered.inspect(|llama| {
                 llama.with_source(|source| telemetry::tokens(source, Purpose::Warm, findings.read, 0))
             });
             (setup.rewinds, setup.files) = (Some(findings.rewinds), Some(findings.files));
@@ -83,13 +85,13 @@ pub async fn examine(
             report(&findings, exam);
         }
         Err(why) => {
-            let probed = known.as_ref().map(|traits| traits.files.ok_or(NoFiles::Unwritable));
+            let probed = known.as_ref().map(|profile| profile.files.ok_or(NoFiles::Unwritable));
             setup.files = can_save.err().map(Err).or(probed);
             recall(known.as_ref(), &setup, why, exam);
         }
     }
     drop(gate);
-    tend(false).await?;
+    save(false).await?;
 
     exam.build = Some(props.build_info).filter(|build| !build.is_empty());
     exam.kind = setup.rewinds.map(|rewinds| if rewinds { "full attention" } else { "hybrid" }.into());
@@ -110,10 +112,10 @@ fn report(findings: &Findings, exam: &mut Exam) {
 }
 
 /// With no room for an experiment, there is still what keepwarm found when it met this engine.
-fn recall(known: Option<&Traits>, setup: &Setup, why: &str, exam: &mut Exam) {
+fn recall(known: Option<&EngineProfile>, setup: &Setup, why: &str, exam: &mut Exam) {
     let earlier = format!("shown when keepwarm met this engine; not repeated, as {why}");
     let untried = format!("{why}; run this again on an idle, freshly started engine, or risk it with --force");
-    match known.is_some_and(|traits| traits.rewinds || traits.ram_bytes > 0 || traits.files.is_some()) {
+    match known.is_some_and(|profile| profile.rewinds || profile.ram_bytes > 0 || profile.files.is_some()) {
         true => exam.find("cache", Verdict::Works, &earlier),
         false => exam.find("cache", Verdict::Untried, untried),
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use crate::plan::Stamp;
+use crate::plan::FileStamp;
 
 /// The folder that holds the file `own`, among those that running processes were given as `--slot-save-path`. The
 /// engine does not report it. `own` has a random name, so only the right folder can have it.
@@ -24,8 +24,8 @@ pub fn find(own: &str) -> Option<PathBuf> {
 }
 
 /// A missing file has no bytes.
-pub fn stamp(file: &Path) -> Stamp {
-    let Ok(facts) = fs::metadata(file) else { return Stamp::default() };
+pub fn stamp(file: &Path) -> FileStamp {
+    let Ok(facts) = fs::metadata(file) else { return FileStamp::default() };
     let modified = facts.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    Stamp { bytes: facts.len(), modified: modified.map(|since| since.as_micros() as u64) }
+    FileStamp { bytes: facts.len(), modified: modified.map(|since| since.as_micros() as u64) }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Errand, Llama};
+use super::{Llama, OpenJob};
 use crate::clock;
 use crate::engine::link::Link;
 use crate::plan::{Goal, Gone};
@@ -15,14 +15,14 @@ impl Llama {
         // A job that is between its ops may be in the middle of saving one of them.
         let gate = stop.run_until_cancelled(self.gate.lock()).await;
         self.planner.lock().forget(gone);
-        self.note_shelf();
+        self.store_file_list();
         let is_certain = gate.map(drop).is_some();
         self.wipe(link, stop).await;
         is_certain
     }
 
     pub fn has_forgotten_files(&self) -> bool {
-        !self.planner.lock().shelf.forgotten(clock::now()).is_empty()
+        !self.planner.lock().snapshot_files.forgotten(clock::now()).is_empty()
     }
 
     /// Deletes the files that can be seen from here, and has the engine save an empty slot over the others.
@@ -32,12 +32,12 @@ impl Llama {
         if let Some(folder) = folder {
             self.planner
                 .lock()
-                .shelf
+                .snapshot_files
                 .delete_useless(|number| std::fs::remove_file(folder.join(self.file_name(number))).is_ok());
-            self.note_shelf();
+            self.store_file_list();
         }
         drop(gate);
-        if let Err(error) = Errand::open(self.clone(), Goal::Forget).drive(&self.api(link, false), stop).await {
+        if let Err(error) = OpenJob::open(self.clone(), Goal::Forget).drive(&self.api(link, false), stop).await {
             tracing::debug!("forgetting is not finished: backend {} {error}", self.name);
         }
     }

@@ -15,7 +15,7 @@ use crate::plan::{Ending, Goal, Job, Op, Outcome, PIECE, Transfer};
 use crate::telemetry;
 
 /// An open job. Dropping it tells the planner how it ended.
-pub struct Errand {
+pub struct OpenJob {
     pub llama: Arc<Llama>,
     pub job: Job,
     /// Fields to add to the request, as JSON texts.
@@ -24,7 +24,7 @@ pub struct Errand {
     is_for_client: bool,
 }
 
-impl Errand {
+impl OpenJob {
     pub(super) fn open(llama: Arc<Llama>, goal: Goal) -> Self {
         let is_for_client = matches!(goal, Goal::Answer(_));
         let job = llama.planner.lock().open(goal);
@@ -37,7 +37,7 @@ impl Errand {
         let mut changes = llama.changes.subscribe();
         loop {
             let Some(gate) = stop.run_until_cancelled(llama.gate.lock()).await else { return Ok(()) };
-            llama.acquaint(api).await?;
+            llama.notice_restart(api).await?;
             if !llama.is_awake() {
                 return Ok(());
             }
@@ -60,7 +60,7 @@ impl Errand {
                 }
             };
             drop(gate);
-            api.link.gauge.enter(Stage::Waiting);
+            api.link.reporter.enter(Stage::Waiting);
             tokio::select! {
                 _ = changes.changed() => {}
                 () = clock::sleep_until(until) => {}
@@ -90,7 +90,7 @@ impl Errand {
                 return stop.run_until_cancelled(measure(api, &prompt, mark, &marker)).await.unwrap_or(Ok(()));
             }
             Op::Look => match stop.run_until_cancelled(api.slots()).await {
-                Some(sights) => sights.map(Outcome::Seen),
+                Some(statuses) => statuses.map(Outcome::Seen),
                 None => return Ok(()),
             },
             Op::Prefill(prefill) => {
@@ -116,7 +116,7 @@ impl Errand {
         };
         let failure = result.as_ref().err().cloned();
         llama.planner.lock().report(&mut self.job, result.unwrap_or(Outcome::Failed), clock::now());
-        llama.note_shelf();
+        llama.store_file_list();
         let Some(error) = failure else { return Ok(()) };
         tracing::debug!("backend {} {error}", llama.name);
         if error.is_outage() {
@@ -128,19 +128,19 @@ impl Errand {
 
 impl Llama {
     /// Stores what has changed in the list of snapshots.
-    pub(super) fn note_shelf(&self) {
+    pub(super) fn store_file_list(&self) {
         // Locked throughout, so that the store gets the changes in their order.
         let mut planner = self.planner.lock();
-        let Some((files, wear)) = planner.shelf.take_changes() else { return };
+        let Some((files, writes)) = planner.snapshot_files.take_changes() else { return };
         files.into_iter().for_each(|file| self.notes.put(&format!("snapshot {}", file.number), file));
-        self.notes.put("wear", wear);
-        let bytes = planner.shelf.bytes();
+        self.notes.put("wear", writes);
+        let bytes = planner.snapshot_files.bytes();
         drop(planner);
         self.with_source(|source| telemetry::snapshot_disk(source, bytes));
     }
 }
 
-impl Drop for Errand {
+impl Drop for OpenJob {
     fn drop(&mut self) {
         let (llama, job, now) = (&self.llama, &mut self.job, clock::now());
         llama.planner.lock().close(job, self.ending, now);

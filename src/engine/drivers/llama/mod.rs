@@ -27,15 +27,15 @@ use self::api::Api;
 pub use self::api::Props;
 pub use self::child::Child;
 pub use self::exam::examine;
-pub use self::job::Errand;
-use self::restart::Acquaintance;
+pub use self::job::OpenJob;
+use self::restart::KnownProcess;
 pub use self::survey::Cache;
 use crate::clock::Seconds;
 use crate::config;
 use crate::digest::Digest;
-use crate::engine::Effort;
+use crate::engine::WarmResult;
 use crate::engine::link::{EngineError, Link};
-use crate::plan::{Ask, Goal, Limits, Planner, Prompt, Shelf, Traits, Warm, Warmth};
+use crate::plan::{Ask, EngineProfile, Goal, Limits, Planner, Prompt, SnapshotFiles, Warm, WarmOutcome};
 use crate::store::Notes;
 use crate::telemetry::Source;
 use crate::warm::Line;
@@ -50,7 +50,7 @@ pub struct Llama {
     /// In the name of each snapshot file, so that several keepwarms or backends can share a folder.
     tag: String,
     planner: Mutex<Planner>,
-    known: Mutex<Acquaintance>,
+    known: Mutex<KnownProcess>,
     /// Held while a job's ops run: the engine must see no other new task between them.
     gate: tokio::sync::Mutex<()>,
     /// Signals that a job has been sent or has ended.
@@ -66,15 +66,18 @@ impl Llama {
         notes: Notes,
     ) -> Arc<Self> {
         let tag = notes.get_or_put("tag", Digest::random().short()).await;
-        let shelf =
-            Shelf::new(limits, notes.get("snapshot *").await, notes.get("wear").await.pop().unwrap_or_default());
+        let snapshot_files = SnapshotFiles::new(
+            limits,
+            notes.get("snapshot *").await,
+            notes.get("wear").await.pop().unwrap_or_default(),
+        );
         Arc::new(Self {
             name: name.into(),
             routed,
             settings: settings.clone(),
             notes,
             tag,
-            planner: Mutex::new(Planner::new(shelf, fastrand::u64(..))),
+            planner: Mutex::new(Planner::new(snapshot_files, fastrand::u64(..))),
             known: Mutex::default(),
             gate: tokio::sync::Mutex::default(),
             changes: watch::Sender::new(()),
@@ -82,32 +85,32 @@ impl Llama {
     }
 
     /// Prepares the engine for a client's request. Dropping the future calls that off at the next safe point.
-    pub async fn admit(self: &Arc<Self>, link: &Link, ask: Ask) -> Result<Errand, EngineError> {
-        let (mut errand, api) = (Errand::open(self.clone(), Goal::Answer(ask)), self.api(link, true));
+    pub async fn admit(self: &Arc<Self>, link: &Link, ask: Ask) -> Result<OpenJob, EngineError> {
+        let (mut open, api) = (OpenJob::open(self.clone(), Goal::Answer(ask)), self.api(link, true));
         let stop = CancellationToken::new();
         let _on_hang_up = stop.clone().drop_guard();
         // In a task of its own, because a restore must be followed by its check even if the client has gone.
-        let work = tokio::spawn(async move { errand.drive(&api, &stop).await.map(|()| errand) });
+        let work = tokio::spawn(async move { open.drive(&api, &stop).await.map(|()| open) });
         work.await.map_err(|_| EngineError::Garbled)?
     }
 
     /// Checks on the engine, unless a job is doing so anyway.
     pub async fn check(&self, link: &Link) -> Result<(), EngineError> {
         let Ok(_gate) = self.gate.try_lock() else { return Ok(()) };
-        self.acquaint(&self.api(link, false)).await
+        self.notice_restart(&self.api(link, false)).await
     }
 
     /// Saves what is due, and says whether there was anything.
-    pub async fn keep(
+    pub async fn save(
         self: &Arc<Self>,
         link: &Link,
         closing: bool,
         stop: &CancellationToken,
     ) -> Result<bool, EngineError> {
-        let mut errand = Errand::open(self.clone(), Goal::Keep { closing });
-        errand.drive(&self.api(link, false), stop).await?;
-        errand.job.notes.iter().for_each(|note| tracing::info!("backend {}: {note}", self.name));
-        Ok(!errand.job.notes.is_empty())
+        let mut open = OpenJob::open(self.clone(), Goal::Save { closing });
+        open.drive(&self.api(link, false), stop).await?;
+        open.job.notes.iter().for_each(|note| tracing::info!("backend {}: {note}", self.name));
+        Ok(!open.job.notes.is_empty())
     }
 
     /// `question` is the messages that put `warming.prompt` after the line.
@@ -119,26 +122,32 @@ impl Llama {
         question: Option<Vec<String>>,
         may_wake: bool,
         stop: &CancellationToken,
-    ) -> Result<Effort, EngineError> {
+    ) -> Result<WarmResult, EngineError> {
         let api = self.api(link, may_wake);
         _ = line.prompt.owner.set(line.id);
         let warm = Warm { prompt: line.prompt.clone(), spare, ping: Vec::new() };
-        let mut errand = Errand::open(self.clone(), Goal::Warm(warm.clone()));
-        errand.drive(&api, stop).await?;
-        let (job, tokens) = (&errand.job, line.prompt.warm_len());
-        let end = if job.warmth == Warmth::Warm { tokens } else { job.reached.max(job.restored) };
+        let mut open = OpenJob::open(self.clone(), Goal::Warm(warm.clone()));
+        open.drive(&api, stop).await?;
+        let (job, tokens) = (&open.job, line.prompt.warm_len());
+        let end = if job.warm_outcome == WarmOutcome::Warm { tokens } else { job.reached.max(job.restored) };
         let placed = end.saturating_sub(job.read + job.restored)..end;
-        let mut effort =
-            Effort { warmth: job.warmth, tokens, read: job.read, restored: job.restored, placed, failure: None };
+        let mut result = WarmResult {
+            outcome: job.warm_outcome,
+            tokens,
+            read: job.read,
+            restored: job.restored,
+            placed,
+            failure: None,
+        };
         if !may_wake && !self.is_awake() {
-            effort.warmth = Warmth::Asleep;
+            result.outcome = WarmOutcome::Asleep;
         }
-        if let Some(question) = question.filter(|_| effort.warmth == Warmth::Warm) {
+        if let Some(question) = question.filter(|_| result.outcome == WarmOutcome::Warm) {
             let asked = render::tokens(&api, &line.request, &question).await?;
             let ping = asked.strip_prefix(line.prompt.tokens()).unwrap_or_default().to_vec();
-            Errand::open(self.clone(), Goal::Warm(Warm { ping, ..warm })).drive(&api, stop).await?;
+            OpenJob::open(self.clone(), Goal::Warm(Warm { ping, ..warm })).drive(&api, stop).await?;
         }
-        Ok(effort)
+        Ok(result)
     }
 
     /// The request's tokens, without those of its images. `None` if the engine will not say.
@@ -147,18 +156,18 @@ impl Llama {
         // Whoever wants a count also wants the context's size, which is known once the engine has been met.
         if !self.is_awake() {
             let _gate = self.gate.lock().await;
-            self.acquaint(&api).await.ok()?;
+            self.notice_restart(&api).await.ok()?;
         }
         render::tokens(&api, request, &request.rounding_off()).await.ok().map(|tokens| tokens.len())
     }
 
     /// When there will be something to look at or to consider saving, if no client comes first.
-    pub fn next_keep(&self) -> Option<Seconds> {
-        self.planner.lock().next_keep().filter(|_| self.is_awake())
+    pub fn next_save(&self) -> Option<Seconds> {
+        self.planner.lock().next_save().filter(|_| self.is_awake())
     }
 
-    pub fn traits(&self) -> Traits {
-        self.planner.lock().traits().clone()
+    pub fn profile(&self) -> EngineProfile {
+        self.planner.lock().profile().clone()
     }
 
     pub fn model(&self) -> String {

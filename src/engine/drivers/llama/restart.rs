@@ -1,4 +1,4 @@
-//! Notices that the engine has restarted, slept or changed its model, and gets to know it again.
+//! Notices that the engine has restarted, slept or changed its model, and probes it again.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use super::probe::{NoFiles, Probe};
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::link::EngineError;
-use crate::plan::{Files, Traits};
+use crate::plan::{EngineProfile, Files};
 use crate::store::Purpose;
 use crate::telemetry;
 
@@ -21,7 +21,7 @@ const TOO_SOON_TO_RESTART: Seconds = 0.05;
 pub const USUAL_RAM_CACHE: u64 = 8 << 30;
 
 #[derive(Default)]
-pub struct Acquaintance {
+pub struct KnownProcess {
     /// The process that the planner's beliefs are about.
     process: Option<Digest>,
     /// Whether `process` alone would reveal a restart.
@@ -42,11 +42,11 @@ pub struct Acquaintance {
 #[derive(Serialize, Deserialize)]
 struct Remembered {
     process: Digest,
-    traits: Traits,
+    profile: EngineProfile,
     advice: Option<String>,
 }
 
-impl Acquaintance {
+impl KnownProcess {
     pub fn lose_contact(&mut self) {
         self.heard = 0.0;
         self.process = self.process.filter(|_| self.is_unique);
@@ -55,7 +55,7 @@ impl Acquaintance {
 
 impl Llama {
     /// Call with the gate held.
-    pub(super) async fn acquaint(&self, api: &Api) -> Result<(), EngineError> {
+    pub(super) async fn notice_restart(&self, api: &Api) -> Result<(), EngineError> {
         if (0.0..TOO_SOON_TO_RESTART).contains(&(clock::now() - self.known.lock().heard)) {
             return Ok(());
         }
@@ -63,8 +63,8 @@ impl Llama {
         let is_up = props.as_ref().is_some_and(|props| !props.is_sleeping);
         let fell_asleep = !is_up && std::mem::take(&mut self.known.lock().is_awake);
         if fell_asleep {
-            let traits = self.traits();
-            self.planner.lock().meet(traits, None, false);
+            let profile = self.profile();
+            self.planner.lock().meet(profile, None, false);
             self.begin_epoch(if props.is_some() { "went to sleep" } else { "unloaded a model" });
         }
         let Some(props) = props.filter(|_| is_up || api.may_wake) else { return Ok(()) };
@@ -82,68 +82,73 @@ impl Llama {
         let is_unique = props.media_marker != plain_marker();
         let file_name = props.model_path.rsplit(['/', '\\']).next().unwrap_or_default();
         self.known.lock().model = if props.model_alias.is_empty() { file_name } else { &props.model_alias }.into();
-        let was_used = api.slots().await?.is_none_or(|sights| sights.iter().any(|sight| sight.task.is_some()));
+        let was_used = api.slots().await?.is_none_or(|statuses| statuses.iter().any(|status| status.task.is_some()));
         let remembered = self.notes.get::<Remembered>("engine").await.pop();
-        let (mut traits, advice) = match remembered.filter(|known| is_unique && known.process == process) {
-            Some(known) => (known.traits, known.advice),
+        let (mut profile, advice) = match remembered.filter(|known| is_unique && known.process == process) {
+            Some(known) => (known.profile, known.advice),
             None => self.probe(api, props).await?,
         };
-        self.notes.put("engine", Remembered { process, traits: traits.clone(), advice: advice.clone() });
+        self.notes.put("engine", Remembered { process, profile: profile.clone(), advice: advice.clone() });
         let settings = &self.settings;
-        traits.context = settings.context.map_or(traits.context, usize::from);
-        traits.shared_pool = settings.shared_pool.unwrap_or(traits.shared_pool);
-        traits.ram_bytes = settings.ram_cache.filter(|_| traits.ram_bytes > 0).map_or(traits.ram_bytes, |size| size.0);
+        profile.context = settings.context.map_or(profile.context, usize::from);
+        profile.shared_pool = settings.shared_pool.unwrap_or(profile.shared_pool);
+        profile.ram_bytes =
+            settings.ram_cache.filter(|_| profile.ram_bytes > 0).map_or(profile.ram_bytes, |size| size.0);
 
-        let sights = api.slots().await?;
-        let is_local = traits.files.is_some() && settings.url.is_loopback();
+        let statuses = api.slots().await?;
+        let is_local = profile.files.is_some() && settings.url.is_loopback();
         let found =
             || is_local.then(|| ["probe", "0"].iter().find_map(|name| folder::find(&self.file_name(name)))).flatten();
         let folder = settings.slot_dir.clone().map(|folder| folder.0).or_else(found);
         self.begin_epoch("restarted");
         let mut known = self.known.lock();
-        tracing::info!("backend {}: llama.cpp serving {}: {}", self.name, known.model, describe(&traits));
+        tracing::info!("backend {}: llama.cpp serving {}: {}", self.name, known.model, describe(&profile));
         if let Some(advice) = advice.as_ref().filter(|_| advice != known.advice) {
             tracing::warn!("backend {}: {advice}", self.name);
         }
         (known.process, known.is_unique, known.advice) = (Some(process), is_unique, advice);
         (known.media_marker, known.folder) = (props.media_marker.clone(), folder);
         drop(known);
-        self.planner.lock().meet(traits, sights.as_deref(), was_used);
+        self.planner.lock().meet(profile, statuses.as_deref(), was_used);
         Ok(())
     }
 
-    async fn probe(&self, api: &Api, props: &Props) -> Result<(Traits, Option<String>), EngineError> {
+    async fn probe(&self, api: &Api, props: &Props) -> Result<(EngineProfile, Option<String>), EngineError> {
         let facts = api.model_facts().await?;
-        let mut traits = Traits {
+        let mut profile = EngineProfile {
             model: Digest::of_parts([&props.model_path, &props.build_info, &props.chat_template, &facts]),
             slots: props.total_slots.clamp(1, 1024),
             context: props.default_generation_settings.n_ctx,
-            ..Traits::default()
+            ..EngineProfile::default()
         };
         let mut probe = Probe::new(api);
-        let found = self.experiment(&mut probe, &mut traits).await;
+        let found = self.experiment(&mut probe, &mut profile).await;
         self.with_source(|source| telemetry::tokens(source, Purpose::Warm, probe.read, 0));
         match found {
-            Ok(lack) => Ok((traits, lack.map(|lack| lack.to_string()))),
+            Ok(lack) => Ok((profile, lack.map(|lack| lack.to_string()))),
             Err(error) if error.is_outage() || error == EngineError::Denied => Err(error),
-            Err(error) => Ok((traits, Some(format!("when probed, it {error}; snapshots are off")))),
+            Err(error) => Ok((profile, Some(format!("when probed, it {error}; snapshots are off")))),
         }
     }
 
-    async fn experiment(&self, probe: &mut Probe<'_>, traits: &mut Traits) -> Result<Option<NoFiles>, EngineError> {
-        let layout = probe.layout(traits.slots).await?;
-        (traits.rewinds, traits.sweeps, traits.shared_pool) = (layout.rewinds, layout.sweeps, layout.sweeps);
-        traits.ram_bytes = if layout.has_ram_cache { USUAL_RAM_CACHE } else { 0 };
+    async fn experiment(
+        &self,
+        probe: &mut Probe<'_>,
+        profile: &mut EngineProfile,
+    ) -> Result<Option<NoFiles>, EngineError> {
+        let layout = probe.layout(profile.slots).await?;
+        (profile.rewinds, profile.sweeps, profile.shared_pool) = (layout.rewinds, layout.sweeps, layout.sweeps);
+        profile.ram_bytes = if layout.has_ram_cache { USUAL_RAM_CACHE } else { 0 };
         if let Err(lack) = probe.can_save().await? {
             return Ok(Some(lack));
         }
         // This part writes files, and depends only on the model and the build, so it is done once for each.
-        let note = format!("files {}", traits.model);
+        let note = format!("files {}", profile.model);
         let files = match self.notes.get::<Files>(&note).await.pop() {
             Some(files) => Ok(files),
             None => probe.files(&layout, &self.file_name("probe")).await?,
         };
-        traits.files = files.ok().inspect(|files| self.notes.put(&note, *files));
+        profile.files = files.ok().inspect(|files| self.notes.put(&note, *files));
         Ok(files.err())
     }
 
@@ -155,10 +160,10 @@ impl Llama {
     }
 }
 
-fn describe(traits: &Traits) -> String {
-    let memory = if traits.rewinds { "full attention" } else { "hybrid" };
-    let pool = if traits.shared_pool { "sharing" } else { "of" };
-    let files = if traits.files.is_some() { "on" } else { "off" };
-    let slots = if traits.slots == 1 { "slot" } else { "slots" };
-    format!("{memory}, {} {slots} {pool} {} tokens, snapshots {files}", traits.slots, traits.context)
+fn describe(profile: &EngineProfile) -> String {
+    let memory = if profile.rewinds { "full attention" } else { "hybrid" };
+    let pool = if profile.shared_pool { "sharing" } else { "of" };
+    let files = if profile.files.is_some() { "on" } else { "off" };
+    let slots = if profile.slots == 1 { "slot" } else { "slots" };
+    format!("{memory}, {} {slots} {pool} {} tokens, snapshots {files}", profile.slots, profile.context)
 }

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Errand, Llama, render};
+use super::{Llama, OpenJob, render};
 use crate::digest::Digest;
-use crate::engine::activity::Board;
+use crate::engine::activity::ActivityList;
 use crate::engine::link::{Link, QUICK};
 use crate::plan::{Filed, Occupancy, Outlook, Reach};
 use crate::wire::ChatRequest;
@@ -38,27 +38,27 @@ impl Cache {
     }
 }
 
-impl Errand {
+impl OpenJob {
     pub fn outlook(&self) -> Option<Outlook> {
         self.llama.planner.lock().outlook(&self.job)
     }
 }
 
 impl Llama {
-    pub fn cache(&self, board: &Board) -> Cache {
+    pub fn cache(&self, activities: &ActivityList) -> Cache {
         let (model, awake) = (self.model(), self.is_awake());
         let held = |place: Occupancy| Held {
             busy: place.is_busy,
             tokens: place.tokens,
-            conversation: place.request.and_then(|request| board.owner(&request)),
+            conversation: place.request.and_then(|request| activities.owner(&request)),
         };
         let list = |places: Vec<Occupancy>| places.into_iter().filter(|_| awake).map(held).collect();
         let planner = self.planner.lock();
         Cache {
             model,
             awake,
-            hybrid: !planner.traits().rewinds,
-            saves: planner.traits().files.is_some(),
+            hybrid: !planner.profile().rewinds,
+            saves: planner.profile().files.is_some(),
             slots: list(planner.slots()),
             ram: list(planner.ram()),
             snapshots: planner.snapshots(),

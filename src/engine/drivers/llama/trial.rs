@@ -6,7 +6,7 @@ use super::api::Api;
 use super::folder;
 use super::probe::{Layout, NoFiles, Probe, filler, forked};
 use crate::engine::link::{EngineError, fetch};
-use crate::plan::{Files, Sight};
+use crate::plan::{Files, SlotStatus};
 use crate::wire::Counts;
 
 pub const TOKENS: usize = 48;
@@ -35,12 +35,16 @@ pub struct Findings {
 
 impl Room {
     /// Otherwise, why there is none.
-    pub fn among(sights: Option<&[Sight]>, has_ram_cache: bool, may_put_aside: bool) -> Result<Self, &'static str> {
-        let slots = sights.ok_or("the engine does not show whether its slots are in use")?;
-        let oldest = slots.iter().enumerate().min_by_key(|(_, sight)| sight.task);
-        match oldest.filter(|_| slots.iter().all(|sight| !sight.busy)) {
+    pub fn among(
+        statuses: Option<&[SlotStatus]>,
+        has_ram_cache: bool,
+        may_put_aside: bool,
+    ) -> Result<Self, &'static str> {
+        let slots = statuses.ok_or("the engine does not show whether its slots are in use")?;
+        let oldest = slots.iter().enumerate().min_by_key(|(_, status)| status.task);
+        match oldest.filter(|_| slots.iter().all(|status| !status.busy)) {
             None => Err("the engine is busy"),
-            Some((slot, sight)) if sight.task.is_none() => Ok(Self::Unused(slot)),
+            Some((slot, status)) if status.task.is_none() => Ok(Self::Unused(slot)),
             Some(_) if has_ram_cache => Ok(Self::EnginesChoice),
             Some((slot, _)) if may_put_aside => Ok(Self::Aside(slot)),
             Some(_) => Err("every slot may hold a conversation that a test would destroy"),
@@ -83,13 +87,13 @@ mod tests {
 
     #[test]
     fn a_slot_is_taken_only_if_what_it_holds_will_survive() {
-        let idle = |task| Sight { busy: false, task };
+        let idle = |task| SlotStatus { busy: false, task };
         let (used, with_unused) = ([idle(Some(9)), idle(Some(4))], [idle(Some(9)), idle(None)]);
         assert_eq!(Room::among(Some(&with_unused), true, true), Ok(Room::Unused(1)));
         assert_eq!(Room::among(Some(&used), true, true), Ok(Room::EnginesChoice));
         assert_eq!(Room::among(Some(&used), false, true), Ok(Room::Aside(1)));
         assert!(Room::among(Some(&used), false, false).is_err());
-        assert!(Room::among(Some(&[Sight { busy: true, task: Some(1) }, idle(None)]), true, true).is_err());
+        assert!(Room::among(Some(&[SlotStatus { busy: true, task: Some(1) }, idle(None)]), true, true).is_err());
         assert!(Room::among(None, true, true).is_err());
     }
 }

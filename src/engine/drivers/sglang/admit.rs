@@ -7,10 +7,10 @@ use reqwest::header::HeaderMap;
 use serde_json::{Map, Value};
 
 use super::Sglang;
-use super::api::{Facts, Primer};
+use super::api::{Primer, ServerInfo};
 use crate::digest::Digest;
 use crate::engine::link::{EngineError, Link};
-use crate::plan::{Token, Turnout, shared};
+use crate::plan::{Precedence, Token, shared};
 use crate::store::Purpose;
 use crate::telemetry;
 use crate::warm::Line;
@@ -20,10 +20,10 @@ use crate::wire::ChatRequest;
 const GATHERING: Duration = Duration::from_millis(20);
 
 /// A request's place among those in flight. Dropping it gives the place up.
-pub struct Seat {
+pub struct Admission {
     sglang: Arc<Sglang>,
     id: u64,
-    facts: Facts,
+    info: ServerInfo,
     rank: usize,
     /// Fields to add to the request, as JSON texts.
     pub controls: Vec<(&'static str, String)>,
@@ -43,17 +43,18 @@ impl Sglang {
         request: &Arc<ChatRequest>,
         is_branch: bool,
         kept: &[Line],
-    ) -> Result<Seat, EngineError> {
-        let facts = self.facts();
-        let rank = facts.rank_of(request);
-        let warm = if is_branch { 0 } else { self.ledger.lock().base(request, facts.max_total_num_tokens) };
-        let id = self.flock.lock().join(request.clone(), rank, warm);
+    ) -> Result<Admission, EngineError> {
+        let info = self.info();
+        let rank = info.rank_of(request);
+        let warm = if is_branch { 0 } else { self.recent.lock().base(request, info.max_total_num_tokens) };
+        let id = self.in_flight.lock().join(request.clone(), rank, warm);
         let (controls, notes) = (usage_in_stream(request).into_iter().collect(), Vec::new());
-        let (epoch, reports_cache) = (self.epoch(), facts.enable_cache_report);
-        let mut seat = Seat { sglang: self.clone(), id, facts, rank, controls, notes, read: 0, epoch, reports_cache };
+        let (epoch, reports_cache) = (self.epoch(), info.enable_cache_report);
+        let mut admission =
+            Admission { sglang: self.clone(), id, info, rank, controls, notes, read: 0, epoch, reports_cache };
         let prepared = async {
-            self.shelter(link, request, kept).await?;
-            seat.take_turn(link, request).await
+            self.protect_kept(link, request, kept).await?;
+            admission.take_turn(link, request).await
         };
         match prepared.await {
             Err(error) if error.is_outage() => return Err(error),
@@ -62,44 +63,44 @@ impl Sglang {
         }
         // Only a stream shows when its prompt has been read. Nobody should wait for the whole of another reply.
         if !request.streams() {
-            seat.has_read();
+            admission.has_read();
         }
-        Ok(seat)
+        Ok(admission)
     }
 }
 
-impl Seat {
+impl Admission {
     pub fn headers(&self) -> HeaderMap {
-        self.facts.headers(self.rank)
+        self.info.headers(self.rank)
     }
 
     pub fn has_read(&self) {
-        self.sglang.flock.lock().has_read(self.id);
-        self.sglang.flock_changes.send_replace(());
+        self.sglang.in_flight.lock().has_read(self.id);
+        self.sglang.in_flight_changes.send_replace(());
     }
 
     async fn take_turn(&mut self, link: &Link, request: &ChatRequest) -> Result<(), EngineError> {
-        let mut changes = self.sglang.flock_changes.subscribe();
+        let mut changes = self.sglang.in_flight_changes.subscribe();
         let is_cold = loop {
-            let turnout = self.sglang.flock.lock().turnout(self.id);
-            match turnout {
-                Turnout::Lead { is_cold } => break is_cold,
-                Turnout::Follow => _ = changes.changed().await,
+            let precedence = self.sglang.in_flight.lock().precedence(self.id);
+            match precedence {
+                Precedence::Lead { is_cold } => break is_cold,
+                Precedence::Follow => _ = changes.changed().await,
             }
         };
         if is_cold {
             tokio::time::sleep(GATHERING).await;
         }
         loop {
-            let Some((followers, size)) = self.sglang.flock.lock().next_fork(self.id) else { break };
+            let Some((followers, size)) = self.sglang.in_flight.lock().next_fork(self.id) else { break };
             let fork = self.fork(link, request, &followers).await?;
             let tokens = self.prime(link, request, fork.as_deref()).await?;
             self.notes.extend(tokens.map(|tokens| format!("primed {tokens} shared tokens")));
-            self.sglang.flock.lock().has_read_to(self.id, if fork.is_some() { size } else { usize::MAX });
-            self.sglang.flock_changes.send_replace(());
+            self.sglang.in_flight.lock().has_read_to(self.id, if fork.is_some() { size } else { usize::MAX });
+            self.sglang.in_flight_changes.send_replace(());
         }
         // A cold request that is not streamed is primed whole, so that late siblings have something to wait for.
-        if !request.streams() && self.sglang.flock.lock().is_cold(self.id) {
+        if !request.streams() && self.sglang.in_flight.lock().is_cold(self.id) {
             self.prime(link, request, None).await?;
         }
         Ok(())
@@ -113,9 +114,9 @@ impl Seat {
         request: &ChatRequest,
         followers: &[Arc<ChatRequest>],
     ) -> Result<Option<Vec<Token>>, EngineError> {
-        let Some(mut tokens) = self.facts.tokenize(link, request, &[]).await? else { return Ok(None) };
+        let Some(mut tokens) = self.info.tokenize(link, request, &[]).await? else { return Ok(None) };
         for follower in followers {
-            if let Some(theirs) = self.facts.tokenize(link, follower, &[]).await? {
+            if let Some(theirs) = self.info.tokenize(link, follower, &[]).await? {
                 tokens.truncate(shared(&tokens, &theirs));
             }
         }
@@ -130,16 +131,16 @@ impl Seat {
         fork: Option<&[Token]>,
     ) -> Result<Option<usize>, EngineError> {
         let primer = fork.map_or(Primer::Followed(&[]), Primer::Exactly);
-        let counts = self.facts.prime(link, request, primer, self.rank, None).await?;
+        let counts = self.info.prime(link, request, primer, self.rank, None).await?;
         self.read += counts.prompt.zip(counts.cached).map_or(0, |(prompt, cached)| prompt.saturating_sub(cached));
         Ok(counts.prompt)
     }
 }
 
-impl Drop for Seat {
+impl Drop for Admission {
     fn drop(&mut self) {
-        self.sglang.flock.lock().leave(self.id);
-        self.sglang.flock_changes.send_replace(());
+        self.sglang.in_flight.lock().leave(self.id);
+        self.sglang.in_flight_changes.send_replace(());
         if self.read > 0 {
             self.sglang.with_source(|source| telemetry::tokens(source, Purpose::Warm, self.read, 0));
         }

@@ -12,7 +12,7 @@ use crate::wire::{ChatRequest, Counts, stand_in};
 const RANK: HeaderName = HeaderName::from_static("x-data-parallel-rank");
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Facts {
+pub struct ServerInfo {
     /// The real limit. `/v1/models` gives the model's, even when the pool is smaller.
     pub max_req_input_len: usize,
     pub max_total_num_tokens: usize,
@@ -26,7 +26,7 @@ pub struct Facts {
     pub served_model_name: Option<String>,
     #[serde(default)]
     random_seed: Value,
-    /// A gateway shows one of its workers' facts. It picks the worker itself, and refuses `max_tokens: 0`.
+    /// A gateway shows one of its workers' settings. It picks the worker itself, and refuses `max_tokens: 0`.
     #[serde(skip)]
     pub is_gateway: bool,
 }
@@ -38,15 +38,15 @@ pub enum Primer<'a> {
     Followed(&'a [String]),
 }
 
-impl Facts {
+impl ServerInfo {
     /// `None` if it is not SGLang.
     pub async fn ask(link: &Link) -> Result<Option<Self>, EngineError> {
         for (route, is_gateway) in [("/server_info", false), ("/get_server_info", true)] {
             let answer = link.ask::<Self>(route).await;
-            if let Some(facts) =
+            if let Some(info) =
                 optional(answer).or_else(|error| if error == EngineError::Denied { Ok(None) } else { Err(error) })?
             {
-                return Ok(Some(Self { is_gateway, ..facts }));
+                return Ok(Some(Self { is_gateway, ..info }));
             }
         }
         Ok(None)

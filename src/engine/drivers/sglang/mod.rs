@@ -10,48 +10,48 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-pub use self::admit::Seat;
-pub use self::api::Facts;
+pub use self::admit::Admission;
+pub use self::api::ServerInfo;
 use crate::config;
 use crate::digest::Digest;
 use crate::engine::link::{EngineError, Link};
-use crate::plan::{Flock, Ledger};
+use crate::plan::{InFlight, RecentRequests};
 use crate::telemetry::{self, Source};
 use crate::wire::ChatRequest;
 
 pub struct Sglang {
     name: String,
     context: Option<usize>,
-    ledger: Arc<Mutex<Ledger>>,
-    /// The facts, and the process that they are about.
-    known: Mutex<Option<(Facts, Digest)>>,
-    flock: Mutex<Flock>,
-    flock_changes: watch::Sender<()>,
-    /// When each line was last touched, by the ledger's count, and its length.
+    recent: Arc<Mutex<RecentRequests>>,
+    /// What the server said of itself, and the process that said it.
+    known: Mutex<Option<(ServerInfo, Digest)>>,
+    in_flight: Mutex<InFlight>,
+    in_flight_changes: watch::Sender<()>,
+    /// When each line was last touched, by the count of requests, and its length.
     touched: Mutex<HashMap<Digest, (u64, usize)>>,
 }
 
 impl Sglang {
-    pub fn new(name: &str, settings: &config::Backend, ledger: Arc<Mutex<Ledger>>) -> Self {
-        let (known, flock, touched) = Default::default();
+    pub fn new(name: &str, settings: &config::Backend, recent: Arc<Mutex<RecentRequests>>) -> Self {
+        let (known, in_flight, touched) = Default::default();
         Self {
             name: name.into(),
             context: settings.context.map(usize::from),
-            ledger,
+            recent,
             known,
-            flock,
-            flock_changes: watch::Sender::new(()),
+            in_flight,
+            in_flight_changes: watch::Sender::new(()),
             touched,
         }
     }
 
     /// False if the server is not SGLang.
     pub async fn meet(&self, link: &Link) -> Result<bool, EngineError> {
-        let Some(mut facts) = Facts::ask(link).await? else { return Ok(false) };
-        facts.max_req_input_len = self.context.unwrap_or(facts.max_req_input_len);
+        let Some(mut info) = ServerInfo::ask(link).await? else { return Ok(false) };
+        info.max_req_input_len = self.context.unwrap_or(info.max_req_input_len);
         // All that can be seen of a gateway's workers restarting is that it was out of reach.
-        let process = if facts.is_gateway { Digest::random() } else { facts.process(link).await? };
-        let before = self.known.lock().replace((facts.clone(), process));
+        let process = if info.is_gateway { Digest::random() } else { info.process(link).await? };
+        let before = self.known.lock().replace((info.clone(), process));
         if before.as_ref().is_some_and(|(_, old)| *old == process) {
             return Ok(true);
         }
@@ -60,10 +60,10 @@ impl Sglang {
             tracing::info!("backend {} restarted, and its cache is gone", self.name);
             self.with_source(telemetry::restart);
         }
-        let via = if facts.is_gateway { " behind a gateway" } else { "" };
-        let (limit, pool) = (facts.max_req_input_len, facts.max_total_num_tokens);
+        let via = if info.is_gateway { " behind a gateway" } else { "" };
+        let (limit, pool) = (info.max_req_input_len, info.max_total_num_tokens);
         tracing::info!("backend {}: SGLang{via}, prompts of up to {limit} tokens in a pool of {pool}", self.name);
-        if !facts.enable_cache_report && before.is_none_or(|(old, _)| old.enable_cache_report) {
+        if !info.enable_cache_report && before.is_none_or(|(old, _)| old.enable_cache_report) {
             tracing::warn!(
                 "backend {}: the hit rate is unknown; start SGLang with `--enable-cache-report` to see it",
                 self.name
@@ -73,8 +73,8 @@ impl Sglang {
     }
 
     pub async fn check(&self, link: &Link) -> Result<(), EngineError> {
-        let facts = self.facts();
-        if facts.process(link).await? != self.epoch() && !facts.is_gateway && !self.meet(link).await? {
+        let info = self.info();
+        if info.process(link).await? != self.epoch() && !info.is_gateway && !self.meet(link).await? {
             return Err(EngineError::Garbled);
         }
         Ok(())
@@ -82,7 +82,7 @@ impl Sglang {
 
     /// `None` if the server will not say.
     pub async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
-        Some(self.facts().tokenize(link, request, &request.rounding_off()).await.ok()??.len())
+        Some(self.info().tokenize(link, request, &request.rounding_off()).await.ok()??.len())
     }
 
     pub fn epoch(&self) -> Digest {
@@ -90,18 +90,18 @@ impl Sglang {
     }
 
     pub fn context(&self) -> Option<usize> {
-        self.known.lock().as_ref().map(|(facts, _)| facts.max_req_input_len)
+        self.known.lock().as_ref().map(|(info, _)| info.max_req_input_len)
     }
 
     pub fn pool(&self) -> usize {
-        self.facts().max_total_num_tokens
+        self.info().max_total_num_tokens
     }
 
-    fn facts(&self) -> Facts {
-        self.known.lock().as_ref().map(|(facts, _)| facts.clone()).unwrap_or_default()
+    fn info(&self) -> ServerInfo {
+        self.known.lock().as_ref().map(|(info, _)| info.clone()).unwrap_or_default()
     }
 
     fn with_source(&self, report: impl FnOnce(Source<'_>)) {
-        report(Source { backend: &self.name, model: self.facts().served_model_name.as_deref().unwrap_or("other") });
+        report(Source { backend: &self.name, model: self.info().served_model_name.as_deref().unwrap_or("other") });
     }
 }
