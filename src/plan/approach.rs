@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::holding::{Holding, last_checkpoint};
+use super::holding::Holding;
 use super::mirror::{Landing, Mirror};
+use super::reuse::last_checkpoint;
 use super::script::{Route, blank_task};
 use super::{AfterRestore, Planner, Prompt, Snapshot, WORTHWHILE, shared};
 use crate::clock::Seconds;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::approach::{Approach, RETURN_CHANCE, Rehearsal, Target};
 use super::holding::{Holding, LAST_CHECKPOINT};
 use super::script::{Route, Step};
-use super::{Ask, Goal, Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, WORTHWHILE, shared};
+use super::{Ask, Goal, Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Reuse, WORTHWHILE, shared};
 use crate::clock::Seconds;
 use crate::wire::{ChatRequest, Role};
 
@@ -170,7 +170,7 @@ impl Planner {
         };
         let is_known = self.mirror.holdings().any(|holding| holding.unseen == 0 && is_same(holding));
         let is_likely = !prompt.is_partial() && ask.max_tokens.is_some_and(|tokens| tokens <= 1);
-        !self.profile.rewinds && !prompt.tokens().is_empty() && (is_known || is_likely)
+        self.profile.reuse == Reuse::Checkpoints && !prompt.tokens().is_empty() && (is_known || is_likely)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{EngineProfile, Mark, Prompt, Token, shared};
+use super::{EngineProfile, Mark, Prompt, Reuse, Token, shared};
 
 /// llama-server makes a checkpoint this many tokens before the end of a prompt,
 pub const LAST_CHECKPOINT: usize = 4;
@@ -70,13 +70,12 @@ impl Holding {
 
     /// How many tokens of `wanted` the engine can take from here.
     pub fn serves(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
-        let common = shared(self.tokens(), wanted);
-        if profile.rewinds || common == self.len() { common } else { last_checkpoint(&self.checkpoints, common) }
+        profile.reuse.usable(shared(self.tokens(), wanted), self.len(), &self.checkpoints)
     }
 
     /// Notes the checkpoints of a task that went on from `cached` to a prompt's end at `total`.
     pub fn note_read(&mut self, cached: usize, total: usize, profile: &EngineProfile) {
-        if profile.rewinds {
+        if profile.reuse == Reuse::Anywhere {
             return;
         }
         self.checkpoints.retain(|at| *at <= cached);
@@ -90,8 +89,4 @@ impl Holding {
         }
         self.checkpoints.drain(..self.checkpoints.len().saturating_sub(MOST_CHECKPOINTS));
     }
-}
-
-pub fn last_checkpoint(checkpoints: &[usize], limit: usize) -> usize {
-    checkpoints.iter().copied().rfind(|at| *at <= limit).unwrap_or(0)
 }

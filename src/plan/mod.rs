@@ -16,6 +16,7 @@ mod mirror;
 mod profile;
 mod prompt;
 mod recent_requests;
+mod reuse;
 mod route_cost;
 mod run;
 mod save;
@@ -37,6 +38,7 @@ pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Prefill, Progress, Readi
 pub use self::profile::{AfterRestore, EngineProfile, Files};
 pub use self::prompt::{Mark, Prompt, Token, shared};
 pub use self::recent_requests::RecentRequests;
+pub use self::reuse::Reuse;
 pub use self::route_cost::RouteCost;
 pub use self::run::Ending;
 pub use self::script::{FILLER, PING_REPLY};

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Reuse;
 use crate::digest::Digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,8 +12,8 @@ pub struct EngineProfile {
     pub slots: usize,
     /// The most tokens that one slot can hold.
     pub context: usize,
-    /// A slot can be cut back to any token. Otherwise the model is hybrid, and goes back only to a checkpoint.
-    pub rewinds: bool,
+    #[serde(rename = "rewinds")]
+    pub reuse: Reuse,
     /// Starting a task moves every other idle slot to the RAM cache.
     pub sweeps: bool,
     /// All slots together can hold only `context` tokens.
@@ -67,7 +68,7 @@ impl Default for EngineProfile {
             model: Digest::default(),
             slots: 1,
             context: usize::MAX,
-            rewinds: false,
+            reuse: Reuse::Checkpoints,
             sweeps: false,
             shared_pool: false,
             ram_bytes: 0,

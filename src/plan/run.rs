@@ -4,7 +4,7 @@ use super::approach::{Rehearsal, Target};
 use super::decide::{Move, Stage};
 use super::holding::Holding;
 use super::mirror::{Landing, User};
-use super::{Ask, Job, JobId, Op, Planner, Prompt, WORTHWHILE};
+use super::{Ask, Job, JobId, Op, Planner, Prompt, Reuse, WORTHWHILE};
 use crate::clock::Seconds;
 use crate::wire::Counts;
 
@@ -198,7 +198,9 @@ impl Planner {
         } else if was_rewind {
             // Sliding-window models rewind freely over a probe's few tokens, but not over many.
             self.failed_rewinds = self.failed_rewinds.saturating_add(1);
-            self.profile.rewinds &= self.failed_rewinds < 2;
+            if self.failed_rewinds >= 2 {
+                self.profile.reuse = Reuse::Checkpoints;
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::holding::{Holding, LAST_CHECKPOINT};
 use super::mirror::User;
 use super::{
-    AfterRestore, EngineProfile, FileStamp, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading,
+    AfterRestore, EngineProfile, FileStamp, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading, Reuse,
     Snapshot, Token, Transfer, WORTHWHILE,
 };
 use crate::clock::Seconds;
@@ -94,9 +94,9 @@ impl Step {
         at_least: usize,
         profile: &EngineProfile,
     ) -> Vec<Self> {
-        match profile.rewinds {
-            true => vec![Self::read(route, prompt, len, at_least, Purpose::Exact)],
-            false => vec![
+        match profile.reuse {
+            Reuse::Anywhere => vec![Self::read(route, prompt, len, at_least, Purpose::Exact)],
+            Reuse::Checkpoints => vec![
                 Self::decoy(route, prompt, len - 1, at_least),
                 Self::read(Route::Same, prompt, len, at_least, Purpose::Exact),
             ],

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::holding::{MOST_CHECKPOINTS, last_checkpoint};
-use super::{EngineProfile, Token, shared};
+use super::holding::MOST_CHECKPOINTS;
+use super::{EngineProfile, Reuse, Token, shared};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 
@@ -219,7 +219,7 @@ impl SnapshotFiles {
                 && (extends(tokens) || self.usable(profile).any(|other| extends(&other.tokens)));
             match outgrown && !file.junction {
                 _ if file.tokens.is_empty() => (0, 0.0),
-                true if profile.rewinds => (0, file.used),
+                true if profile.reuse == Reuse::Anywhere => (0, file.used),
                 // A hybrid model can still use it to go back to, so it stays while there is room.
                 true => (2, file.used),
                 false => (3, file.used + if file.junction { DAY } else { 0.0 }),
@@ -234,8 +234,7 @@ impl SnapshotFiles {
 
 impl Snapshot {
     fn serves(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
-        let common = shared(&self.tokens, wanted);
-        if profile.rewinds || common == self.tokens.len() { common } else { last_checkpoint(&self.checkpoints, common) }
+        profile.reuse.usable(shared(&self.tokens, wanted), self.tokens.len(), &self.checkpoints)
     }
 }
 

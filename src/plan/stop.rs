@@ -4,7 +4,7 @@ use super::approach::{RETURN_CHANCE, Target};
 use super::decide::{Move, Stage, measure};
 use super::save::IDLE_RETURN;
 use super::script::Step;
-use super::{Job, Mark, Planner, WORTHWHILE, shared};
+use super::{Job, Mark, Planner, Reuse, WORTHWHILE, shared};
 use crate::clock::Seconds;
 use crate::wire::Role;
 
@@ -36,7 +36,7 @@ impl Planner {
             if return_needed.is_some_and(|factor| self.repays(unsaved, at, factor)) {
                 self.snapshot(job, prompt, at, junction, now)?;
             }
-            if !self.profile.rewinds && at >= cached + WORTHWHILE {
+            if self.profile.reuse == Reuse::Checkpoints && at >= cached + WORTHWHILE {
                 let (route, _) = self.reach(job, prompt, at, now)?;
                 if let Some(route) = route {
                     return Err(Move::Script(vec![Step::decoy(route, prompt, at - 2, 0)]));
@@ -63,7 +63,9 @@ impl Planner {
                 cloning < self.costs.replying(None) && self.mirror.idle().count() > 1 && self.has_room(2 * at);
             stops.push(if is_sooner { junction(at) } else { Stop { return_needed: None, ..junction(at) } });
         }
-        let Some(request) = prompt.request.as_ref().filter(|_| !self.profile.rewinds) else { return Ok(stops) };
+        let Some(request) = prompt.request.as_ref().filter(|_| self.profile.reuse == Reuse::Checkpoints) else {
+            return Ok(stops);
+        };
 
         // A hybrid model that has read past a place cannot come back to it.
         if target.len >= cached + WORTHWHILE {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::holding::{Holding, last_checkpoint};
-use super::{Job, Planner, Token};
+use super::holding::Holding;
+use super::reuse::last_checkpoint;
+use super::{Job, Planner, Reuse, Token};
 use crate::clock::Seconds;
 use crate::wire::{ChatRequest, Role};
 
@@ -91,8 +92,12 @@ impl Planner {
         let has_answer = holding.unseen > 0 || holding.prompt.expected.is_some();
         match answer {
             Some(answer) if is_whole && has_answer => common + request.bytes_of(answer).len(),
-            _ if is_whole && (self.profile.rewinds || request.messages().len() >= held.messages().len()) => common,
-            _ if self.profile.rewinds => common.min(size * holding.held / length),
+            _ if is_whole
+                && (self.profile.reuse == Reuse::Anywhere || request.messages().len() >= held.messages().len()) =>
+            {
+                common
+            }
+            _ if self.profile.reuse == Reuse::Anywhere => common.min(size * holding.held / length),
             _ if common >= size * holding.held / length => size * holding.held / length,
             _ => size * last_checkpoint(&holding.checkpoints, length * common / size) / length,
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::plan::{AfterRestore, EngineProfile, Files, Odds, Reading, SlotStatus, Token, Transfer};
+use crate::plan::{AfterRestore, EngineProfile, Files, Odds, Reading, Reuse, SlotStatus, Token, Transfer};
 
 pub const GIB: u64 = 1 << 30;
 const READ_RATE: f64 = 600.0;
@@ -56,7 +56,7 @@ pub fn profile(layout: Layout, hybrid: bool, files: Option<AfterRestore>) -> Eng
         model: Digest::of("27B"),
         slots: if matches!(layout, Layout::OneSlot) { 1 } else { 4 },
         context: 131_072,
-        rewinds: !hybrid,
+        reuse: if hybrid { Reuse::Checkpoints } else { Reuse::Anywhere },
         sweeps: is_default,
         shared_pool: is_default,
         ram_bytes: 8 * GIB,
@@ -112,11 +112,11 @@ impl Engine {
 
         let mut state = std::mem::take(&mut self.slots[id].state);
         let mut cached = if afresh { 0 } else { common(&state.tokens, prompt) };
-        if !self.profile.rewinds && cached == prompt.len() && cached == state.tokens.len() {
+        if self.profile.reuse == Reuse::Checkpoints && cached == prompt.len() && cached == state.tokens.len() {
             self.accidents.push("abort");
         }
         cached = cached.min(prompt.len() - 1);
-        if !self.profile.rewinds && cached < state.tokens.len() {
+        if self.profile.reuse == Reuse::Checkpoints && cached < state.tokens.len() {
             let found = state.checkpoints.iter().rfind(|(at, ..)| *at <= cached);
             (cached, state.is_wrong) =
                 found.map_or((0, false), |&(at, made_from, was)| (at, was || made_from != sum(&prompt[..at])));
@@ -126,7 +126,7 @@ impl Engine {
         let end = if cached < at_least { prompt.len().min(cached + 2048) } else { prompt.len() };
         let periodic = (cached + 8192..prompt.len().saturating_sub(516)).step_by(8192);
         for at in periodic.chain([prompt.len().saturating_sub(516).max(cached), prompt.len().saturating_sub(4)]) {
-            if !self.profile.rewinds
+            if self.profile.reuse == Reuse::Checkpoints
                 && (cached..end).contains(&at)
                 && at > state.checkpoints.last().map_or(0, |c| c.0) + 64
             {

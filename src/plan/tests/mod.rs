@@ -2,6 +2,7 @@
 
 mod engine;
 mod histories;
+mod stored;
 mod warming;
 mod world;
 

@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 
 use super::local::Flags;
 use super::probe::NoFiles;
-use crate::plan::Files;
+use crate::plan::{Files, Reuse};
 
 /// Agents' system prompts and tools alone take up to 20,000 tokens.
 const LEAST_CONTEXT: usize = 32_768;
@@ -15,12 +15,12 @@ pub struct Setup {
     pub slots: usize,
     pub context: usize,
     pub trained: Option<usize>,
-    pub rewinds: Option<bool>,
+    pub reuse: Option<Reuse>,
     pub shared_pool: Option<bool>,
     pub ram_bytes: Option<u64>,
     pub shows_slots: bool,
     /// False if a prompt was seen to be read again.
-    pub reuses: bool,
+    pub caches: bool,
     pub files: Option<Result<Files, NoFiles>>,
     /// `cache.disk`.
     pub disk: u64,
@@ -33,11 +33,11 @@ impl Setup {
         let mut advice = Vec::new();
         let mut advise = |change: &str, why: &str| advice.push((change.to_owned(), why.to_owned()));
         let flags = self.flags.as_ref();
-        if !self.reuses || flags.is_some_and(|flags| flags.has(&["--no-cache-prompt"])) {
+        if !self.caches || flags.is_some_and(|flags| flags.has(&["--no-cache-prompt"])) {
             advise("--cache-prompt", "With --no-cache-prompt, every turn reads the whole conversation.");
         }
         let checkpoints = flags.and_then(|flags| flags.value(&["--ctx-checkpoints", "--swa-checkpoints", "-ctxcp"]));
-        if self.rewinds == Some(false) && checkpoints == Some("0") {
+        if self.reuse == Some(Reuse::Checkpoints) && checkpoints == Some("0") {
             advise("--ctx-checkpoints 32", "A hybrid model goes back only to a checkpoint. With none, it starts over.");
         }
         if let Some(Err(lack)) = self.files {
@@ -107,11 +107,11 @@ mod tests {
             slots: 4,
             context: 65_536,
             trained: Some(262_144),
-            rewinds: Some(false),
+            reuse: Some(Reuse::Checkpoints),
             shared_pool: Some(true),
             ram_bytes: Some(8 << 30),
             shows_slots: true,
-            reuses: true,
+            caches: true,
             files: Some(Ok(Files::TYPICAL)),
             disk: 64 << 30,
             flags: None,

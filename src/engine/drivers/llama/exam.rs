@@ -10,7 +10,7 @@ use super::restart::USUAL_RAM_CACHE;
 use super::trial::{self, Findings, Room};
 use crate::engine::exam::{Exam, Examiner, Verdict};
 use crate::engine::link::EngineError;
-use crate::plan::EngineProfile;
+use crate::plan::{EngineProfile, Reuse};
 use crate::store::Purpose;
 use crate::telemetry;
 
@@ -36,19 +36,19 @@ pub async fn examine(
     let port = settings.url.name().rsplit(':').next().filter(|_| is_local && routed.is_none());
     let flags = port.and_then(Flags::of_server_on);
     let file = is_local.then(|| props.model_path.clone());
-    let by_file = tokio::task::spawn_blocking(move || local::rewinds(&file?)).await.unwrap_or_default();
+    let by_file = tokio::task::spawn_blocking(move || local::reuse(&file?)).await.unwrap_or_default();
     let by_flags = flags.as_ref().map(|flags| flags.ram_bytes().unwrap_or(USUAL_RAM_CACHE));
     let mut setup = Setup {
         slots: props.total_slots,
         context: props.default_generation_settings.n_ctx,
         trained: trained.map(|tokens| tokens as usize),
-        rewinds: known.as_ref().map(|profile| profile.rewinds).or(by_file),
+        reuse: known.as_ref().map(|profile| profile.reuse).or(by_file),
         shared_pool: flags.as_ref().map(Flags::shares_pool).or(known.as_ref().map(|profile| profile.shared_pool)),
         ram_bytes: by_flags
             .or(known.as_ref().map(|profile| profile.ram_bytes))
             .or(settings.ram_cache.map(|size| size.0)),
         shows_slots: true,
-        reuses: true,
+        caches: true,
         files: None,
         disk: examiner.disk,
         flags,
@@ -68,7 +68,8 @@ pub async fn examine(
     };
     let statuses = api.slots().await?;
     setup.shows_slots = statuses.is_some();
-    let (has_ram_cache, may_put_aside) = (setup.ram_bytes > Some(0), can_save.is_ok() && by_file == Some(true));
+    let (has_ram_cache, may_put_aside) =
+        (setup.ram_bytes > Some(0), can_save.is_ok() && by_file == Some(Reuse::Anywhere));
     let room = match Room::among(statuses.as_deref(), has_ram_cache, may_put_aside) {
         _ if (examiner.is_busy)() || steered.is_some() != gate.is_some() => Err("the engine is busy"),
         Err(_) if *force => Ok(Room::EnginesChoice),
@@ -80,8 +81,8 @@ pub async fn examine(
             steered.inspect(|llama| {
                 llama.with_source(|source| telemetry::tokens(source, Purpose::Warm, findings.read, 0))
             });
-            (setup.rewinds, setup.files) = (Some(findings.rewinds), Some(findings.files));
-            setup.reuses = findings.reused > 0;
+            (setup.reuse, setup.files) = (Some(findings.reuse), Some(findings.files));
+            setup.caches = findings.reused > 0;
             report(&findings, exam);
         }
         Err(why) => {
@@ -94,7 +95,7 @@ pub async fn examine(
     save(false).await?;
 
     exam.build = Some(props.build_info).filter(|build| !build.is_empty());
-    exam.kind = setup.rewinds.map(|rewinds| if rewinds { "full attention" } else { "hybrid" }.into());
+    exam.kind = setup.reuse.map(|reuse| reuse.name().into());
     (exam.context, exam.slots, exam.shared_pool) = (Some(setup.context), Some(setup.slots), setup.shared_pool);
     setup.advice().into_iter().for_each(|(change, why)| exam.advise(change, why));
     Ok(())
@@ -115,7 +116,9 @@ fn report(findings: &Findings, exam: &mut Exam) {
 fn recall(known: Option<&EngineProfile>, setup: &Setup, why: &str, exam: &mut Exam) {
     let earlier = format!("shown when keepwarm met this engine; not repeated, as {why}");
     let untried = format!("{why}; run this again on an idle, freshly started engine, or risk it with --force");
-    match known.is_some_and(|profile| profile.rewinds || profile.ram_bytes > 0 || profile.files.is_some()) {
+    match known
+        .is_some_and(|profile| profile.reuse == Reuse::Anywhere || profile.ram_bytes > 0 || profile.files.is_some())
+    {
         true => exam.find("cache", Verdict::Works, &earlier),
         false => exam.find("cache", Verdict::Untried, untried),
     }

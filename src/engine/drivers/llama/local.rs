@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io::Read;
 
+use crate::plan::Reuse;
+
 /// A model's settings and vocabulary, in any order, come before its list of tensors and within this many bytes.
 const HEADER_BYTES: u64 = 24 << 20;
 /// Parts of the names of GGUF settings that only models with a recurrent state or a sliding window have.
@@ -59,11 +61,11 @@ impl Flags {
     }
 }
 
-/// Whether a slot with this model can go back to any token. `None` if the file cannot be read from here.
-pub fn rewinds(model: &str) -> Option<bool> {
+/// `None` if the model's file cannot be read from here.
+pub fn reuse(model: &str) -> Option<Reuse> {
     let mut header = Vec::new();
     File::open(model).ok()?.take(HEADER_BYTES).read_to_end(&mut header).ok()?;
     let header = String::from_utf8_lossy(header.strip_prefix(b"GGUF")?);
     let (settings, _) = header.split_once("token_embd.weight")?;
-    Some(!CHECKPOINTED.iter().any(|part| settings.contains(part)))
+    Some(if CHECKPOINTED.iter().any(|part| settings.contains(part)) { Reuse::Checkpoints } else { Reuse::Anywhere })
 }

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::api::Api;
 use crate::engine::link::EngineError;
-use crate::plan::{AfterRestore, FILLER, Files, Outcome, Prefill, Reading, Token};
+use crate::plan::{AfterRestore, FILLER, Files, Outcome, Prefill, Reading, Reuse, Token};
 
 /// Further back than speculative decoding lets a hybrid model step.
 const SHORT: usize = 24;
@@ -20,7 +20,7 @@ pub struct Probe<'a> {
 }
 
 pub struct Layout {
-    pub rewinds: bool,
+    pub reuse: Reuse,
     pub has_ram_cache: bool,
     pub sweeps: bool,
     /// A slot that holds nothing of value.
@@ -55,10 +55,10 @@ impl<'a> Probe<'a> {
         let line = filler(SHORT + 2);
         self.prefill(None, &line[..SHORT], false).await?;
         // This keeps so little of the slot that the engine copies the slot to its RAM cache, if it has one.
-        let rewinds = self.prefill(None, &forked(&line, 2), false).await?.cached > 0;
+        let reuse = Reuse::shown_by_fork(self.prefill(None, &forked(&line, 2), false).await?.cached);
         // And this is so unlike any slot that the engine looks for it there.
         let back = self.prefill(None, &line[..=SHORT], false).await?;
-        let mut layout = Layout { rewinds, has_ram_cache: back.cached >= SHORT, sweeps: false, spare: back.slot };
+        let mut layout = Layout { reuse, has_ram_cache: back.cached >= SHORT, sweeps: false, spare: back.slot };
         if slots > 1 && self.prefill(None, &[FILLER.end], true).await?.slot != back.slot {
             layout.sweeps = self.prefill(Some(back.slot), &line, false).await?.cached == 0;
         }
@@ -105,7 +105,7 @@ impl<'a> Probe<'a> {
 
         self.save(slot, &line[..LONG], name).await?;
         let fork = forked(&line, LONG - 2);
-        if !layout.rewinds && self.restored(slot, name, false, &fork).await? > 0 {
+        if layout.reuse == Reuse::Checkpoints && self.restored(slot, name, false, &fork).await? > 0 {
             let is_from_file = self.restored(slot, name, true, &fork).await? > 0;
             files.checkpoints = if is_from_file { AfterRestore::FromFile } else { AfterRestore::Stale };
         }

@@ -137,7 +137,7 @@ impl Llama {
         profile: &mut EngineProfile,
     ) -> Result<Option<NoFiles>, EngineError> {
         let layout = probe.layout(profile.slots).await?;
-        (profile.rewinds, profile.sweeps, profile.shared_pool) = (layout.rewinds, layout.sweeps, layout.sweeps);
+        (profile.reuse, profile.sweeps, profile.shared_pool) = (layout.reuse, layout.sweeps, layout.sweeps);
         profile.ram_bytes = if layout.has_ram_cache { USUAL_RAM_CACHE } else { 0 };
         if let Err(lack) = probe.can_save().await? {
             return Ok(Some(lack));
@@ -161,7 +161,7 @@ impl Llama {
 }
 
 fn describe(profile: &EngineProfile) -> String {
-    let memory = if profile.rewinds { "full attention" } else { "hybrid" };
+    let memory = profile.reuse.name();
     let pool = if profile.shared_pool { "sharing" } else { "of" };
     let files = if profile.files.is_some() { "on" } else { "off" };
     let slots = if profile.slots == 1 { "slot" } else { "slots" };

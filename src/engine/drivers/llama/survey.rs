@@ -6,7 +6,7 @@ use super::{Llama, OpenJob, render};
 use crate::digest::Digest;
 use crate::engine::activity::ActivityList;
 use crate::engine::link::{Link, QUICK};
-use crate::plan::{Filed, Occupancy, Outlook, Reach};
+use crate::plan::{Filed, Occupancy, Outlook, Reach, Reuse};
 use crate::wire::ChatRequest;
 
 const MOST_BYTES_PER_TOKEN: usize = 8;
@@ -57,7 +57,7 @@ impl Llama {
         Cache {
             model,
             awake,
-            hybrid: !planner.profile().rewinds,
+            hybrid: planner.profile().reuse == Reuse::Checkpoints,
             saves: planner.profile().files.is_some(),
             slots: list(planner.slots()),
             ram: list(planner.ram()),

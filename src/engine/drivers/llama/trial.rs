@@ -6,7 +6,7 @@ use super::api::Api;
 use super::folder;
 use super::probe::{Layout, NoFiles, Probe, filler, forked};
 use crate::engine::link::{EngineError, fetch};
-use crate::plan::{Files, SlotStatus};
+use crate::plan::{Files, Reuse, SlotStatus};
 use crate::wire::Counts;
 
 pub const TOKENS: usize = 48;
@@ -27,7 +27,7 @@ pub enum Room {
 pub struct Findings {
     /// Of [`TOKENS`] that the next prompt began with.
     pub reused: usize,
-    pub rewinds: bool,
+    pub reuse: Reuse,
     pub files: Result<Files, NoFiles>,
     /// Tokens that the engine computed.
     pub read: usize,
@@ -73,12 +73,12 @@ async fn experiment(api: &Api, slot: Option<usize>, can_save: Result<(), NoFiles
     let mut counts = Counts::default();
     counts.absorb(&fetch::<Value>(api.link.post("/completion", longer.to_string().into())).await?);
     let reused = counts.cached.unwrap_or(0);
-    let rewinds = probe.prefill(Some(slot), &forked(&line, 2), false).await?.cached > 0;
+    let reuse = Reuse::shown_by_fork(probe.prefill(Some(slot), &forked(&line, 2), false).await?.cached);
     let files = match can_save {
-        Ok(()) => probe.files(&Layout { rewinds, has_ram_cache: false, sweeps: false, spare: slot }, FILE).await?,
+        Ok(()) => probe.files(&Layout { reuse, has_ram_cache: false, sweeps: false, spare: slot }, FILE).await?,
         Err(lack) => Err(lack),
     };
-    Ok(Findings { reused, rewinds, files, read: probe.read + line.len().saturating_sub(reused) })
+    Ok(Findings { reused, reuse, files, read: probe.read + line.len().saturating_sub(reused) })
 }
 
 #[cfg(test)]
