@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::file;
 use crate::config::{self, Address, BaseUrl, Config, Location};
-use crate::engine::{Backend, Child, Fleet};
+use crate::engine::{Backend, Child, Fleet, Origin};
 use crate::server::{self, App, Tenant};
 use crate::store::{Notes, Store};
 use crate::telemetry::{self, Metrics};
@@ -159,19 +159,19 @@ async fn backends(
     own: SocketAddr,
 ) -> anyhow::Result<Vec<Arc<Backend>>> {
     let open =
-        |name: &str, settings: &config::Backend, is_guess| Backend::new(name, settings, config, notes(name), is_guess);
+        |name: &str, settings: &config::Backend, origin| Backend::new(name, settings, config, notes(name), origin);
     let is_own = |url: &BaseUrl| url.is_loopback() && url.name().ends_with(&format!(":{}", own.port()));
     let mut backends =
-        child.iter().map(|child| open(Child::NAME, &child.backend, false)).collect::<Result<Vec<_>, _>>()?;
+        child.iter().map(|child| open(Child::NAME, &child.backend, Origin::Managed)).collect::<Result<Vec<_>, _>>()?;
     for settings in &config.backends {
         let name = settings.url.name();
         ensure!(!is_own(&settings.url), "the backend {name} is keepwarm's own address; name the engine's");
         ensure!(backends.iter().all(|other| other.name != name), "the backend {name} is named twice");
-        backends.push(open(name, settings, false)?);
+        backends.push(open(name, settings, Origin::Configured)?);
     }
     if backends.is_empty() {
         for url in USUAL_PORTS.map(BaseUrl::loopback).into_iter().filter(|url| !is_own(url)) {
-            let guess = open(url.name(), &config::Backend::at(url.clone()), true)?;
+            let guess = open(url.name(), &config::Backend::at(url.clone()), Origin::Guessed)?;
             if guess.is_present().await {
                 tracing::info!("found an engine at {url}");
                 return Ok(vec![guess]);

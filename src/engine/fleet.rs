@@ -4,14 +4,13 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use futures_util::future::join_all;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Response};
+use reqwest::Response;
+use reqwest::header::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
 use super::backend::Failure;
-use super::{Backend, Ticket, Warmed};
+use super::{Backend, Call, Ticket, Warmed, Work};
 use crate::clock;
 use crate::digest::Digest;
 use crate::plan::RouteCost;
@@ -23,33 +22,6 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 pub struct Fleet {
     pub backends: Vec<Arc<Backend>>,
     pub wait: Duration,
-}
-
-/// A client's request, as it will go upstream.
-#[derive(Clone)]
-pub struct Call {
-    pub method: Method,
-    /// With its query.
-    pub route: String,
-    pub headers: HeaderMap,
-    pub work: Work,
-    /// The backend that last served its conversation.
-    pub home: Option<String>,
-    /// keepwarm made it. It goes home however long the queue is there, and if it has no key, with the last that worked.
-    pub is_own: bool,
-    /// For a question asked beside a conversation: how many of its messages the conversation will go on from.
-    pub aside: Option<usize>,
-    /// Only for showing whose work it is, and for forgetting it.
-    pub conversation: Option<Digest>,
-}
-
-#[derive(Clone)]
-pub enum Work {
-    Chat(Arc<ChatRequest>),
-    /// Takes a slot, but is not understood.
-    Inference(Bytes),
-    /// Takes no slot.
-    Question(Bytes),
 }
 
 /// A response whose headers have arrived.
@@ -156,7 +128,7 @@ impl Fleet {
             match &call.work {
                 _ if call.is_own && is_home(backend) => RouteCost { queue: f64::NEG_INFINITY, ..RouteCost::default() },
                 Work::Chat(request) => {
-                    backend.recent.lock().route_cost(request, is_home(backend).then(|| answered_size(request)), load)
+                    backend.recent().route_cost(request, is_home(backend).then(|| answered_size(request)), load)
                 }
                 _ => RouteCost { queue: load, ..RouteCost::default() },
             }
@@ -198,36 +170,4 @@ impl Fleet {
 fn answered_size(request: &ChatRequest) -> usize {
     let new = request.messages().iter().rev().take_while(|message| message.role != Role::Assistant);
     request.size() - new.map(|message| request.bytes_of(message).len()).sum::<usize>()
-}
-
-impl Call {
-    pub fn own(request: Arc<ChatRequest>, home: Option<String>) -> Self {
-        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        Self {
-            method: Method::POST,
-            route: "/v1/chat/completions".into(),
-            headers,
-            work: Work::Chat(request),
-            home,
-            is_own: true,
-            aside: None,
-            conversation: None,
-        }
-    }
-}
-
-impl Work {
-    pub(super) fn model(&self) -> Option<String> {
-        #[derive(serde::Deserialize)]
-        struct Named {
-            model: String,
-        }
-
-        match self {
-            Self::Chat(request) => request.get("model"),
-            Self::Inference(body) | Self::Question(body) => {
-                serde_json::from_slice::<Named>(body).ok().map(|named| named.model)
-            }
-        }
-    }
 }

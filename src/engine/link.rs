@@ -66,7 +66,7 @@ pub fn http_client(url: &BaseUrl) -> ClientBuilder {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(3))
         .tcp_keepalive(Duration::from_secs(30))
-        // Engines close idle connections after five seconds, and llama-server spends a thread on each.
+        // Engines close idle connections after five seconds, and some spend a thread on each.
         .pool_idle_timeout(Duration::from_secs(3))
         .pool_max_idle_per_host(2);
     if url.is_loopback() {

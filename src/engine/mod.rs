@@ -1,20 +1,25 @@
-//! Talks to engines: finds out what each is, carries out the planner's ops, and runs a llama-server of our own.
+//! Talks to engines: chooses among backends, watches their health, and steers each one's cache through a driver.
 
 mod activity;
 mod backend;
+mod cache;
+mod call;
 mod drivers;
 mod exam;
 mod fleet;
 mod link;
+mod models;
 mod ticket;
 mod tokenizer;
 mod warm_result;
 
 pub use activity::{Activity, Stage};
-pub use backend::{Backend, Status, Warmed};
-pub use drivers::llama::{Cache, Child};
-pub use exam::{Exam, Verdict, examine_alone};
-pub use fleet::{Call, Fleet, Sent, Unsent, Work};
+pub use backend::{Backend, Origin, Status, Warmed};
+pub use cache::Cache;
+pub use call::{Call, Work};
+pub use drivers::{Child, examine_alone};
+pub use exam::{Exam, Verdict};
+pub use fleet::{Fleet, Sent, Unsent};
 pub use link::{EngineError, http_client, whole};
 pub use ticket::{Receipt, Ticket};
-use warm_result::{WarmResult, ping};
+use warm_result::WarmResult;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::activity::{ActivityEntry, Reporter, Stage};
-use super::drivers::llama::OpenJob;
-use super::drivers::sglang::Admission;
+use super::drivers::{Claim, ClaimReport};
 use super::{Backend, Call, Work};
 use crate::clock::Seconds;
 use crate::digest::Digest;
@@ -17,19 +16,13 @@ use crate::wire::{ChatRequest, Counts};
 pub struct Ticket {
     backend: Arc<Backend>,
     pub(super) model: String,
-    pub(super) hold: Hold,
+    pub(super) claim: Option<Box<dyn Claim>>,
     request: Option<Arc<ChatRequest>>,
     /// It occupies the engine, unlike a question such as a list of models.
     is_client: bool,
     opened: Instant,
     first_token: Option<Seconds>,
     entry: Option<ActivityEntry>,
-}
-
-pub enum Hold {
-    None,
-    Llama(OpenJob),
-    Sglang(Admission),
 }
 
 /// What the backend did for a request.
@@ -56,13 +49,13 @@ impl Ticket {
             backend.client_arrives();
         }
         let request = if let Work::Chat(request) = work { Some(request.clone()) } else { None };
-        request.iter().for_each(|request| backend.recent.lock().open(request));
+        request.iter().for_each(|request| backend.recent().open(request));
         let purpose = if call.aside.is_some() { Purpose::Compact } else { Purpose::Client };
         let entry = is_client.then(|| backend.activities.enter(purpose, request.as_ref().zip(call.conversation)));
         Self {
             backend,
             model: String::new(),
-            hold: Hold::None,
+            claim: None,
             request,
             is_client,
             opened: Instant::now(),
@@ -76,7 +69,7 @@ impl Ticket {
     }
 
     pub(super) fn note_sending(&self) {
-        self.reporter().sent(if let Hold::Llama(open) = &self.hold { open.outlook() } else { None });
+        self.reporter().sent(self.claim.as_ref().and_then(|claim| claim.outlook()));
     }
 
     pub fn backend(&self) -> &Backend {
@@ -85,86 +78,71 @@ impl Ticket {
 
     /// The stream will end with a usage chunk that the client did not ask for.
     pub fn adds_usage(&self) -> bool {
-        matches!(&self.hold, Hold::Sglang(admission) if !admission.controls.is_empty())
+        self.claim.as_ref().is_some_and(|claim| claim.adds_usage())
     }
 
     /// The first token has arrived, so the prompt has been read.
     pub fn note_first_token(&mut self) {
         self.first_token = Some(self.opened.elapsed().as_secs_f64());
         self.reporter().enter(Stage::Writing);
-        if let Hold::Sglang(admission) = &self.hold {
-            admission.has_read();
-        }
+        self.claim.iter().for_each(|claim| claim.note_prompt_read());
     }
 
     /// `None` leaves the ending as the response's status showed it: refused, or broken off.
     pub fn close(mut self, ending: Option<Ending>, counts: Counts) -> Receipt {
         ending.inspect(|ending| self.expect(*ending));
         let controls: Vec<_> = self.controls().iter().map(|(name, value)| format!("set {name} to {value}")).collect();
-        let (backend, model) = (self.backend.clone(), self.model.clone());
-        let mut receipt = Receipt {
-            backend,
-            model,
-            epoch: Digest::default(),
-            held: 0,
-            cached: counts.cached,
-            was_surprised: false,
-            changes: Vec::new(),
+        let ClaimReport { epoch, held, cached, was_surprised, mut changes } = match &self.claim {
+            Some(claim) => claim.report(counts),
+            None => ClaimReport { cached: counts.cached, ..ClaimReport::default() },
         };
-        let mut none = 0;
-        let read_ahead = match &mut self.hold {
-            Hold::None => &mut none,
-            Hold::Llama(open) => {
-                (receipt.epoch, receipt.held) = (open.llama.epoch(), open.job.held);
-                (receipt.was_surprised, receipt.changes) = (open.job.surprises > 0, open.job.notes.clone());
-                &mut open.job.read
-            }
-            Hold::Sglang(admission) => {
-                (receipt.epoch, receipt.changes) = (admission.epoch, admission.notes.clone());
-                // Older versions give no count for a miss.
-                receipt.cached = counts.cached.or(counts.prompt.filter(|_| admission.reports_cache).map(|_| 0));
-                &mut admission.read
-            }
-        };
-        // What is left of the reading is counted as warming when the hold is dropped.
-        if let Some(cached) = &mut receipt.cached {
-            let own = (*read_ahead).min(*cached);
-            (*cached, *read_ahead) = ((*cached - own).min(counts.prompt.unwrap_or(0)), *read_ahead - own);
-        }
-        receipt.changes.extend(controls);
+        changes.extend(controls);
+        let cached = cached.map(|cached| (cached - self.take_read_ahead(cached)).min(counts.prompt.unwrap_or(0)));
         if let Some(request) = self.request.as_ref().filter(|_| ending.is_some()) {
-            let mut recent = self.backend.recent.lock();
+            let mut recent = self.backend.recent();
             recent.answered(request, counts.prompt, counts.generated.unwrap_or(0));
             let read = counts.prompt.zip(counts.cached).map(|(prompt, cached)| prompt.saturating_sub(cached));
             recent
                 .note_times(read.zip(counts.reading_seconds.or(self.first_token)), self.opened.elapsed().as_secs_f64());
             self.request = None;
         }
-        receipt
+        Receipt {
+            backend: self.backend.clone(),
+            model: self.model.clone(),
+            epoch,
+            held,
+            cached,
+            was_surprised,
+            changes,
+        }
+    }
+
+    /// How many of the `cached` tokens were read for this request. They no longer count as warming.
+    fn take_read_ahead(&mut self, cached: usize) -> usize {
+        let Some(read) = self.claim.as_mut().map(|claim| claim.read_ahead()) else { return 0 };
+        let own = cached.min(*read);
+        *read -= own;
+        own
     }
 
     /// Fields to add to the request, as JSON texts.
     pub(super) fn controls(&self) -> &[(&'static str, String)] {
-        match &self.hold {
-            Hold::None => &[],
-            Hold::Llama(open) => &open.controls,
-            Hold::Sglang(admission) => &admission.controls,
-        }
+        self.claim.as_ref().map_or(&[], |claim| claim.controls())
     }
 
     /// Sets how the request counts if the ticket is dropped.
     pub(super) fn expect(&mut self, ending: Ending) {
-        if let Hold::Llama(open) = &mut self.hold {
-            open.ending = ending;
+        if let Some(claim) = &mut self.claim {
+            claim.expect(ending);
         }
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.hold = Hold::None;
+        self.claim = None;
         if let Some(request) = self.request.as_ref().filter(|_| self.backend.fault().is_some()) {
-            self.backend.recent.lock().withdraw(request);
+            self.backend.recent().withdraw(request);
         }
         if self.is_client {
             self.backend.client_leaves();

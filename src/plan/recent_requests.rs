@@ -137,8 +137,14 @@ impl RecentRequests {
         self.held(pool).filter(|old| is_base(old)).map(ChatRequest::size).max().unwrap_or_default()
     }
 
+    /// The tokens of the request that such a cache would lack.
+    pub fn unread(&self, request: &ChatRequest, pool: usize) -> usize {
+        let shared = self.held(pool).map(|old| request.shared_size(old)).max().unwrap_or(0);
+        self.likely_tokens(request.size() - shared)
+    }
+
     /// The answered requests that an LRU cache of `pool` tokens would still hold.
-    pub fn held(&self, pool: usize) -> impl Iterator<Item = &ChatRequest> {
+    fn held(&self, pool: usize) -> impl Iterator<Item = &ChatRequest> {
         let is_held = move |base: &&Entry| {
             let rivals =
                 self.entries.iter().filter(|new| new.serial > base.serial && !new.request.extends(&base.request));

@@ -19,7 +19,7 @@ pub async fn list(State(app): State<Arc<App>>, request: Request) -> Result<Respo
     if answers.is_empty() {
         answers.push(app.fleet.send(&call).await?);
     }
-    let is_capped = |sent: &Sent| sent.ticket.backend().status().kind.as_deref() == Some("sglang");
+    let is_capped = |sent: &Sent| sent.ticket.backend().overstates_context();
     if let Some(only) = answers
         .pop_if(|last| !last.response.status().is_success() || (app.fleet.backends.len() == 1 && !is_capped(last)))
     {

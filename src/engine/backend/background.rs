@@ -7,20 +7,18 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::Backend;
-use super::health::Dialect;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
-use crate::engine::drivers::llama::Llama;
 use crate::engine::link::EngineError;
-use crate::engine::{Fleet, WarmResult, ping};
+use crate::engine::{Fleet, WarmResult};
 use crate::plan::WarmOutcome;
 use crate::store::{Purpose, Warming};
 use crate::telemetry::{self, Source};
 use crate::warm::{Cause, Line, Task};
 
 const CHECK_EVERY: Seconds = 2.0;
-/// A generic backend has no cache to look after, and may be somebody's metered service.
-const CHECK_GENERIC_EVERY: Seconds = 30.0;
+/// A backend whose cache cannot be steered may be somebody's metered service.
+const CHECK_UNSTEERED_EVERY: Seconds = 30.0;
 /// Keeps work that cannot finish from spinning.
 const SHORTEST_NAP: Seconds = 0.02;
 
@@ -49,18 +47,18 @@ impl Backend {
     }
 
     async fn work_until(self: &Arc<Self>, fleet: &Fleet, stop: &CancellationToken) {
-        let (mut next_check, mut epoch) = (0.0, self.epoch());
+        let (mut next_check, mut epoch) = (0.0, self.epoch().unwrap_or_default());
         while !stop.is_cancelled() {
             let is_due = |moment: Option<Seconds>| moment.is_some_and(|moment| moment <= clock::now());
             // Also before each warming, whose tokens must be those of the model that is there now.
             if is_due(Some(next_check)) || is_due(self.next_warming()) {
                 stop.run_until_cancelled(self.check()).await;
                 self.finish_forgetting(stop).await;
-                let is_generic = !self.models().is_empty() && self.state.lock().dialect == Some(Dialect::Generic);
-                next_check = clock::now() + if is_generic { CHECK_GENERIC_EVERY } else { CHECK_EVERY };
+                let is_unsteered = self.has_models() && !self.may_steer_cache();
+                next_check = clock::now() + if is_unsteered { CHECK_UNSTEERED_EVERY } else { CHECK_EVERY };
             }
-            if self.fault().is_none() && std::mem::replace(&mut epoch, self.epoch()) != epoch {
-                self.recent.lock().clear();
+            if self.epoch().is_some_and(|new| std::mem::replace(&mut epoch, new) != new) {
+                self.recent().clear();
                 self.learnt_contexts.lock().clear();
                 self.schedule.lock().start_afresh(clock::now());
             }
@@ -126,17 +124,20 @@ impl Backend {
     pub(in crate::engine) async fn release(&self, id: Digest) {
         let line = self.schedule.lock().remove(id);
         if let Some(line) = line {
-            self.sglang.release(&self.link(), &line).await;
+            let link = self.link();
+            for driver in self.drivers.all() {
+                driver.release(&link, &line).await;
+            }
         }
     }
 
     pub async fn save(&self, closing: bool, stop: &CancellationToken) {
         let _turn = self.background.lock().await;
         let is_due = |due: Option<Seconds>| closing || due.is_some_and(|due| due <= clock::now());
-        for llama in self.llamas().into_iter().filter(|llama| is_due(llama.next_save())) {
+        for driver in self.drivers_in_use().filter(|driver| is_due(driver.next_save())) {
             let Some(stop) = self.until_a_client(stop) else { return };
             let entry = self.activities.enter(Purpose::Warm, None);
-            match llama.save(&self.link().reporting_to(entry.reporter()), closing, &stop).await {
+            match driver.save(&self.link().reporting_to(entry.reporter()), closing, &stop).await {
                 // A save goes back to before the last reply, which is then read ahead again.
                 Ok(true) => self.schedule.lock().alarm(None, clock::now()),
                 Ok(false) => {}
@@ -146,14 +147,23 @@ impl Backend {
     }
 
     pub fn has_background_work(&self) -> bool {
-        self.state.lock().dialect != Some(Dialect::Generic) || self.warming.prompt.is_some()
+        self.may_steer_cache() || self.common.warming.prompt.is_some()
+    }
+
+    fn may_steer_cache(&self) -> bool {
+        self.description().is_none_or(|engine| engine.steers_cache)
+    }
+
+    /// Changes whenever the engine loses its whole cache. `None` while it is out of service.
+    fn epoch(&self) -> Option<Digest> {
+        self.detected().filter(|_| self.fault().is_none()).map(|driver| driver.epoch())
     }
 
     async fn warm(&self, task: &Task, stop: &CancellationToken) -> (WarmResult, Seconds) {
         let _turn = self.background.lock().await;
         let started = clock::now();
         let result = match self.until_a_client(stop) {
-            Some(stop) => self.warm_by_dialect(task, &stop).await,
+            Some(stop) => self.warm_by_driver(task, &stop).await,
             None => Ok(WarmResult::of(WarmOutcome::Interrupted)),
         };
         let result = result.unwrap_or_else(|error| {
@@ -174,45 +184,22 @@ impl Backend {
         self.schedule.lock().finish(task, result.outcome, placed, now);
         if result.read + result.restored > 0 {
             let (line, backend, model) = (task.line.id, self.name.clone(), source.model.into());
-            self.notes
+            self.common
+                .notes
                 .record(Warming { line, backend, model, started, duration: now - started, read: result.read })
                 .await;
         }
         (result, now - started)
     }
 
-    async fn warm_by_dialect(&self, task: &Task, stop: &CancellationToken) -> Result<WarmResult, EngineError> {
+    async fn warm_by_driver(&self, task: &Task, stop: &CancellationToken) -> Result<WarmResult, EngineError> {
         let about = (!task.line.is_kept).then_some((&task.line.request, task.line.id));
         let entry = self.activities.enter(Purpose::Warm, about).in_pieces(&task.line.prompt);
-        let (link, model) = (self.link().reporting_to(entry.reporter()), task.line.request.get("model"));
-        let question = self.warming.prompt.as_ref().filter(|_| matches!(task.cause, Cause::Timer | Cause::Asked));
+        let link = self.link().reporting_to(entry.reporter());
+        let question =
+            self.common.warming.prompt.as_ref().filter(|_| matches!(task.cause, Cause::Timer | Cause::Asked));
         let question = question.and_then(|question| task.line.asking(question));
-        let result = match self.dialect(&link).await? {
-            Dialect::Sglang => self.sglang.warm(&link, task, stop).await?,
-            Dialect::Generic => WarmResult::of(if question.is_some() { WarmOutcome::Warm } else { WarmOutcome::Unfit }),
-            dialect => {
-                let Some(llama) = self.llama_for(dialect, model).await else {
-                    return Ok(WarmResult::of(WarmOutcome::Unfit));
-                };
-                let is_on = |line: &Line, llama: &Llama| {
-                    dialect == Dialect::Llama || self.label(line.request.get("model")) == llama.model()
-                };
-                let at_risk = if self.warming.wake { self.unloaded_by(dialect, &llama) } else { Vec::new() };
-                if at_risk.iter().any(|other| task.spare.iter().any(|line| is_on(line, other))) {
-                    return Ok(WarmResult::of(WarmOutcome::NoRoom));
-                }
-                for other in at_risk {
-                    other.save(&link, true, stop).await?;
-                }
-                let spare =
-                    task.spare.iter().filter(|line| is_on(line, &llama)).map(|line| line.prompt.clone()).collect();
-                return llama.warm(&link, &task.line, spare, question, self.warming.wake, stop).await;
-            }
-        };
-        let Some(question) = question.filter(|_| result.outcome == WarmOutcome::Warm) else { return Ok(result) };
-        let source = Source { backend: &self.name, model: &self.label(task.line.request.get("model")) };
-        let asked = stop.run_until_cancelled(ping(&link, source, &task.line.request, &question)).await;
-        Ok(if asked.transpose()?.is_some() { result } else { WarmResult::of(WarmOutcome::Interrupted) })
+        self.driver(&link).await?.warm(&link, task, question, stop).await
     }
 
     /// A token that the next client's arrival cancels; `None` if there is a client now.
@@ -231,6 +218,6 @@ impl Backend {
     }
 
     fn next_save(&self) -> Option<Seconds> {
-        self.llamas().iter().filter(|_| self.is_idle()).filter_map(|llama| llama.next_save()).reduce(f64::min)
+        self.drivers_in_use().filter(|_| self.is_idle()).filter_map(|driver| driver.next_save()).reduce(f64::min)
     }
 }

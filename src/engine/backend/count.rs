@@ -1,7 +1,6 @@
-//! How long a prompt is on this backend, and how long it may be.
+//! How long a prompt is on this backend, how much of it is unread, and how long it may be.
 
 use super::Backend;
-use super::health::Dialect;
 use crate::digest::Digest;
 use crate::engine::Call;
 use crate::wire::ChatRequest;
@@ -10,12 +9,24 @@ use crate::wire::ChatRequest;
 const TOKENS_PER_IMAGE: usize = 1024;
 
 impl Backend {
+    /// The limit that the engine really enforces, where that may be below what it lists.
+    pub fn context(&self) -> Option<usize> {
+        self.enforced_context(None)
+    }
+
+    /// Whether its list of models may give a longer context than [`Self::context`].
+    pub fn overstates_context(&self) -> bool {
+        self.description().is_some_and(|engine| engine.overstates_context)
+    }
+
+    fn enforced_context(&self, model: Option<&str>) -> Option<usize> {
+        self.common.settings.context.map(usize::from).or_else(|| self.detected()?.context(model))
+    }
+
     /// The most tokens that a prompt for this model may have, if that is known yet.
     pub fn context_for(&self, model: Option<String>) -> Option<usize> {
         let label = self.label(model);
-        let routed = self.llamas().into_iter().find(|llama| llama.model() == label && llama.is_awake());
-        let known =
-            self.context().or(routed.map(|llama| llama.profile().context)).or_else(|| self.listed_context(&label));
+        let known = self.enforced_context(Some(&label)).or_else(|| self.common.models.lock().context(&label));
         known.into_iter().chain(self.learnt_contexts.lock().get(&label).copied()).min()
     }
 
@@ -27,19 +38,13 @@ impl Backend {
 
     /// The most tokens that the request could have. It costs nothing, and spares most requests an exact count.
     pub fn at_most(&self, request: &ChatRequest) -> usize {
-        self.recent.lock().most_tokens(request)
+        self.recent().most_tokens(request)
     }
 
     /// From the engine; else from the configured tokenizer; else estimated from the usage that it has reported.
     pub async fn count(&self, call: &Call, request: &ChatRequest) -> usize {
         let link = self.link_for(call);
-        let by_engine = async {
-            match self.dialect(&link).await.ok()? {
-                Dialect::Generic => None,
-                Dialect::Sglang => self.sglang.count(&link, request).await,
-                dialect => self.llama_for(dialect, request.get("model")).await?.count(&link, request).await,
-            }
-        };
+        let by_engine = async { self.driver(&link).await.ok()?.count(&link, request).await };
         let images = request.messages().iter().filter(|message| message.has_media).count();
         let counted = match (self.watching(by_engine).await.ok().flatten(), &self.tokenizer) {
             (None, Some(tokenizer)) => tokenizer.count(request).await,
@@ -47,8 +52,14 @@ impl Backend {
         };
         match counted {
             Some(tokens) => tokens + images * TOKENS_PER_IMAGE,
-            None => self.recent.lock().estimate(request, TOKENS_PER_IMAGE),
+            None => self.recent().estimate(request, TOKENS_PER_IMAGE),
         }
+    }
+
+    /// How many of the request's tokens are not cached.
+    pub async fn would_read(&self, call: &Call, request: &ChatRequest) -> Option<usize> {
+        let link = self.link_for(call);
+        self.driver(&link).await.ok()?.would_read(&link, request).await
     }
 
     /// Whether warming has read this conversation as it will be once the person's next message has closed its loop.

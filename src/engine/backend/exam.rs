@@ -1,7 +1,8 @@
 //! Examines a backend that is in use.
 
-use super::Backend;
+use super::{Backend, Origin};
 use crate::clock;
+use crate::engine::drivers;
 use crate::engine::exam::{Exam, Examiner};
 
 impl Backend {
@@ -9,7 +10,7 @@ impl Backend {
     /// With `is_optional`, a port that was only guessed at and has no engine gives no report.
     pub async fn examine(&self, force: bool, is_optional: bool) -> Vec<Exam> {
         self.check().await;
-        if self.is_guess && self.models().is_empty() && is_optional {
+        if self.origin == Origin::Guessed && !self.has_models() && is_optional {
             return Vec::new();
         }
         self.client_arrives();
@@ -17,13 +18,12 @@ impl Backend {
         let examiner = Examiner {
             name: &self.name,
             link: self.link(),
-            settings: &self.settings,
-            disk: self.limits.disk,
+            settings: &self.common.settings,
+            disk: self.common.limits.disk,
             force,
-            llamas: self.llamas(),
             is_busy: &|| self.clients.lock().0 > 1,
         };
-        let exams = examiner.run().await;
+        let exams = drivers::examine(&examiner, Some(&self.drivers)).await;
         drop(turn);
         // What the experiment has moved aside is brought back.
         self.schedule.lock().alarm(None, clock::now());

@@ -33,7 +33,7 @@ impl Backend {
             let chunk = backend.watching(response.chunk()).await??;
             Ok::<_, EngineError>(chunk.map(|chunk| (chunk, (backend, response))))
         });
-        let mut watched = axum::http::Response::new(Body::wrap_stream(chunks));
+        let mut watched = http::Response::new(Body::wrap_stream(chunks));
         (*watched.status_mut(), *watched.headers_mut()) = (status, headers);
         watched.into()
     }

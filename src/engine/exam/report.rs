@@ -62,7 +62,7 @@ impl Exam {
         self.advice.push(Advice { change: change.into(), why: why.into() });
     }
 
-    pub(super) fn failed(self, error: &EngineError) -> Self {
+    pub(in crate::engine) fn failed(self, error: &EngineError) -> Self {
         Self { fault: Some(error.to_string()), ..self }
     }
 

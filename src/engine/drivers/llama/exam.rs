@@ -1,4 +1,6 @@
-//! Examines one model of a llama-server, with or without a keepwarm that looks after it.
+//! Examines a llama-server, with or without a keepwarm that looks after it.
+
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
@@ -8,15 +10,31 @@ use super::local::{self, Flags};
 use super::probe::{NoFiles, Probe};
 use super::restart::USUAL_RAM_CACHE;
 use super::trial::{self, Findings, Room};
+use super::{Llama, Mode};
+use crate::engine::drivers::Driver;
 use crate::engine::exam::{Exam, Examiner, Verdict};
 use crate::engine::link::EngineError;
+use crate::engine::models::ModelList;
 use crate::plan::{EngineProfile, Reuse};
 use crate::store::Purpose;
 use crate::telemetry;
 
+/// One report for each model. `llamas` are what a running keepwarm knows of them.
+pub async fn examine(examiner: &Examiner<'_>, mode: Mode, models: &ModelList, llamas: &[Arc<Llama>]) -> Vec<Exam> {
+    let mut exams = Vec::new();
+    for model in &models.0 {
+        let (mut exam, routed) = (Exam::of(examiner.name), model["id"].as_str().filter(|_| mode != Mode::Single));
+        exam.model = model["id"].as_str().map(Into::into);
+        let ended = examine_model(examiner, llamas, routed, model["meta"]["n_ctx_train"].as_u64(), &mut exam).await;
+        exams.push(if let Err(error) = ended { exam.failed(&error) } else { exam });
+    }
+    exams
+}
+
 /// `routed` is the model's name in a router, and `trained` the context that it was trained for.
-pub async fn examine(
+async fn examine_model(
     examiner: &Examiner<'_>,
+    llamas: &[Arc<Llama>],
     routed: Option<&str>,
     trained: Option<u64>,
     exam: &mut Exam,
@@ -30,7 +48,7 @@ pub async fn examine(
         ["cache", "restores"].into_iter().for_each(|name| exam.find(name, Verdict::Untried, why));
         return Ok(());
     };
-    let steered = examiner.llamas.iter().find(|llama| llama.routed.as_deref() == routed && llama.is_awake());
+    let steered = llamas.iter().find(|llama| llama.routed.as_deref() == routed && llama.is_awake());
     let known = steered.map(|llama| llama.profile());
     let is_local = settings.url.is_loopback();
     let port = settings.url.name().rsplit(':').next().filter(|_| is_local && routed.is_none());
@@ -57,7 +75,7 @@ pub async fn examine(
 
     // The planner first saves what is worth it, and looks at the slots before and after, so that its model stays true.
     let save = async |closing: bool| match steered.filter(|_| !(examiner.is_busy)()) {
-        Some(llama) => llama.save(link, closing, &CancellationToken::new()).await.map(drop),
+        Some(llama) => llama.clone().save(link, closing, &CancellationToken::new()).await.map(drop),
         None => Ok(()),
     };
     save(true).await?;

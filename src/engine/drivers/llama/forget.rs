@@ -1,34 +1,37 @@
-//! Removes forgotten conversations from one llama-server's slots and snapshot files.
+//! Removes forgotten conversations from llama-server's slots and snapshot files.
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Llama, OpenJob};
-use crate::clock;
+use super::job::OpenJob;
+use super::{Llama, snapshot_name};
 use crate::engine::link::Link;
-use crate::plan::{Goal, Gone};
+use crate::plan::{Goal, Gone, Snapshot};
+use crate::store::{Notes, StoreError};
+
+/// Takes them out of every backend's stored list of snapshots, and gives the files that remain, in words. This also
+/// reaches backends that have been down since the start, or are no longer configured.
+pub async fn forget_stored(notes: &Notes, gone: Gone) -> Result<Vec<String>, StoreError> {
+    let mut remains = Vec::new();
+    for (notes, file) in notes.erase("snapshot *", move |file: &mut Snapshot| gone.strip(file)).await? {
+        if file.is_forgotten && file.bytes > 0 {
+            let name = snapshot_name(&notes.get::<String>("tag").await.concat(), file.number);
+            remains.push(format!(
+                "The snapshot {name}, as backend {} could not empty it. keepwarm does so when that backend is next \
+                     in use, or you can delete it from the engine's --slot-save-path.",
+                notes.owner()
+            ));
+        }
+    }
+    Ok(remains)
+}
 
 impl Llama {
-    /// False if the engine's other work did not let it begin before `stop`.
-    pub async fn forget(self: &Arc<Self>, link: &Link, gone: &Gone, stop: &CancellationToken) -> bool {
-        // A job that is between its ops may be in the middle of saving one of them.
-        let gate = stop.run_until_cancelled(self.gate.lock()).await;
-        self.planner.lock().forget(gone);
-        self.store_file_list();
-        let is_certain = gate.map(drop).is_some();
-        self.wipe(link, stop).await;
-        is_certain
-    }
-
-    pub fn has_forgotten_files(&self) -> bool {
-        !self.planner.lock().snapshot_files.forgotten(clock::now()).is_empty()
-    }
-
     /// Deletes the files that can be seen from here, and has the engine save an empty slot over the others.
-    pub async fn wipe(self: &Arc<Self>, link: &Link, stop: &CancellationToken) {
+    pub(super) async fn wipe(self: &Arc<Self>, link: &Link, stop: &CancellationToken) {
         let Some(gate) = stop.run_until_cancelled(self.gate.lock()).await else { return };
-        let folder = self.known.lock().folder.clone().or(self.settings.slot_dir.clone().map(|folder| folder.0));
+        let folder = self.known.lock().folder.clone().or(self.common.settings.slot_dir.clone().map(|folder| folder.0));
         if let Some(folder) = folder {
             self.planner
                 .lock()
@@ -37,8 +40,8 @@ impl Llama {
             self.store_file_list();
         }
         drop(gate);
-        if let Err(error) = OpenJob::open(self.clone(), Goal::Forget).drive(&self.api(link, false), stop).await {
-            tracing::debug!("forgetting is not finished: backend {} {error}", self.name);
+        if let Err(error) = OpenJob::new(self.clone(), Goal::Forget).drive(&self.api(link, false), stop).await {
+            tracing::debug!("forgetting is not finished: backend {} {error}", self.common.name);
         }
     }
 }

@@ -10,6 +10,7 @@ use super::folder;
 use super::render::measure;
 use crate::clock;
 use crate::engine::activity::Stage;
+use crate::engine::drivers::Driver;
 use crate::engine::link::EngineError;
 use crate::plan::{Ending, Goal, Job, Op, Outcome, PIECE, Transfer};
 use crate::telemetry;
@@ -25,7 +26,7 @@ pub struct OpenJob {
 }
 
 impl OpenJob {
-    pub(super) fn open(llama: Arc<Llama>, goal: Goal) -> Self {
+    pub(super) fn new(llama: Arc<Llama>, goal: Goal) -> Self {
         let is_for_client = matches!(goal, Goal::Answer(_));
         let job = llama.planner.lock().open(goal);
         Self { llama, job, controls: Vec::new(), ending: Ending::Refused, is_for_client }
@@ -102,7 +103,10 @@ impl OpenJob {
                 let moved = transfer(slot, "save", file).await;
                 let seen = stamp(file);
                 if moved.as_ref().is_ok_and(|moved| seen.is_some_and(|seen| seen.bytes == 0 && moved.bytes > 0)) {
-                    tracing::warn!("backend {}: its snapshots are not in the folder given as slot_dir", llama.name);
+                    tracing::warn!(
+                        "backend {}: its snapshots are not in the folder given as slot_dir",
+                        llama.common.name
+                    );
                     llama.known.lock().folder = None;
                 }
                 moved.map(|moved| Outcome::Moved(Transfer { modified: seen.and_then(|seen| seen.modified), ..moved }))
@@ -118,7 +122,7 @@ impl OpenJob {
         llama.planner.lock().report(&mut self.job, result.unwrap_or(Outcome::Failed), clock::now());
         llama.store_file_list();
         let Some(error) = failure else { return Ok(()) };
-        tracing::debug!("backend {} {error}", llama.name);
+        tracing::debug!("backend {} {error}", llama.common.name);
         if error.is_outage() {
             llama.lose_contact();
         }

@@ -89,7 +89,7 @@ impl Llama {
             None => self.probe(api, props).await?,
         };
         self.notes.put("engine", Remembered { process, profile: profile.clone(), advice: advice.clone() });
-        let settings = &self.settings;
+        let settings = &self.common.settings;
         profile.context = settings.context.map_or(profile.context, usize::from);
         profile.shared_pool = settings.shared_pool.unwrap_or(profile.shared_pool);
         profile.ram_bytes =
@@ -102,9 +102,9 @@ impl Llama {
         let folder = settings.slot_dir.clone().map(|folder| folder.0).or_else(found);
         self.begin_epoch("restarted");
         let mut known = self.known.lock();
-        tracing::info!("backend {}: llama.cpp serving {}: {}", self.name, known.model, describe(&profile));
+        tracing::info!("backend {}: llama.cpp serving {}: {}", self.common.name, known.model, describe(&profile));
         if let Some(advice) = advice.as_ref().filter(|_| advice != known.advice) {
-            tracing::warn!("backend {}: {advice}", self.name);
+            tracing::warn!("backend {}: {advice}", self.common.name);
         }
         (known.process, known.is_unique, known.advice) = (Some(process), is_unique, advice);
         (known.media_marker, known.folder) = (props.media_marker.clone(), folder);
@@ -154,7 +154,7 @@ impl Llama {
 
     fn begin_epoch(&self, event: &str) {
         if std::mem::replace(&mut self.known.lock().epoch, Digest::random()) != Digest::default() {
-            tracing::info!("backend {} {event}, and its cache is gone", self.name);
+            tracing::info!("backend {} {event}, and its cache is gone", self.common.name);
             self.with_source(telemetry::restart);
         }
     }

@@ -1,51 +1,16 @@
 //! What one llama-server is believed to hold, for people to look at.
 
-use serde::Serialize;
-
-use super::{Llama, OpenJob, render};
-use crate::digest::Digest;
+use super::{Llama, render};
 use crate::engine::activity::ActivityList;
+use crate::engine::cache::{Cache, Held};
 use crate::engine::link::{Link, QUICK};
-use crate::plan::{Filed, Occupancy, Outlook, Reach, Reuse};
+use crate::plan::{Occupancy, Reach, Reuse};
 use crate::wire::ChatRequest;
 
 const MOST_BYTES_PER_TOKEN: usize = 8;
 
-#[derive(Serialize, utoipa::ToSchema)]
-pub struct Cache {
-    model: String,
-    /// A sleeping or unloaded model holds nothing but its snapshots.
-    awake: bool,
-    hybrid: bool,
-    /// Whether it can save snapshots that are of use.
-    saves: bool,
-    slots: Vec<Held>,
-    ram: Vec<Held>,
-    snapshots: Vec<Filed>,
-}
-
-#[derive(Serialize, utoipa::ToSchema)]
-struct Held {
-    busy: bool,
-    /// `None` for what somebody else put there.
-    tokens: Option<usize>,
-    conversation: Option<Digest>,
-}
-
-impl Cache {
-    pub fn conversations(&mut self) -> impl Iterator<Item = &mut Option<Digest>> {
-        self.slots.iter_mut().chain(&mut self.ram).map(|held| &mut held.conversation)
-    }
-}
-
-impl OpenJob {
-    pub fn outlook(&self) -> Option<Outlook> {
-        self.llama.planner.lock().outlook(&self.job)
-    }
-}
-
 impl Llama {
-    pub fn cache(&self, activities: &ActivityList) -> Cache {
+    pub(super) fn contents(&self, activities: &ActivityList) -> Cache {
         let (model, awake) = (self.model(), self.is_awake());
         let held = |place: Occupancy| Held {
             busy: place.is_busy,
@@ -66,7 +31,7 @@ impl Llama {
     }
 
     /// `None` if the engine will not render the request, or is asleep: looking must not wake it.
-    pub async fn reach(&self, link: &Link, request: &ChatRequest) -> Option<Reach> {
+    pub(super) async fn reach_into(&self, link: &Link, request: &ChatRequest) -> Option<Reach> {
         if !self.is_awake() {
             return None;
         }

@@ -9,12 +9,14 @@ use serde_json::{Map, Value};
 use super::Sglang;
 use super::api::{Primer, ServerInfo};
 use crate::digest::Digest;
+use crate::engine::Work;
+use crate::engine::drivers::{Claim, ClaimReport, Driver};
 use crate::engine::link::{EngineError, Link};
 use crate::plan::{Precedence, Token, shared};
 use crate::store::Purpose;
 use crate::telemetry;
 use crate::warm::Line;
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, Counts};
 
 /// How long a request with much to read waits for the siblings that were sent with it.
 const GATHERING: Duration = Duration::from_millis(20);
@@ -26,18 +28,17 @@ pub struct Admission {
     info: ServerInfo,
     rank: usize,
     /// Fields to add to the request, as JSON texts.
-    pub controls: Vec<(&'static str, String)>,
-    pub notes: Vec<String>,
+    controls: Vec<(&'static str, String)>,
+    notes: Vec<String>,
     /// Tokens that a primer has read for it.
-    pub read: usize,
-    pub epoch: Digest,
-    pub reports_cache: bool,
+    read: usize,
+    epoch: Digest,
 }
 
 impl Sglang {
     /// A branch that keepwarm makes comes with its siblings, often long after its prefix was last seen in the cache,
     /// so with `is_branch` none of it is taken to be there.
-    pub async fn admit(
+    pub(super) async fn admit_chat(
         self: &Arc<Self>,
         link: &Link,
         request: &Arc<ChatRequest>,
@@ -46,39 +47,58 @@ impl Sglang {
     ) -> Result<Admission, EngineError> {
         let info = self.info();
         let rank = info.rank_of(request);
-        let warm = if is_branch { 0 } else { self.recent.lock().base(request, info.max_total_num_tokens) };
+        let warm = if is_branch { 0 } else { self.common.recent.lock().base(request, info.max_total_num_tokens) };
         let id = self.in_flight.lock().join(request.clone(), rank, warm);
         let (controls, notes) = (usage_in_stream(request).into_iter().collect(), Vec::new());
-        let (epoch, reports_cache) = (self.epoch(), info.enable_cache_report);
         let mut admission =
-            Admission { sglang: self.clone(), id, info, rank, controls, notes, read: 0, epoch, reports_cache };
+            Admission { sglang: self.clone(), id, info, rank, controls, notes, read: 0, epoch: self.epoch() };
         let prepared = async {
             self.protect_kept(link, request, kept).await?;
             admission.take_turn(link, request).await
         };
         match prepared.await {
             Err(error) if error.is_outage() => return Err(error),
-            Err(error) => tracing::debug!("backend {} {error}; the request goes unprimed", self.name),
+            Err(error) => tracing::debug!("backend {} {error}; the request goes unprimed", self.common.name),
             Ok(()) => {}
         }
         // Only a stream shows when its prompt has been read. Nobody should wait for the whole of another reply.
         if !request.streams() {
-            admission.has_read();
+            admission.note_prompt_read();
         }
         Ok(admission)
     }
 }
 
-impl Admission {
-    pub fn headers(&self) -> HeaderMap {
+impl Claim for Admission {
+    fn controls(&self) -> &[(&'static str, String)] {
+        &self.controls
+    }
+
+    fn headers(&self, _: &Work) -> HeaderMap {
         self.info.headers(self.rank)
     }
 
-    pub fn has_read(&self) {
+    fn adds_usage(&self) -> bool {
+        !self.controls.is_empty()
+    }
+
+    fn note_prompt_read(&self) {
         self.sglang.in_flight.lock().has_read(self.id);
         self.sglang.in_flight_changes.send_replace(());
     }
 
+    fn read_ahead(&mut self) -> &mut usize {
+        &mut self.read
+    }
+
+    fn report(&self, counts: Counts) -> ClaimReport {
+        // Older versions give no count for a miss.
+        let cached = counts.cached.or(counts.prompt.filter(|_| self.info.enable_cache_report).map(|_| 0));
+        ClaimReport { epoch: self.epoch, cached, changes: self.notes.clone(), ..ClaimReport::default() }
+    }
+}
+
+impl Admission {
     async fn take_turn(&mut self, link: &Link, request: &ChatRequest) -> Result<(), EngineError> {
         let mut changes = self.sglang.in_flight_changes.subscribe();
         let is_cold = loop {

@@ -16,7 +16,12 @@ use crate::wire::{ChatRequest, Role};
 const USABLE: f64 = 0.85;
 
 impl Sglang {
-    pub async fn warm(&self, link: &Link, task: &Task, stop: &CancellationToken) -> Result<WarmResult, EngineError> {
+    pub(super) async fn refresh(
+        &self,
+        link: &Link,
+        task: &Task,
+        stop: &CancellationToken,
+    ) -> Result<WarmResult, EngineError> {
         let (info, line) = (self.info(), &task.line);
         let lines: Vec<&Line> = task.spare.iter().chain([line]).collect();
         let mut needed = 0;
@@ -38,7 +43,8 @@ impl Sglang {
         let mut result = WarmResult { tokens: tokens.len(), ..WarmResult::of(WarmOutcome::Interrupted) };
         // What is worth more goes ahead in the LRU order, so that this line pushes out something else.
         for better in task.spare.iter().rev() {
-            let is_stale = self.touched.lock().get(&better.id).is_some_and(|(at, _)| *at != self.recent.lock().now());
+            let is_stale =
+                self.touched.lock().get(&better.id).is_some_and(|(at, _)| *at != self.common.recent.lock().now());
             if is_stale && stop.run_until_cancelled(self.touch(link, &info, better, None)).await.transpose()?.is_none()
             {
                 return Ok(result);
@@ -77,10 +83,10 @@ impl Sglang {
     ) -> Result<(), EngineError> {
         let info = self.info();
         // This request comes after any touch, and so do those that arrive meanwhile.
-        let (pool, before) = (info.max_total_num_tokens, self.recent.lock().now().saturating_sub(1));
+        let (pool, before) = (info.max_total_num_tokens, self.common.recent.lock().now().saturating_sub(1));
         for line in kept.iter().rev().filter(|_| !info.enable_session_radix_cache || info.is_gateway) {
             let is_at_risk = {
-                let (mut touched, recent) = (self.touched.lock(), self.recent.lock());
+                let (mut touched, recent) = (self.touched.lock(), self.common.recent.lock());
                 let Some((at, length)) = touched.get_mut(&line.id) else { continue };
                 // The two would push each other out in turn. The line waits until warming finds room for it again.
                 let unshared = request.size().saturating_sub(request.shared_text_size(&line.request));
@@ -102,12 +108,12 @@ impl Sglang {
         Ok(())
     }
 
-    pub async fn release(&self, link: &Link, line: &Line) {
+    pub(super) async fn let_go(&self, link: &Link, line: &Line) {
         self.touched.lock().remove(&line.id);
         if let Some(session) = session(&self.info(), line) {
             _ = close_session(link, &session)
                 .await
-                .inspect_err(|error| tracing::warn!("backend {} {error}", self.name));
+                .inspect_err(|error| tracing::warn!("backend {} {error}", self.common.name));
         }
     }
 
@@ -137,7 +143,7 @@ impl Sglang {
                 read += length.saturating_sub(cached + 1);
             }
         }
-        let now = self.recent.lock().now();
+        let now = self.common.recent.lock().now();
         let mut touched = self.touched.lock();
         touched.insert(line.id, (now, length));
         // Conversations come and go without a word, so their records are dropped by age.
@@ -150,7 +156,7 @@ impl Sglang {
     fn length(&self, line: &Line) -> usize {
         let reported = self.touched.lock().get(&line.id).map(|(_, length)| *length);
         match line.prompt.tokens().len() {
-            0 => reported.unwrap_or_else(|| self.recent.lock().guess_tokens(line.request.size())),
+            0 => reported.unwrap_or_else(|| self.common.recent.lock().guess_tokens(line.request.size())),
             known => known,
         }
     }

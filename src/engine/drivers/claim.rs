@@ -1,0 +1,48 @@
+//! What a driver holds for one request while the engine serves it.
+
+use reqwest::header::HeaderMap;
+
+use crate::digest::Digest;
+use crate::engine::Work;
+use crate::plan::{Ending, Outlook};
+use crate::wire::Counts;
+
+/// Dropping it tells the driver that the request has ended.
+pub trait Claim: Send + Sync {
+    /// Fields to add to the request, as JSON texts.
+    fn controls(&self) -> &[(&'static str, String)];
+
+    /// Headers to add to the request.
+    fn headers(&self, work: &Work) -> HeaderMap;
+
+    /// The stream will end with a usage chunk that the client did not ask for.
+    fn adds_usage(&self) -> bool {
+        false
+    }
+
+    /// How the reading of the prompt is expected to go.
+    fn outlook(&self) -> Option<Outlook> {
+        None
+    }
+
+    fn note_prompt_read(&self) {}
+
+    /// Sets how the request counts when the claim is dropped.
+    fn expect(&mut self, _ending: Ending) {}
+
+    /// The tokens that were read for the request while it waited. What is left here at the end counts as warming.
+    fn read_ahead(&mut self) -> &mut usize;
+
+    fn report(&self, counts: Counts) -> ClaimReport;
+}
+
+/// The driver's part of a [`crate::engine::Receipt`], which explains the fields.
+#[derive(Default)]
+pub struct ClaimReport {
+    pub epoch: Digest,
+    pub held: usize,
+    /// With the tokens that were read ahead.
+    pub cached: Option<usize>,
+    pub was_surprised: bool,
+    pub changes: Vec<String>,
+}

@@ -1,0 +1,142 @@
+//! Finds out which engine a server is. This is the only place that knows them all.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::generic::{self, Generic};
+use super::llama::{self, Llama, Mode, Router};
+pub use super::llama::{Child, forget_stored};
+use super::sglang::{self, ServerInfo, Sglang};
+use super::{Common, Driver, with_models};
+use crate::config::{self, Kind};
+use crate::engine::exam::{Exam, Examiner};
+use crate::engine::link::{EngineError, Link};
+use crate::engine::models::ModelList;
+
+/// One backend's drivers. Any of these engines may turn up at its address, and may come back after an outage.
+pub struct Drivers {
+    common: Arc<Common>,
+    llama: OnceCell<Arc<Llama>>,
+    router: Arc<Router>,
+    sglang: Arc<Sglang>,
+    generic: Arc<dyn Driver>,
+}
+
+enum Engine {
+    Llama(Mode),
+    Sglang(ServerInfo),
+    Generic,
+}
+
+/// Only the `configured` kind is tried, if there is one.
+async fn identify(link: &Link, configured: Option<Kind>, models: &ModelList) -> Result<Engine, EngineError> {
+    if may_be(configured, Kind::Llama)
+        && let Some(mode) = Mode::ask(link, models, configured.is_some()).await?
+    {
+        return Ok(Engine::Llama(mode));
+    }
+    if may_be(configured, Kind::Sglang)
+        && let Some(info) = ServerInfo::ask(link).await?
+    {
+        return Ok(Engine::Sglang(info));
+    }
+    Ok(Engine::Generic)
+}
+
+fn may_be(configured: Option<Kind>, kind: Kind) -> bool {
+    configured.is_none_or(|configured| configured == kind)
+}
+
+impl Drivers {
+    pub fn new(common: &Arc<Common>) -> Self {
+        Self {
+            common: common.clone(),
+            llama: OnceCell::new(),
+            router: Arc::new(Router::new(common.clone())),
+            sglang: Arc::new(Sglang::new(common.clone())),
+            generic: Arc::new(Generic { common: common.clone() }),
+        }
+    }
+
+    /// The driver for the server that has listed these models.
+    pub async fn detect(&self, link: &Link, models: &ModelList) -> Result<Arc<dyn Driver>, EngineError> {
+        Ok(match identify(link, self.common.settings.kind, models).await? {
+            Engine::Llama(Mode::Single) => {
+                self.llama.get_or_init(|| Llama::new(self.common.clone(), None)).await.clone()
+            }
+            Engine::Llama(Mode::Router { most_loaded }) => {
+                self.router.set_most_loaded(most_loaded);
+                self.router.clone()
+            }
+            Engine::Sglang(info) => {
+                self.sglang.meet(link, info).await?;
+                self.sglang.clone()
+            }
+            Engine::Generic => self.generic.clone(),
+        })
+    }
+
+    /// In use or not, and with those of their models.
+    pub fn all(&self) -> Vec<Arc<dyn Driver>> {
+        let llama = self.llama.get().map(|llama| llama.clone() as Arc<dyn Driver>);
+        let others: [Arc<dyn Driver>; _] = [self.router.clone(), self.sglang.clone(), self.generic.clone()];
+        llama.into_iter().chain(others).flat_map(with_models).collect()
+    }
+
+    /// Whether a server that was not recognised now might be. A gateway shows what it is only once it has a worker,
+    /// and with that its first model.
+    pub async fn is_worth_another_look(&self, driver: &Arc<dyn Driver>, link: &Link, has_first_model: bool) -> bool {
+        let may_be_llama =
+            may_be(self.common.settings.kind, Kind::Llama) && llama::is_owner_of(&self.common.models.lock());
+        // One bad answer, such as a reverse proxy's error page, must not leave a llama-server unsteered for good.
+        Arc::ptr_eq(driver, &self.generic) && (has_first_model || (may_be_llama && llama::shows_props(link).await))
+    }
+
+    /// Whether the settings name an engine that answers while it computes.
+    pub fn is_known_to_answer_while_busy(&self) -> bool {
+        matches!(self.common.settings.kind, Some(Kind::Llama | Kind::Sglang))
+    }
+}
+
+/// One report, or one for each model of a router. `drivers` are those of a keepwarm that is using the engine.
+pub async fn examine(examiner: &Examiner<'_>, drivers: Option<&Drivers>) -> Vec<Exam> {
+    let exams = async {
+        let models = ModelList::ask(&examiner.link).await?;
+        let engine = identify_for_exam(&examiner.link, examiner.settings.kind, &models).await?;
+        let first = models.0.first().ok_or(EngineError::Down("what listens there lists no model".into()))?;
+        Ok(match engine {
+            Engine::Llama(mode) => {
+                let llamas =
+                    |drivers: &Drivers| drivers.llama.get().cloned().into_iter().chain(drivers.router.llamas());
+                llama::examine(examiner, mode, &models, &drivers.into_iter().flat_map(llamas).collect::<Vec<_>>()).await
+            }
+            Engine::Sglang(info) => vec![sglang::examine(examiner, first, &info).await?],
+            Engine::Generic => vec![generic::examine(examiner, first).await?],
+        })
+    };
+    exams.await.unwrap_or_else(|error| vec![Exam::of(examiner.name).failed(&error)])
+}
+
+async fn identify_for_exam(link: &Link, configured: Option<Kind>, models: &ModelList) -> Result<Engine, EngineError> {
+    let props = match may_be(configured, Kind::Llama) {
+        true => crate::engine::link::optional(link.ask::<Value>("/props").await),
+        false => Ok(None),
+    };
+    let props = if llama::is_owner_of(models) { props? } else { props.unwrap_or_default() }.unwrap_or_default();
+    Ok(match props["total_slots"].is_u64() {
+        _ if props["role"] == "router" => Engine::Llama(Mode::Router { most_loaded: 0 }),
+        true => Engine::Llama(Mode::Single),
+        false if may_be(configured, Kind::Sglang) => {
+            ServerInfo::ask(link).await?.map_or(Engine::Generic, Engine::Sglang)
+        }
+        false => Engine::Generic,
+    })
+}
+
+/// For an engine with no keepwarm in front of it.
+pub async fn examine_alone(settings: &config::Backend, disk: u64, force: bool) -> anyhow::Result<Vec<Exam>> {
+    let (name, link) = (settings.url.name(), Link::new(settings)?);
+    Ok(examine(&Examiner { name, link, settings, disk, force, is_busy: &|| false }, None).await)
+}

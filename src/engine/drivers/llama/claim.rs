@@ -1,0 +1,107 @@
+//! A client's request as one of the planner's jobs.
+
+use reqwest::header::{CONNECTION, HeaderMap, HeaderValue};
+use serde::Deserialize;
+
+use super::job::OpenJob;
+use crate::engine::drivers::{Claim, ClaimReport, Driver};
+use crate::engine::{Call, Work};
+use crate::plan::{Ask, Ending, Outlook, Prompt};
+use crate::wire::Counts;
+
+impl Claim for OpenJob {
+    fn controls(&self) -> &[(&'static str, String)] {
+        &self.controls
+    }
+
+    /// llama-server drops the connection after a stream without saying so, which would fail the next request.
+    fn headers(&self, work: &Work) -> HeaderMap {
+        let may_stream = !matches!(work, Work::Chat(chat) if !chat.streams());
+        may_stream.then(|| (CONNECTION, HeaderValue::from_static("close"))).into_iter().collect()
+    }
+
+    fn outlook(&self) -> Option<Outlook> {
+        self.llama.planner.lock().outlook(&self.job)
+    }
+
+    fn expect(&mut self, ending: Ending) {
+        self.ending = ending;
+    }
+
+    fn read_ahead(&mut self) -> &mut usize {
+        &mut self.job.read
+    }
+
+    fn report(&self, counts: Counts) -> ClaimReport {
+        ClaimReport {
+            epoch: self.llama.epoch(),
+            held: self.job.held,
+            cached: counts.cached,
+            was_surprised: self.job.surprises > 0,
+            changes: self.job.notes.clone(),
+        }
+    }
+}
+
+/// What the planner needs to know of work that takes a slot.
+pub fn ask(call: &Call) -> Ask {
+    #[derive(Default, Deserialize)]
+    struct Passing {
+        id_slot: Option<i64>,
+        #[serde(alias = "n_cmpl")]
+        n: Option<usize>,
+    }
+
+    let slot = |id: Option<i64>| usize::try_from(id?).ok();
+    match &call.work {
+        Work::Inference(body) | Work::Question(body) => {
+            let Passing { id_slot, n } = serde_json::from_slice(body).unwrap_or_default();
+            Ask {
+                prompt: Prompt::unknown(),
+                bytes: body.len(),
+                width: n.unwrap_or(1).max(1),
+                max_tokens: None,
+                pin: slot(id_slot),
+            }
+        }
+        Work::Chat(request) => {
+            let pin = slot(request.get("id_slot"));
+            // Such a request steers the cache itself, or fills it with a state that the base model must not get.
+            let is_steered =
+                pin.is_some() || request.get("cache_prompt") == Some(false) || request.raw("lora").is_some();
+            let prompt = if is_steered { Prompt::unknown() } else { Prompt::beside(request.clone(), call.aside) };
+            call.conversation.inspect(|id| _ = prompt.owner.set(*id));
+            Ask { prompt, bytes: request.body().len(), width: request.choices(), max_tokens: request.max_tokens(), pin }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::wire::ChatRequest;
+
+    fn chat(field: &str, value: Value) -> Call {
+        let body = json!({"messages": [{"role": "user", "content": "hello"}], field: value});
+        Call::own(Arc::new(ChatRequest::parse(body.to_string()).unwrap()), None)
+    }
+
+    #[test]
+    fn a_request_that_steers_the_cache_itself_is_not_planned_for() {
+        let is_planned = |field, value| ask(&chat(field, value)).prompt.request.is_some();
+        assert!(is_planned("id_slot", json!(-1)) && is_planned("cache_prompt", json!(true)));
+        assert!(!is_planned("id_slot", json!(0)) && !is_planned("cache_prompt", json!(false)));
+        assert!(!is_planned("lora", json!([])));
+    }
+
+    #[test]
+    fn work_that_is_not_understood_still_takes_its_slots() {
+        let work = Work::Inference(r#"{"prompt": "hello", "id_slot": 2, "n_cmpl": 3}"#.into());
+        let asked = ask(&Call { work, ..chat("n", json!(1)) });
+        assert_eq!((asked.pin, asked.width), (Some(2), 3));
+    }
+}

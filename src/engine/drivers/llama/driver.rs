@@ -1,0 +1,149 @@
+//! One model of a llama-server as a [`Driver`].
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::job::OpenJob;
+use super::{Llama, claim, render};
+use crate::clock::{self, Seconds};
+use crate::digest::Digest;
+use crate::engine::activity::ActivityList;
+use crate::engine::drivers::{Admitted, Description, Driver};
+use crate::engine::link::{EngineError, Link};
+use crate::engine::{Cache, Call, WarmResult};
+use crate::plan::{Goal, Gone, Mark, Reach, Warm, WarmOutcome};
+use crate::warm::{Line, Task};
+use crate::wire::ChatRequest;
+
+impl Llama {
+    pub(super) const DESCRIPTION: Description = Description {
+        name: "llama.cpp",
+        steers_cache: true,
+        answers_while_busy: true,
+        has_fixed_models: true,
+        overstates_context: false,
+    };
+}
+
+#[async_trait]
+impl Driver for Llama {
+    fn description(&self) -> Description {
+        Self::DESCRIPTION
+    }
+
+    async fn check(&self, link: &Link) -> Result<(), EngineError> {
+        // A job checks anyway.
+        let Ok(_gate) = self.gate.try_lock() else { return Ok(()) };
+        self.notice_restart(&self.api(link, false)).await
+    }
+
+    async fn admit(self: Arc<Self>, link: &Link, call: &Call, _: &[Line]) -> Admitted {
+        let (api, stop) = (self.api(link, true), CancellationToken::new());
+        let mut open = OpenJob::new(self, Goal::Answer(claim::ask(call)));
+        let _on_hang_up = stop.clone().drop_guard();
+        // In a task of its own, because a restore must be followed by its check even if the client has gone.
+        let work = tokio::spawn(async move { open.drive(&api, &stop).await.map(|()| open) });
+        Ok(Some(Box::new(work.await.map_err(|_| EngineError::Garbled)??)))
+    }
+
+    async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
+        let api = self.api(link, true);
+        // Whoever wants a count also wants the context's size, which is known once the engine has been met.
+        if !self.is_awake() {
+            let _gate = self.gate.lock().await;
+            self.notice_restart(&api).await.ok()?;
+        }
+        render::tokens(&api, request, &request.rounding_off()).await.ok().map(|tokens| tokens.len())
+    }
+
+    async fn would_read(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
+        self.check(link).await.ok()?;
+        let (api, marker) = (self.api(link, true), self.known.lock().media_marker.clone());
+        let resident = self.planner.lock().resident();
+        for prompt in resident.iter().filter(|prompt| prompt.mark(Mark::Tokens).is_none()) {
+            render::measure(&api, prompt, Mark::Tokens, &marker).await.ok()?;
+        }
+        let tokens = render::tokens(&api, request, &[]).await.ok()?;
+        Some(tokens.len() - self.planner.lock().spared(&tokens))
+    }
+
+    async fn warm(
+        self: Arc<Self>,
+        link: &Link,
+        task: &Task,
+        question: Option<Vec<String>>,
+        stop: &CancellationToken,
+    ) -> Result<WarmResult, EngineError> {
+        let (api, line) = (self.api(link, self.common.warming.wake), &task.line);
+        _ = line.prompt.owner.set(line.id);
+        let spare = task.spare.iter().map(|line| line.prompt.clone()).collect();
+        let warm = Warm { prompt: line.prompt.clone(), spare, ping: Vec::new() };
+        let mut open = OpenJob::new(self.clone(), Goal::Warm(warm.clone()));
+        open.drive(&api, stop).await?;
+        let (job, tokens) = (&open.job, line.prompt.warm_len());
+        let end = if job.warm_outcome == WarmOutcome::Warm { tokens } else { job.reached.max(job.restored) };
+        let placed = end.saturating_sub(job.read + job.restored)..end;
+        let outcome = if api.may_wake || self.is_awake() { job.warm_outcome } else { WarmOutcome::Asleep };
+        if let Some(question) = question.filter(|_| outcome == WarmOutcome::Warm) {
+            let asked = render::tokens(&api, &line.request, &question).await?;
+            let ping = asked.strip_prefix(line.prompt.tokens()).unwrap_or_default().to_vec();
+            OpenJob::new(self, Goal::Warm(Warm { ping, ..warm })).drive(&api, stop).await?;
+        }
+        Ok(WarmResult { outcome, tokens, read: job.read, restored: job.restored, placed, failure: None })
+    }
+
+    fn context(&self, _: Option<&str>) -> Option<usize> {
+        self.is_awake().then(|| self.planner.lock().profile().context)
+    }
+
+    fn epoch(&self) -> Digest {
+        self.known.lock().epoch
+    }
+
+    async fn reach(&self, link: &Link, request: &ChatRequest) -> Option<Reach> {
+        self.reach_into(link, request).await
+    }
+
+    fn slots(&self) -> Option<usize> {
+        Some(self.planner.lock().profile().slots)
+    }
+
+    fn cache(&self, activities: &ActivityList) -> Option<Cache> {
+        Some(self.contents(activities))
+    }
+
+    fn lose_contact(&self) {
+        self.known.lock().lose_contact();
+    }
+
+    fn next_save(&self) -> Option<Seconds> {
+        self.planner.lock().next_save().filter(|_| self.is_awake())
+    }
+
+    async fn save(self: Arc<Self>, link: &Link, closing: bool, stop: &CancellationToken) -> Result<bool, EngineError> {
+        let mut open = OpenJob::new(self.clone(), Goal::Save { closing });
+        open.drive(&self.api(link, false), stop).await?;
+        open.job.notes.iter().for_each(|note| tracing::info!("backend {}: {note}", self.common.name));
+        Ok(!open.job.notes.is_empty())
+    }
+
+    async fn forget(self: Arc<Self>, link: &Link, gone: &Gone, stop: &CancellationToken) -> bool {
+        // A job that is between its ops may be in the middle of saving one of them.
+        let gate = stop.run_until_cancelled(self.gate.lock()).await;
+        self.planner.lock().forget(gone);
+        self.store_file_list();
+        let is_certain = gate.map(drop).is_some();
+        self.wipe(link, stop).await;
+        is_certain
+    }
+
+    fn can_finish_forgetting(&self) -> bool {
+        self.is_awake() && !self.planner.lock().snapshot_files.forgotten(clock::now()).is_empty()
+    }
+
+    async fn finish_forgetting(self: Arc<Self>, link: &Link, stop: &CancellationToken) {
+        self.wipe(link, stop).await;
+    }
+}
