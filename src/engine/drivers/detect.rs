@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::generic::{self, Generic};
@@ -104,7 +103,7 @@ impl Drivers {
 pub async fn examine(examiner: &Examiner<'_>, drivers: Option<&Drivers>) -> Vec<Exam> {
     let exams = async {
         let models = ModelList::ask(&examiner.link).await?;
-        let engine = identify_for_exam(&examiner.link, examiner.settings.kind, &models).await?;
+        let engine = identify(&examiner.link, examiner.settings.kind, &models).await?;
         let first = models.0.first().ok_or(EngineError::Down("what listens there lists no model".into()))?;
         Ok(match engine {
             Engine::Llama(mode) => {
@@ -117,22 +116,6 @@ pub async fn examine(examiner: &Examiner<'_>, drivers: Option<&Drivers>) -> Vec<
         })
     };
     exams.await.unwrap_or_else(|error| vec![Exam::of(examiner.name).failed(&error)])
-}
-
-async fn identify_for_exam(link: &Link, configured: Option<Kind>, models: &ModelList) -> Result<Engine, EngineError> {
-    let props = match may_be(configured, Kind::Llama) {
-        true => crate::engine::link::optional(link.ask::<Value>("/props").await),
-        false => Ok(None),
-    };
-    let props = if llama::is_owner_of(models) { props? } else { props.unwrap_or_default() }.unwrap_or_default();
-    Ok(match props["total_slots"].is_u64() {
-        _ if props["role"] == "router" => Engine::Llama(Mode::Router { most_loaded: 0 }),
-        true => Engine::Llama(Mode::Single),
-        false if may_be(configured, Kind::Sglang) => {
-            ServerInfo::ask(link).await?.map_or(Engine::Generic, Engine::Sglang)
-        }
-        false => Engine::Generic,
-    })
 }
 
 /// For an engine with no keepwarm in front of it.

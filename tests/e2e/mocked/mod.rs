@@ -7,6 +7,7 @@ mod bad_input;
 mod branch;
 mod caps;
 mod cli;
+mod detection;
 mod discretion;
 mod files;
 mod fleet;
