@@ -35,7 +35,7 @@ pub use self::costs::Rate;
 pub use self::forget::Gone;
 pub use self::in_flight::{InFlight, Precedence};
 pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Prefill, Progress, Reading, Transfer};
-pub use self::profile::{AfterRestore, EngineProfile, Files};
+pub use self::profile::{AfterRestore, EngineProfile, Files, USUAL_RAM_CACHE};
 pub use self::prompt::{Mark, Prompt, Token, shared};
 pub use self::recent_requests::RecentRequests;
 pub use self::reuse::Reuse;

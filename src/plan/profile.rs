@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Reuse;
 use crate::digest::Digest;
 
+/// llama-server's default `--cache-ram`.
+pub const USUAL_RAM_CACHE: u64 = 8 << 30;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EngineProfile {
     /// Names the model, its template and the engine's build. A snapshot is valid only under the same name.
@@ -56,6 +59,11 @@ impl EngineProfile {
         self.bytes(tokens, if self.after_restore() == AfterRestore::FromFile { checkpoints } else { 0 })
     }
 
+    /// The RAM cache has lost what it was believed to hold. Even with no limit in bytes, it has one in tokens.
+    pub(super) fn shrink_ram(&mut self) {
+        self.ram_bytes = if self.ram_bytes == u64::MAX { USUAL_RAM_CACHE } else { self.ram_bytes / 2 };
+    }
+
     pub(super) fn after_restore(&self) -> AfterRestore {
         self.files.map_or(AfterRestore::None, |files| files.checkpoints)
     }
@@ -74,5 +82,20 @@ impl Default for EngineProfile {
             ram_bytes: 0,
             files: None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_miss_ends_the_belief_in_a_ram_cache_with_no_limit() {
+        let mut profile = EngineProfile { ram_bytes: u64::MAX, ..EngineProfile::default() };
+        let after_misses = [(); 2].map(|()| {
+            profile.shrink_ram();
+            profile.ram_bytes
+        });
+        assert_eq!(after_misses, [8 << 30, 4 << 30]);
     }
 }

@@ -193,7 +193,7 @@ impl Planner {
         job.surprises += 1;
         self.mirror.suspect = true;
         if landing.from_ram {
-            self.profile.ram_bytes /= 2;
+            self.profile.shrink_ram();
             self.mirror.evict(&self.profile);
         } else if was_rewind {
             // Sliding-window models rewind freely over a probe's few tokens, but not over many.

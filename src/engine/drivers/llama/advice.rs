@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use super::local::Flags;
+use super::flags::Flags;
 use super::probe::NoFiles;
 use crate::plan::{Files, Reuse};
 

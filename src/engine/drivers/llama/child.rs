@@ -1,5 +1,6 @@
 //! Runs a llama-server for `keepwarm serve --model`, and starts it again when it dies or freezes.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
 use std::net::{Ipv4Addr, TcpListener};
@@ -13,6 +14,7 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::child_log::{ChildLog, VERBOSE_FLAGS};
+use super::flags::Flags;
 use crate::config::{self, BaseUrl, Secret, Size};
 use crate::digest::Digest;
 use crate::engine::link::{EngineError, Link};
@@ -26,7 +28,7 @@ const LARGEST_LOG: u64 = 16 << 20;
 
 pub struct Child {
     program: PathBuf,
-    args: Vec<std::ffi::OsString>,
+    args: Vec<OsString>,
     log: PathBuf,
     /// How to reach it. The key is random, so that web pages and other users cannot.
     pub backend: config::Backend,
@@ -54,12 +56,11 @@ impl Child {
         backend.slot_dir = Some(config::Location(slots.clone()));
         backend.kind = Some(config::Kind::Llama);
 
-        let given = |names: [&str; 2]| settings.args.iter().rposition(|arg| names.contains(&arg.as_str()));
-        let ram_cache = given(["--cache-ram", "-cram"]).and_then(|at| settings.args.get(at + 1)?.parse::<u32>().ok());
-        backend.ram_cache = ram_cache.map(|mebibytes| Size(u64::from(mebibytes) << 20));
-        backend.shared_pool =
-            given(["--kv-unified", "-kvu"]).map(|_| true).or(given(["--parallel", "-np"]).is_none().then_some(true));
-        backend.shared_pool = backend.shared_pool.filter(|_| given(["--no-kv-unified", "-no-kvu"]).is_none());
+        let text = |word: OsString| word.to_string_lossy().into_owned();
+        let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        let flags = Flags::new(variables, settings.args.clone());
+        backend.ram_cache = flags.ram_bytes().map(Size);
+        backend.shared_pool = flags.shares_pool().then_some(true);
 
         let mut args = vec!["--model".into(), fs::canonicalize(model)?.into(), "--slot-save-path".into(), slots.into()];
         let port = port.to_string();
@@ -190,5 +191,23 @@ impl Drop for Watchdog {
     fn drop(&mut self) {
         _ = self.0.kill();
         _ = self.0.wait();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_backend_is_described_as_the_engine_will_read_its_flags() {
+        let folder = tempfile::tempdir().unwrap();
+        let model = folder.path().join("model.gguf");
+        fs::write(&model, "GGUF").unwrap();
+        let args = ["-np", "-1", "--cache-ram", "-1"].map(Into::into).into();
+        let child = Child::new(&config::Engine { args, ..Default::default() }, &model, folder.path()).unwrap();
+        assert_eq!(
+            (child.backend.shared_pool, child.backend.ram_cache.map(|size| size.0)),
+            (Some(true), Some(u64::MAX))
+        );
     }
 }

@@ -6,16 +6,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::advice::Setup;
 use super::api::Api;
-use super::local::{self, Flags};
+use super::flags::Flags;
+use super::local;
 use super::probe::{NoFiles, Probe};
-use super::restart::USUAL_RAM_CACHE;
 use super::trial::{self, Findings, Room};
 use super::{Llama, Mode};
 use crate::engine::drivers::Driver;
 use crate::engine::exam::{Exam, Examiner, Verdict};
 use crate::engine::link::EngineError;
 use crate::engine::models::ModelList;
-use crate::plan::{EngineProfile, Reuse};
+use crate::plan::{EngineProfile, Reuse, USUAL_RAM_CACHE};
 use crate::store::Purpose;
 use crate::telemetry;
 

@@ -7,6 +7,7 @@ mod child_log;
 mod claim;
 mod driver;
 mod exam;
+mod flags;
 mod folder;
 mod forget;
 mod job;

@@ -11,14 +11,12 @@ use super::probe::{NoFiles, Probe};
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::link::EngineError;
-use crate::plan::{EngineProfile, Files};
+use crate::plan::{EngineProfile, Files, USUAL_RAM_CACHE};
 use crate::store::Purpose;
 use crate::telemetry;
 
 /// No engine stops, starts and loads a model within this time of having answered.
 const TOO_SOON_TO_RESTART: Seconds = 0.05;
-/// llama-server's default `--cache-ram`.
-pub const USUAL_RAM_CACHE: u64 = 8 << 30;
 
 #[derive(Default)]
 pub struct KnownProcess {
