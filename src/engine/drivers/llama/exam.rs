@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::advice::Setup;
 use super::api::Api;
 use super::flags::Flags;
-use super::local;
+use super::model_file;
 use super::probe::{NoFiles, Probe};
 use super::trial::{self, Findings, Room};
 use super::{Llama, Mode};
@@ -54,7 +54,7 @@ async fn examine_model(
     let port = settings.url.name().rsplit(':').next().filter(|_| is_local && routed.is_none());
     let flags = port.and_then(Flags::of_server_on);
     let file = is_local.then(|| props.model_path.clone());
-    let by_file = tokio::task::spawn_blocking(move || local::reuse(&file?)).await.unwrap_or_default();
+    let by_file = tokio::task::spawn_blocking(move || model_file::reuse(&file?)).await.unwrap_or_default();
     let by_flags = flags.as_ref().map(|flags| flags.ram_bytes().unwrap_or(USUAL_RAM_CACHE));
     let mut setup = Setup {
         slots: props.total_slots,
