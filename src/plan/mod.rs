@@ -49,6 +49,9 @@ pub use self::warm::{PIECE, Warm, WarmOutcome};
 use self::{costs::Costs, maybe_cached::MaybeCached, mirror::Mirror, run::Run};
 use crate::clock::Seconds;
 
+/// An image's tokens cannot be asked for, and bear no relation to its bytes. This is a 1920 by 1080 screenshot at one
+/// token for 32 by 32 pixels. A low guess overfills a context or a pool, and a high one only costs some room.
+pub const TOKENS_PER_IMAGE: usize = 2048;
 /// A saving of fewer tokens than this is not worth an extra exchange with the engine.
 const WORTHWHILE: usize = 256;
 /// A job that has needed this many scripts does nothing more that is optional.

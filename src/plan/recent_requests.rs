@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Rate, RouteCost};
+use super::{Rate, RouteCost, TOKENS_PER_IMAGE};
 use crate::clock::Seconds;
 use crate::wire::ChatRequest;
 
@@ -115,13 +115,13 @@ impl RecentRequests {
     }
 
     /// The reported count of what the request appends to, and the rest at the reported ratio.
-    pub fn estimate(&self, request: &ChatRequest, per_image: usize) -> usize {
+    pub fn estimate(&self, request: &ChatRequest) -> usize {
         let (count, tokens) = self.counted(request);
         let images = || request.messages()[count..].iter().filter(|message| message.has_media);
         let data: usize = images().map(|message| request.bytes_of(message).len().saturating_sub(message.weight)).sum();
         tokens
             + ((request.size_from(count) - data) as f64 / self.bytes_per_token) as usize
-            + images().count() * per_image
+            + images().count() * TOKENS_PER_IMAGE
     }
 
     /// The messages and tokens of the longest counted request that this one extends.
@@ -259,6 +259,16 @@ mod tests {
         // Sparser than is believed: the ratio stops at eight bytes to a token.
         serve(&mut recent, &["b"], size / 10, 0);
         assert_eq!((recent.guess_tokens(3000), recent.likely_tokens(3000)), (1000, 3000 / 8));
+    }
+
+    #[test]
+    fn an_image_counts_as_a_full_screenshot_whatever_its_bytes() {
+        for bytes in [10, 100_000] {
+            let image = json!({"type": "image_url", "image_url": {"url": format!("data:{}", "A".repeat(bytes))}});
+            let body = json!({"messages": [{"role": "user", "content": [image]}]});
+            let tokens = RecentRequests::default().estimate(&ChatRequest::parse(body.to_string()).unwrap());
+            assert!((1920 * 1080 / (32 * 32)..2200).contains(&tokens), "{tokens} tokens for {bytes} bytes");
+        }
     }
 
     #[test]

@@ -4,14 +4,12 @@ use super::approach::{Rehearsal, Target};
 use super::decide::{Move, Stage};
 use super::holding::Holding;
 use super::mirror::{Landing, User};
-use super::{Ask, Job, JobId, Op, Planner, Prompt, Reuse, WORTHWHILE};
+use super::{Ask, Job, JobId, Op, Planner, Prompt, Reuse, TOKENS_PER_IMAGE, WORTHWHILE};
 use crate::clock::Seconds;
 use crate::wire::Counts;
 
 /// For guessing tokens from a body's size. Low, so that the guess is high.
 const BYTES_PER_TOKEN: usize = 3;
-/// An image's tokens bear no relation to its bytes.
-const TOKENS_PER_IMAGE: usize = 2048;
 /// A reply is allowed for with at most this share of the pool: agents ask for far more than they use.
 const REPLY_SHARE: usize = 16;
 /// Reading what a busy slot has already read delays not only this request, but that one and any behind them.

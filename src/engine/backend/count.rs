@@ -3,10 +3,8 @@
 use super::Backend;
 use crate::digest::Digest;
 use crate::engine::Call;
+use crate::plan::TOKENS_PER_IMAGE;
 use crate::wire::ChatRequest;
-
-/// An image's tokens cannot be asked for.
-const TOKENS_PER_IMAGE: usize = 1024;
 
 impl Backend {
     /// The limit that the engine really enforces, where that may be below what it lists.
@@ -52,7 +50,7 @@ impl Backend {
         };
         match counted {
             Some(tokens) => tokens + images * TOKENS_PER_IMAGE,
-            None => self.recent().estimate(request, TOKENS_PER_IMAGE),
+            None => self.recent().estimate(request),
         }
     }
 

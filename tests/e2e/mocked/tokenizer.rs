@@ -47,7 +47,7 @@ async fn text_reasoning_calls_tools_and_images_are_counted() {
     assert_eq!(count(&proxy, user("go"), busy, none.clone()).await, base + 4 + 2);
 
     let parts = json!([{"type": "text", "text": "go"}, {"type": "image_url", "image_url": {"url": "data:a b c"}}]);
-    assert_eq!(count(&proxy, json!({"role": "user", "content": parts}), step, none).await, base + 1024);
+    assert_eq!(count(&proxy, json!({"role": "user", "content": parts}), step, none).await, base + 2048);
 }
 
 #[tokio::test]
