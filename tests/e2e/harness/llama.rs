@@ -60,11 +60,6 @@ impl Engine {
         Self::start_in(folder, model, &[flags, &["--slot-save-path", slots.to_str().unwrap()]].concat()).await
     }
 
-    /// For showing that the bare engine falls into a trap. `None` for any build but the testbed's, which may not.
-    pub async fn start_with_known_traps(model: Model, flags: &[&str]) -> Option<Self> {
-        if llama_server().starts_with(testbed()) { Some(Self::start(model, flags).await) } else { None }
-    }
-
     pub async fn start_without_files(model: Model, flags: &[&str]) -> Self {
         Self::start_in(TempDir::with_prefix("keepwarm-engine-").unwrap(), model, flags).await
     }

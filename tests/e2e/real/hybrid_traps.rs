@@ -1,5 +1,5 @@
-//! Ways in which llama-server loses a hybrid model's cache, answers wrongly or aborts. Each test ends by showing that
-//! on the bare engine.
+//! keepwarm avoids the ways in which llama-server can lose a hybrid model's cache, answer wrongly or abort.
+//! `bare_9222` shows them.
 
 use serde_json::json;
 
@@ -21,13 +21,6 @@ async fn a_snapshot_serves_a_reply_that_comes_back_in_other_tokens() {
     let turn = rig.send(second.clone()).await;
     turn.assert_read_only(100);
     rig.assert_right(&[&turn]).await;
-
-    let Some(mut bare) = Engine::start_with_known_traps(Model::Hybrid, ONE_PLACE).await else { return };
-    bare.chat(&first).await;
-    bare.slot_action(0, "save", "file").await;
-    bare.restart().await;
-    bare.slot_action(0, "restore", "file").await;
-    bare.send(second).await.assert_read_over(1200);
 }
 
 #[tokio::test]
@@ -44,13 +37,6 @@ async fn a_restored_conversation_never_goes_back_to_the_last_occupants_checkpoin
     back.assert_read_only(30);
     let edited = rig.send(edit.clone()).await;
     rig.assert_right(&[&back, &edited]).await;
-
-    let Some(bare) = Engine::start_with_known_traps(Model::Hybrid, ONE_PLACE).await else { return };
-    bare.chat(&back.body).await;
-    bare.slot_action(0, "save", "file").await;
-    bare.chat(&other).await;
-    bare.slot_action(0, "restore", "file").await;
-    assert!(bare.is_wrong(&bare.send(edit).await).await);
 }
 
 #[tokio::test]
@@ -66,11 +52,6 @@ async fn a_prompt_that_a_slot_holds_exactly_does_not_abort_the_engine() {
     let longer = rig.send(with(body.clone(), "max_tokens", 4)).await;
     [&repeated, &unforeseen, &longer].iter().for_each(|turn| turn.assert_read_only(0));
     rig.assert_right(&[&repeated, &unforeseen, &longer]).await;
-
-    let Some(mut bare) = Engine::start_with_known_traps(Model::Hybrid, &[]).await else { return };
-    bare.chat(&body).await;
-    assert!(soon("the engine answers or ends", bare.posting(CHAT, body.to_string()).send()).await.is_err());
-    eventually("the bare engine has aborted", async || bare.status().is_some()).await;
 }
 
 #[tokio::test]
@@ -93,9 +74,9 @@ async fn a_retry_of_the_saved_request_does_not_abort_the_engine() {
 async fn the_ram_cache_is_preferred_to_a_file_as_it_keeps_checkpoints() {
     let rig = Rig::start(Model::Hybrid, &["-np", "1"], SAVE_AT_ONCE).await;
     let mut main = Chat::new(1, 20);
-    let first = rig.turn(&mut main, 1200).await;
+    rig.turn(&mut main, 1200).await;
     rig.wait_for_snapshots(1).await;
-    let second = rig.turn(&mut main, 600).await;
+    rig.turn(&mut main, 600).await;
     rig.wait_for_snapshots(2).await;
     // With only the longer file left, the edit below can be served by nothing but a checkpoint.
     rig.engine.files().iter().skip(1).for_each(|(file, _)| std::fs::remove_file(file).unwrap());
@@ -105,14 +86,6 @@ async fn the_ram_cache_is_preferred_to_a_file_as_it_keeps_checkpoints() {
     let edit = rig.turn(&mut main.fork(1), 100).await;
     edit.assert_read_only(100);
     rig.assert_right(&[&edit]).await;
-
-    let Some(mut bare) = Engine::start_with_known_traps(Model::Hybrid, &["-np", "1"]).await else { return };
-    bare.chat(&first.body).await;
-    bare.chat(&second.body).await;
-    bare.slot_action(0, "save", "file").await;
-    bare.restart().await;
-    bare.slot_action(0, "restore", "file").await;
-    bare.send(edit.body).await.assert_read_over(1200);
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod agent;
 mod apis;
+mod bare_9222;
 mod branch;
 mod doctor;
 mod fleet;

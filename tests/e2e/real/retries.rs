@@ -24,9 +24,7 @@ async fn a_retry_continues_the_prefill() {
     for (model, system, message) in
         [(Model::Dense, 20, 120_000), (Model::Hybrid, 20, 120_000), (Model::Hybrid, 120_000, 20)]
     {
-        // Other builds word their log differently.
-        let Some(engine) = Engine::start_with_known_traps(model, ROOMY).await else { return };
-        let (rig, mut chat) = (Rig::around(engine, &[]).await, Chat::new(1, system));
+        let (rig, mut chat) = (Rig::start(model, ROOMY, &[]).await, Chat::new(1, system));
         chat.ask(message);
         // The engine reports progress only after some seconds, so a retry that began afresh would not get as far.
         let first = attempt(&rig, &chat, "prompt processing, n_tokens").await;

@@ -1,4 +1,4 @@
-//! Ways in which llama-server loses a cache on any model. Each test ends by showing the bare engine lose it.
+//! keepwarm avoids the ways in which llama-server can lose a cache on any model. `bare_9222` shows each of them.
 
 use futures_util::future::join_all;
 
@@ -8,24 +8,16 @@ use crate::harness::*;
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_branch_that_shares_half_a_slot_does_not_destroy_the_rest() {
-    async fn fork_and_return(turn: impl AsyncFn(&mut Chat, usize) -> Turn) -> [Turn; 2] {
-        let mut main = Chat::new(1, 20);
-        turn(&mut main, 1200).await;
-        turn(&mut main, 800).await;
-        [turn(&mut main.fork(1), 100).await, turn(&mut main, 100).await]
-    }
-
     for model in Model::BOTH {
         let rig = Rig::start(model, &[], &[]).await;
-        let [fork, back] = fork_and_return(async |chat, words| rig.turn(chat, words).await).await;
+        let mut main = Chat::new(1, 20);
+        rig.turn(&mut main, 1200).await;
+        rig.turn(&mut main, 800).await;
+        let (fork, back) = (rig.turn(&mut main.fork(1), 100).await, rig.turn(&mut main, 100).await);
         fork.assert_read_only(100);
         back.assert_read_only(100);
         rig.assert_right(&[&fork, &back]).await;
     }
-
-    let Some(bare) = Engine::start_with_known_traps(Model::Dense, &[]).await else { return };
-    let [_, back] = fork_and_return(async |chat, words| bare.turn(chat, words).await).await;
-    back.assert_read_over(800);
 }
 
 #[tokio::test]
@@ -42,12 +34,6 @@ async fn a_conversation_is_not_pinned_to_a_slot_that_other_work_has_emptied() {
             rig.turn(&mut chats[index], 100).await.assert_read_only(100);
         }
     }
-
-    let Some(bare) = Engine::start_with_known_traps(Model::Dense, &[]).await else { return };
-    let pinned = with(Chat::new(1, 20).ask(1000), "id_slot", 0);
-    bare.chat(&pinned).await;
-    bare.chat(&with(Chat::new(2, 20).ask(100), "id_slot", 1)).await;
-    bare.send(pinned).await.assert_read_over(1000);
 }
 
 #[tokio::test]
@@ -67,17 +53,4 @@ async fn restores_for_requests_that_come_at_once_do_not_sweep_each_other() {
         assert!(read < 800, "four messages of 50 tokens took {read}");
         rig.assert_right(&turns.iter().collect::<Vec<_>>()).await;
     }
-
-    let Some(bare) = Engine::start_with_known_traps(Model::Dense, &[]).await else { return };
-    let bodies = [0, 1].map(|slot| with(Chat::new(slot, 20).ask(800), "id_slot", slot));
-    for (slot, body) in bodies.iter().enumerate() {
-        bare.chat(body).await;
-        bare.slot_action(slot, "save", &slot.to_string()).await;
-    }
-    for slot in [0, 1] {
-        bare.slot_action(slot, "restore", &slot.to_string()).await;
-    }
-    let [first, second] = bodies;
-    bare.send(first).await.assert_read_only(0);
-    bare.send(second).await.assert_read_over(800);
 }
