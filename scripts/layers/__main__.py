@@ -7,7 +7,6 @@ from .rules import violations
 
 # Violations that have yet to be mended. One that no longer occurs must be taken out.
 EXCEPTIONS = {
-    "engine must not use axum",
     "steady must not use crate::view",
     "telemetry must not use crate::store",
     "view must not use crate::compact",
