@@ -35,7 +35,7 @@ enum Phase {
 pub enum Precedence {
     /// Ask again when another member changes.
     Follow,
-    /// Send it, after priming each [`InFlight::next_fork`]. Call [`InFlight::has_read`] when nobody should wait any longer.
+    /// Send it, after priming each [`InFlight::next_fork`]. Call [`InFlight::has_read`] when the others may go.
     Lead {
         /// Most of it is unread, so it is worth a moment's wait for siblings.
         is_cold: bool,

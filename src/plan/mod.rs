@@ -1,7 +1,8 @@
 //! Plans the use of engines' caches. It does no I/O and reads no clock.
 //!
-//! [`Planner`] is for one llama-server. The caller opens a [`Job`], asks [`Planner::next`] for an [`Op`], carries it out and reports the [`Outcome`], until
-//! it is told to send the request. Only one job may be between its first op and a `Wait`, `Send` or `Done` at a time.
+//! [`Planner`] is for one llama-server. The caller opens a [`Job`], asks [`Planner::next`] for an [`Op`], carries it
+//! out and reports the [`Outcome`], until it is told to send the request. Only one job may be between its first op and
+//! a `Wait`, `Send` or `Done` at a time.
 
 mod approach;
 mod costs;

@@ -87,7 +87,7 @@ impl Planner {
         slot.touched && !status.busy && (slot.task == status.task || is_awaited)
     }
 
-    /// Whether the occupant went to the RAM cache cannot be seen. It is written off, and any conversation may be cached.
+    /// Whether the occupant went to the RAM cache cannot be seen. It is written off, but may still be cached.
     fn note_stranger(&mut self, slot: usize) {
         self.release(slot);
         self.mirror.start_on(slot, false, Holding::unknown(), &self.profile);
