@@ -9,6 +9,7 @@ mod clock;
 mod compact;
 mod config;
 mod digest;
+mod disk;
 mod engine;
 #[cfg(test)]
 mod fuzz;
@@ -20,6 +21,7 @@ mod steady;
 mod store;
 mod telemetry;
 mod tree;
+mod turn;
 mod view;
 mod warm;
 mod wire;

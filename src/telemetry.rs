@@ -12,8 +12,8 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::clock::Seconds;
-use crate::store::{Outcome, Purpose, Turn};
 use crate::tree::MissReason;
+use crate::turn::{Outcome, Purpose, Turn};
 use crate::view::Kind;
 
 const PROMPT_TOKENS: &str = "keepwarm_prompt_tokens_total";

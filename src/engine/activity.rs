@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::plan::{Outlook, Prompt};
-use crate::store::Purpose;
+use crate::turn::Purpose;
 use crate::wire::ChatRequest;
 
 /// One piece of work, at one moment.

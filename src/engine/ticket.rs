@@ -9,7 +9,7 @@ use super::{Backend, Call, Work};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::Ending;
-use crate::store::Purpose;
+use crate::turn::Purpose;
 use crate::wire::{ChatRequest, Counts};
 
 /// Dropping it gives the claim up.

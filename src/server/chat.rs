@@ -18,7 +18,7 @@ use super::{App, Refusal, headers, keep_alive};
 use crate::clock;
 use crate::config::PrefixMode;
 use crate::engine::{Call, EngineError, Sent, Unsent, Work, whole};
-use crate::store::Outcome;
+use crate::turn::Outcome;
 use crate::view::View;
 use crate::wire::{EventReader, UsageFilter, as_events, overflow, own_reply};
 

@@ -14,9 +14,9 @@ use crate::digest::Digest;
 use crate::engine::{EngineError, Receipt, Ticket};
 use crate::plan::Ending;
 use crate::steady::Held;
-use crate::store::{Outcome, Purpose, Turn};
 use crate::telemetry::{self, Source};
 use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path, Sighting, Trail};
+use crate::turn::{Outcome, Purpose, Turn};
 use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts, Message, Reply};
 

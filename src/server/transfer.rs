@@ -12,8 +12,9 @@ use super::admin::Answer;
 use super::fold::Desk;
 use super::recording::{Origin, Recording};
 use super::{App, Refusal};
-use crate::store::{self, Outcome, StoreError};
+use crate::store::{self, StoreError};
 use crate::tree::{ConversationId, NodeId};
+use crate::turn::Outcome;
 use crate::wire::{BadRequest, ChatRequest};
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]

@@ -4,8 +4,8 @@ use super::App;
 use super::recording::Recording;
 use crate::engine::Receipt;
 use crate::steady::Difference;
-use crate::store::Miss;
 use crate::tree::{Evidence, Footprint, MissReason};
+use crate::turn::Miss;
 use crate::wire::Counts;
 
 impl App {

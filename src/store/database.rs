@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::{StoreError, damage, folder, schema};
+use super::{StoreError, damage, lock, schema};
+use crate::disk;
 
 pub const FILE: &str = "keepwarm.db";
 const RETRY_WRITING_EVERY: Duration = Duration::from_secs(1);
@@ -39,7 +40,7 @@ impl Survives {
 
 impl Database {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        folder::private_folder(folder)?;
+        disk::private_folder(folder)?;
         let (file, reader) = (folder.join(FILE), Arc::new(Mutex::new(Connection::open_in_memory()?)));
         let mut database = Self { file, writer: Connection::open_in_memory()?, reader, unwritable: None, lock: None };
         database.connect(false)?;
@@ -105,12 +106,12 @@ impl Database {
 
     fn open_for_writing(&mut self, is_damaged: bool) -> Result<(Connection, Connection), StoreError> {
         if self.lock.is_none() {
-            self.lock = Some(folder::claim(&self.file.with_file_name("lock"))?);
+            self.lock = Some(lock::claim(&self.file.with_file_name("lock"))?);
         }
         let file = &self.file;
         let open = || {
             // SQLite gives its side files the permissions of this one.
-            folder::private_file(file)?;
+            disk::private_file(file)?;
             Ok::<_, StoreError>((schema::open(file)?, schema::open(file)?))
         };
         if !is_damaged && !schema::is_emptied(file) && !schema::has_unknown_format(file) {

@@ -7,13 +7,7 @@ use super::StoreError;
 use crate::clock::Seconds;
 use crate::steady::Difference;
 use crate::tree::{ConversationId, MissReason, NodeId};
-
-pub struct Miss {
-    pub reason: MissReason,
-    /// Read although they were not new.
-    pub tokens: usize,
-    pub difference: Option<Difference>,
-}
+use crate::turn::Miss;
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Explanations {

@@ -7,6 +7,7 @@ use super::*;
 use crate::digest::Digest;
 use crate::steady::Held;
 use crate::tree::{Kind, Path};
+use crate::turn::Purpose;
 use crate::wire::{ChatRequest, Counts, Message};
 
 const ONE: ConversationId = ConversationId(Digest([1; 16]));

@@ -1,67 +1,13 @@
 //! Writes one turn: the request's new messages, the replies, and the figures.
 
-use std::sync::Arc;
-
 use rusqlite::{Connection, named_params};
 
 use super::history::preview;
-use super::{Miss, StoreError, hold};
-use crate::clock::Seconds;
+use super::{StoreError, hold};
 use crate::digest::Digest;
-use crate::steady::Held;
-use crate::tree::{ConversationId, Kind, Lesson, Path};
-use crate::wire::{Counts, Message, Role, is_context, json_array, json_object};
-
-pub struct Turn {
-    pub conversation: ConversationId,
-    pub tenant: String,
-    /// Counts only for a conversation's first turn.
-    pub kind: Kind,
-    /// False for a branch made on request, which leaves the conversation where it was.
-    pub moves_leaf: bool,
-    /// The request as it came, and in its steady form.
-    pub held: Arc<Held>,
-    pub path: Arc<Path>,
-    /// What the engine said, as JSON texts. They become nodes only if the outcome has a reply.
-    pub replies: Vec<(String, Message)>,
-    pub lessons: Vec<Lesson>,
-    pub backend: String,
-    pub model: String,
-    pub purpose: Purpose,
-    pub outcome: Outcome,
-    pub started: Seconds,
-    pub first_token: Option<Seconds>,
-    pub duration: Seconds,
-    pub counts: Counts,
-    pub miss: Option<Miss>,
-    /// Everything that was done to the request or for it.
-    pub changes: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Complete,
-    /// The engine broke off.
-    Cut,
-    /// The client hung up.
-    Cancelled,
-    /// The engine answered with an error.
-    Refused,
-    Unreachable,
-    /// It came from a file, and went to no engine.
-    Imported,
-    /// A chat command, which keepwarm answered itself.
-    Command,
-}
-
-/// On whose behalf tokens were read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    Client,
-    Warm,
-    /// Summaries, and questions about what they replace.
-    Compact,
-}
+use crate::tree::Lesson;
+use crate::turn::Turn;
+use crate::wire::{Role, is_context, json_array, json_object};
 
 impl Turn {
     pub(super) fn write(&self, db: &Connection) -> Result<(), StoreError> {
@@ -154,32 +100,4 @@ pub(super) fn text(db: &Connection, json: &[u8]) -> rusqlite::Result<Digest> {
         db.prepare_cached("INSERT INTO texts VALUES (?, ?)")?.execute((digest, String::from_utf8_lossy(json)))?;
     }
     Ok(digest)
-}
-
-impl Outcome {
-    pub fn has_reply(self) -> bool {
-        matches!(self, Self::Complete | Self::Command)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Complete => "complete",
-            Self::Cut => "cut",
-            Self::Cancelled => "cancelled",
-            Self::Refused => "refused",
-            Self::Unreachable => "unreachable",
-            Self::Imported => "imported",
-            Self::Command => "command",
-        }
-    }
-}
-
-impl Purpose {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Client => "client",
-            Self::Warm => "warm",
-            Self::Compact => "compact",
-        }
-    }
 }

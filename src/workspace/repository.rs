@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::WorkspaceError;
 use super::entry::{Entry, Kind, Name, Pair};
 use super::git::{Dialogue, Git};
-use crate::store::private_folder;
+use crate::disk::private_folder;
 
 /// Systems write a file out within about 30 seconds.
 const WRITE_BACK: Duration = Duration::from_secs(60);

@@ -12,8 +12,9 @@ use crate::digest::Digest;
 use crate::engine::link::EngineError;
 use crate::engine::{Fleet, WarmResult};
 use crate::plan::WarmOutcome;
-use crate::store::{Purpose, Warming};
+use crate::store::Warming;
 use crate::telemetry::{self, Source};
+use crate::turn::Purpose;
 use crate::warm::{Cause, Line, Task};
 
 const CHECK_EVERY: Seconds = 2.0;

@@ -7,8 +7,8 @@ use super::Common;
 use crate::engine::WarmResult;
 use crate::engine::link::{EngineError, Link, fetch};
 use crate::plan::{PING_REPLY, WarmOutcome};
-use crate::store::Purpose;
 use crate::telemetry::{self, Source};
+use crate::turn::Purpose;
 use crate::wire::{ChatRequest, Counts};
 
 /// Puts `question` after a request that has been `warmed` to its end, and throws the answer away.

@@ -8,8 +8,8 @@ use crate::clock;
 use crate::compact::appended;
 use crate::engine::{Call, Sent, Work, whole};
 use crate::plan::Ending;
-use crate::store::{Outcome, Purpose, Turn};
 use crate::tree::Kind;
+use crate::turn::{Outcome, Purpose, Turn};
 use crate::wire::{ChatRequest, Reply, Role, complaint, overflow};
 
 #[derive(Debug, thiserror::Error)]

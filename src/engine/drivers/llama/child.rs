@@ -17,8 +17,8 @@ use super::child_log::{ChildLog, VERBOSE_FLAGS};
 use super::flags::Flags;
 use crate::config::{self, BaseUrl, Secret, Size};
 use crate::digest::Digest;
+use crate::disk::{private_file, private_folder};
 use crate::engine::link::{EngineError, Link};
-use crate::store::{private_file, private_folder};
 
 /// keepwarm must know these, so it chooses them.
 const RESERVED_FLAGS: &[&str] = &["--host", "--port", "--api-key", "--api-key-file", "--api-prefix", "-m", "--model"];

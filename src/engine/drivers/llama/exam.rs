@@ -16,8 +16,8 @@ use crate::engine::exam::{Exam, Examiner, Verdict};
 use crate::engine::link::EngineError;
 use crate::engine::models::ModelList;
 use crate::plan::{EngineProfile, Reuse, USUAL_RAM_CACHE};
-use crate::store::Purpose;
 use crate::telemetry;
+use crate::turn::Purpose;
 
 /// One report for each model. `llamas` are what a running keepwarm knows of them.
 pub async fn examine(examiner: &Examiner<'_>, mode: Mode, models: &ModelList, llamas: &[Arc<Llama>]) -> Vec<Exam> {

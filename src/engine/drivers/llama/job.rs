@@ -157,7 +157,7 @@ impl Drop for OpenJob {
             llama.with_source(|source| {
                 telemetry::surprises(source, job.surprises);
                 telemetry::snapshots(source, "rejected", job.rejected, 0);
-                telemetry::tokens(source, crate::store::Purpose::Warm, job.read, 0);
+                telemetry::tokens(source, crate::turn::Purpose::Warm, job.read, 0);
             });
         }
         llama.changes.send_replace(());

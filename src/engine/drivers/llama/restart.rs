@@ -12,8 +12,8 @@ use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::link::EngineError;
 use crate::plan::{EngineProfile, Files, USUAL_RAM_CACHE};
-use crate::store::Purpose;
 use crate::telemetry;
+use crate::turn::Purpose;
 
 /// No engine stops, starts and loads a model within this time of having answered.
 const TOO_SOON_TO_RESTART: Seconds = 0.05;

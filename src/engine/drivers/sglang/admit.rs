@@ -13,8 +13,8 @@ use crate::engine::Work;
 use crate::engine::drivers::{Claim, ClaimReport, Driver};
 use crate::engine::link::{EngineError, Link};
 use crate::plan::{Precedence, Token, shared};
-use crate::store::Purpose;
 use crate::telemetry;
+use crate::turn::Purpose;
 use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts};
 

@@ -7,8 +7,8 @@ use super::api::{Primer, ServerInfo, close_session};
 use crate::engine::WarmResult;
 use crate::engine::link::{EngineError, Link};
 use crate::plan::{Mark, PIECE, WarmOutcome, shared};
-use crate::store::Purpose;
 use crate::telemetry;
+use crate::turn::Purpose;
 use crate::warm::{Cause, Line, Task};
 use crate::wire::{ChatRequest, Role};
 

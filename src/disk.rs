@@ -1,21 +1,9 @@
-//! The data directory: private to its owner, and used by one keepwarm at a time.
+//! Folders and files that only their owner can read.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
-
-use super::StoreError;
-
-/// The returned file holds the lock until it is dropped or the process ends.
-pub fn claim(lock: &Path) -> Result<File, StoreError> {
-    let lock = private_file(lock).or_else(|error| File::open(lock).map_err(|_| error))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => Err(StoreError::InUse),
-        Err(TryLockError::Error(error)) => Err(error.into()),
-    }
-}
 
 pub fn private_folder(folder: &Path) -> io::Result<()> {
     /// Marks a folder that is meant to be shared, such as /tmp. Closing that would break other programs.
