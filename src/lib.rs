@@ -8,11 +8,13 @@ mod cli;
 mod clock;
 mod compact;
 mod config;
+mod conversation;
 mod digest;
 mod disk;
 mod engine;
 #[cfg(test)]
 mod fuzz;
+mod pipeline;
 mod plan;
 #[cfg(test)]
 mod seeded;

@@ -9,8 +9,8 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
-use super::files::FilesError;
-use super::fold::FoldError;
+use crate::conversation::FoldError;
+use crate::conversation::files::FilesError;
 use crate::engine::Unsent;
 use crate::store::StoreError;
 use crate::tree::ConversationId;

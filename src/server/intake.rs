@@ -38,19 +38,19 @@ pub async fn queue(State(app): State<Arc<App>>, request: Request, next: Next) ->
 }
 
 impl App {
-    pub(super) fn bounds(&self) -> Bounds {
+    pub fn bounds(&self) -> Bounds {
         Bounds { depth: self.settings.max_depth, messages: self.settings.max_messages.get() as usize }
     }
 
     /// An empty body counts as an empty object.
-    pub(super) async fn read_json<T: DeserializeOwned>(&self, request: Request) -> Result<(Parts, T), Refusal> {
+    pub async fn read_json<T: DeserializeOwned>(&self, request: Request) -> Result<(Parts, T), Refusal> {
         let (parts, body) = self.read_body(request).await?;
         let value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
         Ok((parts, value.map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))?))
     }
 
     /// Reads a request's body into one buffer of the announced size.
-    pub(super) async fn read_body(&self, request: Request) -> Result<(Parts, Bytes), Refusal> {
+    pub async fn read_body(&self, request: Request) -> Result<(Parts, Bytes), Refusal> {
         let (parts, body) = request.into_parts();
         let (limit, patience) = (self.settings.max_body.0, self.settings.client_timeout.0);
         let announced = body.size_hint().lower();

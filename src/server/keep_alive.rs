@@ -12,20 +12,21 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{App, chat, error};
+use super::{App, error};
 use crate::clock;
 use crate::digest::Digest;
+use crate::pipeline;
 use crate::wire::{ChatRequest, as_events, beat, reworded_event};
 
 /// What is known of a streamed request before its response: the model, and keepwarm's own headers.
 #[derive(Clone, Default)]
 struct Notice(Arc<OnceLock<(String, HeaderMap)>>);
 
-/// [`chat::serve`], for a client. An error keeps its status unless the headers had to go out before it.
+/// [`pipeline::serve`], for a client. An error keeps its status unless the headers had to go out before it.
 pub async fn serve(app: Arc<App>, mut parts: Parts, body: Bytes) -> Response {
     let (period, notice) = (app.settings.keep_alive.0, Notice::default());
     parts.extensions.insert(notice.clone());
-    let mut answer = Box::pin(async { error::reworded(chat::serve(app, parts, body).await.into_response()).await });
+    let mut answer = Box::pin(async { error::reworded(pipeline::serve(app, parts, body).await.into_response()).await });
     loop {
         match (timeout(period, &mut answer).await, notice.0.get()) {
             (Ok(response), Some((model, _))) if is_stream(&response) => {

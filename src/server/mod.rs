@@ -1,33 +1,19 @@
 //! The HTTP side: routes, and the way of a request from the client to an engine and into the store.
 
 mod access;
-mod admin;
-mod branch;
-mod chat;
+pub mod admin;
 mod connection;
-mod drawing;
-mod error;
-mod files;
-mod fold;
+pub mod error;
 mod foreign;
-mod forget;
 mod guard;
-mod headers;
+pub mod headers;
 mod intake;
-mod keep_alive;
+pub mod keep_alive;
 mod mcp;
-mod memory;
 mod models;
 mod openapi;
-mod outline;
-mod overview;
 mod page;
 mod pass;
-mod precedents;
-mod recording;
-mod transfer;
-mod warm;
-mod why;
 
 use std::sync::Arc;
 
@@ -39,21 +25,21 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 pub use self::access::{Tenant, router};
+pub use self::admin::files::{WatchOrder, WatchReport};
+pub use self::admin::transfer::Imported;
 pub use self::connection::serve;
-pub use self::drawing::{Drawing, FoldEvent};
-use self::error::Refusal;
-pub use self::files::api::{WatchOrder, WatchReport};
-use self::fold::Folding;
-pub use self::fold::Order;
-pub use self::fold::api::Report;
-pub use self::fold::files::{Destination, FileHistory, FileStep, RestoreOrder, RestoreReport};
-pub use self::fold::recall::{Inquiry, Recalled};
-pub use self::forget::{ForgetOrder, Forgotten};
-use self::memory::Memory;
-use self::precedents::Precedents;
-pub use self::transfer::Imported;
-pub use self::warm::{WarmOrder, WarmReport};
+pub use self::error::Refusal;
 use crate::config;
+use crate::conversation::Folding;
+pub use crate::conversation::Order;
+pub use crate::conversation::drawing::{Drawing, FoldEvent};
+pub use crate::conversation::files::{Destination, FileHistory, FileStep, RestoreOrder, RestoreReport};
+pub use crate::conversation::forget::{ForgetOrder, Forgotten};
+use crate::conversation::memory::Memory;
+pub use crate::conversation::orders::Report;
+use crate::conversation::previous::Precedents;
+pub use crate::conversation::recall::{Inquiry, Recalled};
+pub use crate::conversation::warm::{WarmOrder, WarmReport};
 use crate::engine::Fleet;
 use crate::store::{self, Replay, Store};
 use crate::telemetry::Metrics;
@@ -61,18 +47,18 @@ use crate::wire::Recents;
 
 /// One tenant's view of the server. The engines and the metrics are shared.
 pub struct App {
-    tenant: Tenant,
-    settings: config::Server,
-    fleet: Arc<Fleet>,
-    store: Arc<Store>,
-    metrics: Arc<Metrics>,
-    recents: Recents,
-    queue: Arc<Semaphore>,
-    memory: Memory,
-    precedents: Precedents,
-    folding: Folding,
-    files: files::Files,
-    agents: fold::agent::Agents,
+    pub tenant: Tenant,
+    pub settings: config::Server,
+    pub fleet: Arc<Fleet>,
+    pub store: Arc<Store>,
+    pub metrics: Arc<Metrics>,
+    pub recents: Recents,
+    pub queue: Arc<Semaphore>,
+    pub memory: Memory,
+    pub precedents: Precedents,
+    pub folding: Folding,
+    pub files: crate::conversation::files::Files,
+    pub agents: crate::conversation::agent::Agents,
 }
 
 impl App {
@@ -85,11 +71,11 @@ impl App {
     ) -> Self {
         let (settings, folding) = (config.server.clone(), Folding::new(config));
         Self {
-            files: files::Files::new(config, &tenant, &store),
+            files: crate::conversation::files::Files::new(config, &tenant, &store),
             tenant,
             settings,
             folding,
-            agents: fold::agent::Agents::new(config),
+            agents: crate::conversation::agent::Agents::new(config),
             fleet,
             memory: Memory::new(store.clone()),
             precedents: Precedents::new(config),
@@ -104,8 +90,8 @@ impl App {
         let metrics =
             async |State(app): State<Arc<App>>| ([(CONTENT_TYPE, "text/plain; version=0.0.4")], app.metrics.render());
         Router::new()
-            .route("/v1/chat/completions", post(chat::complete))
-            .route("/chat/completions", post(chat::complete))
+            .route("/v1/chat/completions", post(crate::pipeline::complete))
+            .route("/chat/completions", post(crate::pipeline::complete))
             .route("/v1/models", get(models::list))
             .route("/health", get(async || Json(json!({"status": "ok"}))))
             .route("/metrics", get(metrics))
@@ -124,7 +110,7 @@ impl App {
     }
 
     /// The request that leads to a node, or to a conversation's leaf.
-    async fn replay(&self, id: String) -> Result<Replay, Refusal> {
+    pub async fn replay(&self, id: String) -> Result<Replay, Refusal> {
         Ok(self.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?)
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::App;
-use super::fold::api::ORDERS;
+use super::admin::folds::ORDERS;
 
 pub const BASE: &str = "/keepwarm/v1";
 const ORDER_PATH: &str = "/conversations/{id}/{order}";

@@ -1,0 +1,101 @@
+//! Chat commands: recognising one, and answering it in the model's place.
+
+use crate::conversation::{Desk, FoldError, Order};
+use crate::tree::Kind;
+use crate::view::Action;
+use crate::wire::{Command, Role, text_of};
+
+const HELP: &str = "Commands, which never reach the model:
+::status                  the prompt's size, folds, pins and open tangents
+::compact [instruction]   summarise the older messages now
+::undo [instruction]      take back the last fold; with an instruction, make it again from its originals
+::redo                    make it again as it was
+::tangent                 mark the start of a detour
+::back [N] [instruction]  collapse the detour, or the last N prompts, into the outcome
+::rewind N                take back the last N model steps; files are not restored
+::handoff [plan]          start afresh with a summary and the plan, by default the last reply
+::pin TEXT                keep TEXT word for word through every compaction
+::unpin [N or TEXT]       drop a pin, by default the newest
+::recall WORDS or HANDLE  search or read what has been folded, and pass that to the model
+::recall --ask QUESTION   the same with an answer from the unfolded history; --answers lists those
+::help";
+
+impl Desk {
+    /// The command that the request ends with. A sub-agent's prompt is the model's words, not the person's.
+    pub fn command(&self) -> Option<Command> {
+        let history = self.request.history();
+        let at =
+            history.iter().rposition(|message| message.role != Role::System).filter(|at| history[*at].is_command)?;
+        let message = self.message(at);
+        let is_brief = self.app.memory.follow(Kind::brief(&self.path, &text_of(&message))).is_some();
+        Command::in_message(&message).filter(|_| !is_brief)
+    }
+
+    /// Gives the answer, and the size of the prompt that the model would now see.
+    pub async fn obey(&self, command: Command) -> (String, usize) {
+        let desk = Self { next: Role::User, ..self.clone() };
+        let answer = match command.name {
+            "help" => HELP.into(),
+            "status" => desk.status(&desk.without_command()).await.to_string(),
+            _ => {
+                if !order(&command).is_ok_and(|order| order.wants_usual_summary()) {
+                    self.app.folding.make_way();
+                }
+                desk.in_turn(async move |desk| desk.obey_once(&command).await).await.unwrap_or_else(unchanged)
+            }
+        };
+        (answer, desk.count(&desk.without_command()).await)
+    }
+
+    /// A client that retries gets the first answer again.
+    async fn obey_once(&self, command: &Command) -> Result<String, FoldError> {
+        if let Some((_, answer)) = self.standing().commands.into_iter().rfind(|(at, _)| *at == self.tip()) {
+            return Ok(answer);
+        }
+        let done = async { self.carry_out(order(command)?, self.without_command(), true).await };
+        match done.await {
+            Ok(report) => {
+                self.warm(&self.without_command());
+                Ok(report.message)
+            }
+            Err(error) => {
+                let answer = unchanged(error);
+                self.commit(vec![(self.tip(), Action::Command(answer.clone()))]).await?;
+                Ok(answer)
+            }
+        }
+    }
+
+    /// How things stand with this command left out, as it will be once it has been answered.
+    fn without_command(&self) -> crate::view::Standing {
+        let mut standing = self.standing();
+        standing.commands.extend(
+            self.request.history().iter().rposition(|message| message.is_command).map(|at| (at, String::new())),
+        );
+        standing
+    }
+}
+
+fn unchanged(error: FoldError) -> String {
+    format!("Nothing has changed: {error}.")
+}
+
+fn order(Command { name, argument }: &Command) -> Result<Order, FoldError> {
+    let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+    let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
+    let number = first.parse::<usize>().ok();
+    Ok(match *name {
+        "compact" => Order::Compact { instruction: given(argument), summary: None, strategy: None, dry_run: false },
+        "undo" => Order::Undo { instruction: given(argument) },
+        "redo" => Order::Redo {},
+        "tangent" => Order::Tangent {},
+        "back" => Order::Back { prompts: number, instruction: given(if number.is_some() { rest } else { argument }) },
+        "rewind" => Order::Rewind {
+            steps: number.ok_or_else(|| FoldError::Refused("say how many steps, as in ::rewind 3".into()))?,
+        },
+        "handoff" => Order::Handoff { plan: given(argument) },
+        "pin" => Order::Pin { text: argument.clone() },
+        "unpin" => Order::Unpin { which: given(argument) },
+        _ => Order::Recall { query: argument.clone() },
+    })
+}

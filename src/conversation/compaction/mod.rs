@@ -1,0 +1,230 @@
+//! Makes a fold: gets its summary, in stages if the history does not fit, and writes its text.
+
+mod auto;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::compact::{Budget, Draft, Scale, Topic, plan_in, usable_summary};
+use crate::conversation::consult::Unanswered;
+use crate::conversation::{Actions, Desk, FoldError};
+use crate::digest::Digest;
+use crate::view::{Action, Fold, Kind, Standing, Summary, View};
+use crate::wire::{ChatRequest, Role};
+
+/// Allowed for the instruction's wrapping, and for a count that is a little off.
+const MARGIN: usize = 128;
+/// Times that a summary request is shortened after the engine has found it too long.
+const MOST_OVERFLOWS: usize = 4;
+/// However little is folded, this many tokens may be kept word for word.
+const LEAST_SPARE: usize = 1000;
+
+/// A compaction to be made.
+#[derive(Clone, Default)]
+pub struct Wish {
+    pub instruction: Option<String>,
+    /// The person's own summary, in place of the model's.
+    pub summary: Option<String>,
+    /// Where the fold must end, when one is made again.
+    pub end: Option<usize>,
+    /// A stored summary that ends a little earlier will do.
+    pub is_automatic: bool,
+}
+
+/// A view with its size.
+pub struct Survey<'a> {
+    pub standing: &'a Standing,
+    pub view: View<'a>,
+    pub scale: Scale,
+    pub tokens: usize,
+}
+
+/// What goes into a fold besides what code keeps.
+pub struct Contents<'a> {
+    pub kind: Kind,
+    pub range: Range<usize>,
+    pub summary: Option<&'a Summary>,
+    pub plan: Option<&'a str>,
+    pub method: String,
+}
+
+impl Survey<'_> {
+    /// The position in the history at which a fold ends if it ends before this item.
+    pub fn position(&self, item: usize) -> usize {
+        self.view.items[..item].last().map_or(0, |last| last.range.end)
+    }
+
+    /// The number of items that lie before this position.
+    fn items_before(&self, position: usize) -> usize {
+        self.view.items.iter().take_while(|item| item.range.end <= position).count()
+    }
+}
+
+impl Desk {
+    pub async fn survey<'a>(&'a self, standing: &'a Standing) -> Survey<'a> {
+        let (view, tokens) = (self.view(standing), self.count(standing).await);
+        let scale = Scale::new(&view, tokens, !self.shown(standing).missing_results().is_empty());
+        Survey { standing, view, scale, tokens }
+    }
+
+    /// Gives the fold, and an entry for its summary if that is new. Nothing is stored yet.
+    pub async fn compaction(
+        &self,
+        survey: &Survey<'_>,
+        budget: &Budget,
+        wish: &Wish,
+    ) -> Result<(Arc<Fold>, Actions), FoldError> {
+        let Survey { standing, view, scale, .. } = survey;
+        let tail = budget.tail(scale.from(0));
+        let start = scale.tail_start(view, tail, budget.threshold / 2);
+        let nothing =
+            || FoldError::Refused(format!("there is nothing to compact but the newest {tail} tokens, which are kept"));
+        let mut end = wish.end.or(start.map(|start| survey.position(start))).ok_or_else(nothing)?;
+
+        let topic = Topic::Everything(budget.strategy, self.settings.prompt.clone());
+        let instruction = topic.instruction(wish.instruction.as_deref(), budget.summary);
+        let unseen = standing.uncondensed().folds.into_iter().map(|fold| fold.id);
+        let basis = unseen.fold(Digest::of(&instruction), Digest::then);
+        let is_usable = |summary: &&Arc<Summary>| {
+            let cut = survey.items_before(summary.end);
+            let is_near = match wish.is_automatic && standing.undone_at.is_none() {
+                true => cut < view.items.len() && scale.from(cut) <= tail + 2 * budget.lead(),
+                // By hand, only a preview is used again: whoever undid a summary wants another.
+                false => {
+                    summary.end == end
+                        && standing.folds.iter().chain(&standing.undone).all(|fold| fold.range.end != end)
+                }
+            };
+            let folds_more = view.items[..cut].iter().any(|item| item.original.is_some());
+            summary.basis == basis && is_near && folds_more && scale.cuts().any(|other| other == cut)
+        };
+        let (mut actions, mut method) = (Vec::new(), budget.strategy.name().to_owned());
+        let summary = if let Some(text) = &wish.summary {
+            method = "the person's own summary".into();
+            Some(Arc::new(Summary { end, basis, text: text.clone(), is_cut: false }))
+        } else if !budget.strategy.calls_model() {
+            // The last summary is all that is left of what it covered.
+            let last = standing.visible().into_iter().find(|fold| fold.range.start == 0).map(|fold| fold.range.end);
+            standing
+                .summaries
+                .iter()
+                .rfind(|summary| Some(summary.end) == last)
+                .map(|old| Arc::new(Summary { end, ..Summary::clone(old) }))
+        } else if let Some(stored) = standing.summaries.iter().rfind(is_usable) {
+            end = stored.end;
+            Some(stored.clone())
+        } else {
+            Some(Arc::new(Summary { basis, ..self.summarise(standing, end, &instruction, budget).await? }))
+        };
+        let is_new = |summary: &&Arc<Summary>| standing.summaries.iter().all(|stored| !Arc::ptr_eq(stored, summary));
+        // One that was not written for this range by the model is no answer to the instruction.
+        let is_answer = wish.summary.is_none() && budget.strategy.calls_model();
+        let basis = if is_answer { basis } else { Digest::default() };
+        actions.extend(
+            summary
+                .iter()
+                .filter(is_new)
+                .map(|summary| (end - 1, Action::Summary(Arc::new(Summary { basis, ..Summary::clone(summary) })))),
+        );
+
+        let contents =
+            Contents { kind: Kind::Compaction, range: 0..end, summary: summary.as_deref(), plan: None, method };
+        let fold = self.fold(survey, budget, contents).await;
+        if fold.tokens_after >= fold.tokens_before {
+            let (before, after) = (fold.tokens_before, fold.tokens_after);
+            return Err(FoldError::Failed(format!("it would save nothing: {before} tokens would become {after}")));
+        }
+        Ok((fold, actions))
+    }
+
+    /// Has the model summarise the history up to `end`. What does not fit is folded first, a part at a time.
+    pub async fn summarise(
+        &self,
+        standing: &Standing,
+        end: usize,
+        instruction: &str,
+        budget: &Budget,
+    ) -> Result<Summary, FoldError> {
+        // A summary takes minutes, and one that cannot be stored would be asked for again with every request.
+        self.app.store.try_writing().await?;
+        let mut room = budget.context.saturating_sub(budget.summary + instruction.len() / 3 + MARGIN);
+        let (mut standing, mut so_far, mut overflows) = (standing.clone(), None::<Summary>, 0);
+        loop {
+            let survey = self.survey(&standing).await;
+            let (items, needed) = (&survey.view.items, survey.items_before(end));
+            // The engine has cached the view up to its last reply, and no further.
+            let cached = items.iter().rposition(|item| item.role == Role::Assistant).map_or(0, |reply| reply + 1);
+            let progress = items.iter().position(|item| item.original.is_some()).unwrap_or(items.len());
+            let stages = survey.scale.cuts().filter(|cut| *cut > progress && *cut < needed);
+            let lengths = [needed.max(cached), needed].into_iter().chain(stages.rev());
+            let fitting = lengths.into_iter().find(|length| survey.scale.before(*length) <= room);
+            if let Some(length) = fitting {
+                let base = ChatRequest::parse(survey.view.body(length))
+                    .map_err(|error| FoldError::Failed(error.to_string()))?;
+                match self.consult(&base, instruction, budget.summary).await {
+                    Err(Unanswered::TooLong) if overflows < MOST_OVERFLOWS => {
+                        (room, overflows) = (room.min(survey.scale.before(length)) * 3 / 4, overflows + 1);
+                        continue;
+                    }
+                    Err(error) => return Err(FoldError::Failed(error.to_string())),
+                    Ok(reply) => {
+                        let text = usable_summary(&reply).map_err(|why| FoldError::Failed(why.into()))?;
+                        so_far = Some(Summary { end, basis: Digest::default(), text, is_cut: reply.is_cut() });
+                    }
+                }
+            }
+            // An exchange that is too long for the engine even alone is folded unread.
+            let reached = fitting.or_else(|| survey.scale.cuts().find(|cut| *cut > progress)).unwrap_or(needed);
+            if reached >= needed {
+                return so_far.ok_or_else(|| {
+                    FoldError::Failed("no part of the history fits the context with room for a summary".into())
+                });
+            }
+            let range = 0..survey.position(reached);
+            let stage =
+                Contents { kind: Kind::Compaction, range, summary: so_far.as_ref(), plan: None, method: String::new() };
+            let text = self.write(&survey, budget, &stage);
+            standing = standing.with(Arc::new(stage.into_fold(text, 0)));
+        }
+    }
+
+    pub async fn fold(&self, survey: &Survey<'_>, budget: &Budget, contents: Contents<'_>) -> Arc<Fold> {
+        let text = self.write(survey, budget, &contents);
+        let fold = contents.into_fold(text, survey.tokens);
+        Arc::new(Fold { tokens_after: self.count(&survey.standing.with(Arc::new(fold.clone()))).await, ..fold })
+    }
+
+    fn write(&self, survey: &Survey<'_>, budget: &Budget, contents: &Contents<'_>) -> String {
+        let Contents { kind, range, summary, plan, .. } = contents;
+        let folded =
+            survey.scale.before(survey.items_before(range.end)) - survey.scale.before(survey.items_before(range.start));
+        // Paths and numbers take more tokens for their bytes than the prose that the ratio may come from.
+        let bytes = |tokens: usize| (tokens as f64 * survey.scale.bytes_per_token.min(3.5)) as usize;
+        // A plan holds until the next handoff, unless it would leave a compaction too little to save.
+        let in_force = self.standing().folds;
+        let handoff = in_force.iter().rfind(|fold| fold.kind == Kind::Handoff && fold.range.end <= range.end);
+        let carried = handoff
+            .and_then(|fold| plan_in(&fold.text))
+            .filter(|plan| *kind == Kind::Compaction && plan.len() <= bytes(budget.threshold / 3));
+        let draft = Draft {
+            request: &self.request,
+            standing: survey.standing,
+            kind: *kind,
+            range: range.clone(),
+            node: self.path.tip(),
+            summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
+            plan: plan.or(carried),
+            budget: bytes(budget.verbatim),
+            spare: bytes((folded / 2).max(LEAST_SPARE)),
+        };
+        draft.write()
+    }
+}
+
+impl Contents<'_> {
+    fn into_fold(self, text: String, tokens_before: usize) -> Fold {
+        let method = self.method
+            + if self.summary.is_some_and(|summary| summary.is_cut) { ", cut off at its limit" } else { "" };
+        Fold { id: Digest::random(), kind: self.kind, range: self.range, text, method, tokens_before, tokens_after: 0 }
+    }
+}

@@ -1,0 +1,123 @@
+//! Takes the files back, and the conversation with them.
+
+use serde::{Deserialize, Serialize};
+
+use super::account::notes;
+use super::aim::{Turnabout, refused};
+use crate::conversation::Desk;
+use crate::conversation::files::Destination;
+use crate::digest::Digest;
+use crate::server::Refusal;
+use crate::store::{Moment, Occasion};
+use crate::tree::ConversationId;
+use crate::view::Action;
+use crate::workspace::{FileChange, SnapshotId, Untouched, Workspace};
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RestoreOrder {
+    pub to: Destination,
+    /// Only say what would change.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// A dry run's `plan`. Nothing is done if the plan is no longer that.
+    pub expect: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct RestoreReport {
+    pub conversation: ConversationId,
+    pub folder: String,
+    pub is_done: bool,
+    /// What happens to the conversation.
+    pub message: String,
+    pub plan: Digest,
+    /// The snapshot of the files as they were just before.
+    pub before: SnapshotId,
+    /// The one that they are taken to.
+    pub target: SnapshotId,
+    /// False for a redo when the files are still as the rewind left them.
+    pub replaces_work: bool,
+    pub changes: Vec<FileChange>,
+    /// What was planned to stay as it is.
+    pub untouched: Vec<Untouched>,
+    /// What was planned to change, and could not be.
+    pub failed: Vec<Untouched>,
+}
+
+impl Desk {
+    /// It goes on if the caller hangs up.
+    pub async fn restore(&self, order: RestoreOrder) -> Result<RestoreReport, Refusal> {
+        self.app.folding.make_way();
+        self.in_turn(async move |desk| Ok(desk.restore_now(order).await)).await?
+    }
+
+    async fn restore_now(&self, order: RestoreOrder) -> Result<RestoreReport, Refusal> {
+        let conversation = self.conversation;
+        let Some((path, moments)) = self.app.moments(conversation).await? else {
+            let id = conversation.0.short();
+            return refused(format!(
+                "conversation {id} has no watched folder; `keepwarm watch DIR --link {id}` gives it one"
+            ));
+        };
+        let folder = self.app.files.folder(&self.app.files.find(&path)?.folder);
+        let _turn = folder.turn().await?;
+        let works_here =
+            |id: &ConversationId| self.app.store.folder_of(*id).is_ok_and(|own| own.as_ref() == Some(&path));
+        if let Some(running) = self.app.folding.busy().into_iter().find(works_here) {
+            return Err(Refusal::Running(running));
+        }
+        let before = folder.work(Workspace::snapshot).await?;
+        let (target, turnabout) = self.aim(order.to, &moments, &folder, &before).await?;
+        let rewound = if let Turnabout::Redo(rewound) = &turnabout { Some(rewound.clone()) } else { None };
+        let (from, to) = (before.clone(), target.clone());
+        let planned = folder.work(move |workspace| {
+            let since = rewound.map(|rewound| workspace.plan(&from, &rewound)).transpose()?;
+            Ok((workspace.plan(&from, &to)?, since.map(|since| since.changes())))
+        });
+        let (plan, since) = planned.await?;
+        let lost = since.as_deref().unwrap_or_default();
+        let mut report = RestoreReport {
+            conversation,
+            folder: path.clone(),
+            is_done: !order.dry_run,
+            message: self.outcome_of(&turnabout, lost),
+            plan: plan.digest().then(self.path.tip().0),
+            before: before.clone(),
+            target: target.clone(),
+            replaces_work: since.as_ref().is_none_or(|since| !since.is_empty()),
+            changes: plan.changes(),
+            untouched: plan.untouched.clone(),
+            failed: Vec::new(),
+        };
+        if order.dry_run {
+            return Ok(report);
+        } else if order.expect.is_some_and(|expected| expected != report.plan) {
+            return refused("the files or the conversation have changed since the preview, so nothing was done");
+        }
+
+        // The way back is stored before any file is touched.
+        let (id, occasion) = (Digest::random(), Occasion::Restore { target });
+        let moment = Moment { id, conversation, folder: path, occasion, snapshot: Ok(before) };
+        self.app.store.run(move |db| moment.write(db)).await?;
+        let mut standing = self.standing();
+        if let Turnabout::Rewind(start) = turnabout {
+            let fold = self.rewind_fold(id, start, &standing, &report).await;
+            self.commit(vec![(self.tip(), Action::Fold(fold.clone()))]).await?;
+            self.announce(&fold);
+        }
+        report.failed = folder.work(move |workspace| workspace.restore(&plan)).await?;
+        let mut actions = Vec::new();
+        if let (Turnabout::Redo(_), Some(fold)) = (&turnabout, standing.folds.pop()) {
+            actions.push(Action::Undo { fold: fold.id, tokens: self.count(&standing).await });
+        }
+        if !matches!(turnabout, Turnabout::Nothing) {
+            actions.extend(notes(lost, &report.failed).map(Action::Note));
+        }
+        if !actions.is_empty() {
+            self.commit(actions.into_iter().map(|action| (self.tip(), action)).collect()).await?;
+        }
+        self.warm(&self.standing());
+        Ok(report)
+    }
+}

@@ -1,0 +1,131 @@
+//! What each model step did to the files: the difference between its snapshot and the next.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::Desk;
+use crate::conversation::files::aside;
+use crate::server::Refusal;
+use crate::store::{self, Moment, Occasion};
+use crate::tree::{ConversationId, NodeId};
+use crate::wire::Role;
+use crate::workspace::{FileChange, SnapshotId, Workspace};
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct FileHistory {
+    pub conversation: ConversationId,
+    /// Null if the conversation belongs to none.
+    pub folder: Option<String>,
+    /// Oldest first.
+    pub steps: Vec<FileStep>,
+}
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct FileStep {
+    /// The model's reply.
+    pub node: NodeId,
+    /// Its index in the history.
+    pub at: usize,
+    pub preview: String,
+    /// How many steps a rewind must take back to undo it. Null if it has been taken out of the conversation.
+    pub back: Option<usize>,
+    /// Of the files before it.
+    pub snapshot: Option<SnapshotId>,
+    /// Why it has no snapshot. Its changes then show with the last step before it that has one.
+    pub not_covered: Option<String>,
+    /// The reply had tools and called none, nor did a step that shows with it, so the changes are not the model's.
+    pub by_hand: bool,
+    /// There is no later snapshot, so the changes are those up to now.
+    pub until_now: bool,
+    pub changes: Vec<FileChange>,
+}
+
+/// A step, and the snapshot after it.
+pub type Span = (FileStep, Option<SnapshotId>);
+
+impl Desk {
+    pub async fn file_history(&self, with_diffs: bool, only: Option<usize>) -> Result<FileHistory, Refusal> {
+        let conversation = self.conversation;
+        let Some((path, moments)) = self.app.moments(conversation).await? else {
+            return Ok(FileHistory { conversation, folder: None, steps: Vec::new() });
+        };
+        let (folder, mut spans) = (self.app.files.folder(&path), self.spans(&moments));
+        spans.retain(|(step, _)| only.is_none_or(|at| step.at == at));
+        let mut present = None;
+        if spans.iter().any(|(step, _)| step.until_now) && self.app.files.find(&path).is_ok() {
+            let _turn = folder.turn().await?;
+            // A folder that has gone still has its past.
+            present = folder.work(Workspace::snapshot).await.ok();
+        }
+        let steps = aside(move || {
+            let compare = |(mut step, after): Span| {
+                if let Some((from, to)) = step.snapshot.as_ref().zip(after.as_ref().or(present.as_ref())) {
+                    step.changes = folder.repository.changes(from, to, with_diffs)?;
+                }
+                Ok(step)
+            };
+            spans.into_iter().map(compare).collect()
+        });
+        Ok(FileHistory { conversation, folder: Some(path), steps: steps.await? })
+    }
+
+    /// Every step on this path, with its changes not filled in.
+    pub fn spans(&self, moments: &[Moment]) -> Vec<Span> {
+        let (history, view) = (self.request.history(), self.view(&self.standing().uncondensed()));
+        let shown = view.items.iter().filter(|item| item.original.is_some() && item.role == Role::Assistant);
+        let back: HashMap<usize, usize> = shown.rev().map(|item| item.range.start).zip(1..).collect();
+        let places =
+            (1..history.len()).filter(|at| history[*at].role == Role::Assistant && !history[*at].is_own_answer);
+        let steps: Vec<(usize, Option<usize>)> = places.map(|at| (at, self.moment_before(at, moments))).collect();
+        let is_covered = |index: &usize| moments[*index].snapshot.is_ok();
+        let has_tools = self.request.get::<Vec<serde::de::IgnoredAny>>("tools").is_some_and(|tools| !tools.is_empty());
+        let calls_tool = |at: usize| self.message(at)["tool_calls"].get(0).is_some();
+
+        let spans = steps.iter().enumerate().map(|(number, &(at, own))| {
+            let next_step = steps[number + 1..].iter().filter_map(|(_, index)| *index).find(is_covered);
+            // Other branches' steps count only where this one has no more.
+            let ends_it = |index: &usize| {
+                next_step.is_none_or(|next| next == *index)
+                    || matches!(moments[*index].occasion, Occasion::Restore { .. })
+            };
+            let end = own.and_then(|own| (own + 1..moments.len()).filter(is_covered).find(ends_it)).or(next_step);
+            let snapshot = own.map_or(Err("no snapshot was taken".into()), |own| moments[own].snapshot.clone());
+            let mut uncovered =
+                steps[number + 1..].iter().take_while(|(_, index)| !index.as_ref().is_some_and(is_covered));
+            let step = FileStep {
+                node: self.path.nodes[at],
+                at,
+                preview: store::preview(&self.message(at)),
+                back: back.get(&at).copied(),
+                by_hand: has_tools && !calls_tool(at) && !uncovered.any(|(at, _)| calls_tool(*at)),
+                until_now: snapshot.is_ok() && end.is_none(),
+                not_covered: snapshot.as_ref().err().cloned(),
+                snapshot: snapshot.ok(),
+                changes: Vec::new(),
+            };
+            (step, end.and_then(|end| moments[end].snapshot.clone().ok()))
+        });
+        spans.collect()
+    }
+
+    /// A node may have been answered several times. Its id changes if the client rewrites anything before it, and its
+    /// position too if the client drops something.
+    fn moment_before(&self, at: usize, moments: &[Moment]) -> Option<usize> {
+        let (meaning, parent) = (self.request.history()[at].meaning, self.path.nodes[at - 1]);
+        let ranked = moments.iter().enumerate().filter_map(|(index, moment)| match moment.occasion {
+            Occasion::Step { node, at: place, reply } if place == at => {
+                Some((reply == Some(meaning), node == parent, index))
+            }
+            _ => None,
+        });
+        let in_place = ranked.filter(|(same_reply, same_node, _)| *same_reply || *same_node).max();
+        in_place.map(|(_, _, index)| index).or_else(|| {
+            let has_reply =
+                |moment: &Moment| matches!(moment.occasion, Occasion::Step { reply, .. } if reply == Some(meaning));
+            let first = moments.iter().position(has_reply)?;
+            let copies = self.request.history().iter().filter(|message| message.meaning == meaning).count();
+            (copies == 1 && moments.iter().rposition(has_reply) == Some(first)).then_some(first)
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! The latest request on each line of a conversation, which the next one is compared with.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::Arc;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::config::{Config, PrefixMode};
+use crate::digest::Digest;
+use crate::server::App;
+use crate::steady::{Held, Patterns, Precedent};
+use crate::tree::{ConversationId, Path};
+use crate::wire::{ChatRequest, Message, Role};
+
+const MOST_LINES: usize = 256;
+const MOST_OF_ONE_CONVERSATION: usize = 4;
+const MOST_BYTES: usize = 32 << 20;
+const OUTLINES: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
+
+pub struct Precedents {
+    patterns: Patterns,
+    mode: PrefixMode,
+    models: HashMap<String, PrefixMode>,
+    /// Newest first.
+    lines: Mutex<VecDeque<Line>>,
+    /// By the meaning of the system messages.
+    outlines: Mutex<LruCache<Digest, Digest>>,
+}
+
+struct Line {
+    conversation: ConversationId,
+    precedent: Precedent,
+}
+
+/// A request in its steady form, and the one that it was found to build on.
+pub struct Steadied {
+    pub held: Arc<Held>,
+    pub earlier: Option<Arc<Held>>,
+}
+
+impl Precedents {
+    pub fn new(config: &Config) -> Self {
+        let models = config.models.iter().filter_map(|(name, model)| Some((name.clone(), model.prefix.mode?)));
+        Self {
+            patterns: Patterns::new(&config.prefix),
+            mode: config.prefix.mode,
+            models: models.collect(),
+            lines: Mutex::default(),
+            outlines: Mutex::new(LruCache::new(OUTLINES)),
+        }
+    }
+
+    /// `names` are a model's, in the order in which they count.
+    pub fn mode(&self, names: impl FnOnce() -> Vec<String>) -> PrefixMode {
+        let names = (!self.models.is_empty()).then(names);
+        names.iter().flatten().find_map(|name| self.models.get(name).copied()).unwrap_or(self.mode)
+    }
+
+    /// Of a request's head without what is volatile in it.
+    pub fn outline(&self, path: &Path, request: &ChatRequest) -> Digest {
+        let known = self.outlines.lock().get(&path.system).copied();
+        let outline = known.unwrap_or_else(|| self.patterns.outline(request));
+        self.outlines.lock().put(path.system, outline);
+        outline.then(request.tools())
+    }
+
+    /// Makes `held` its line's latest, in place of any request that it carries on.
+    pub fn remember(&self, conversation: ConversationId, held: Arc<Held>) {
+        let mut lines = self.lines.lock();
+        let mut room = 1..MOST_OF_ONE_CONVERSATION;
+        let is_outdated = |old: &Held| held.request.extends(&old.request) || held.client.extends(&old.client);
+        lines.retain(|line| {
+            line.conversation != conversation || (!is_outdated(&line.precedent.held) && room.next().is_some())
+        });
+        lines.push_front(Line { conversation, precedent: Precedent { held, reply: None } });
+        let sizes = lines.iter().take(MOST_LINES).scan(0, |bytes, line| {
+            let held = &line.precedent.held;
+            *bytes += held.client.body().len() + if held.is_as_it_came() { 0 } else { held.request.body().len() };
+            Some(*bytes)
+        });
+        let fitting = sizes.take_while(|bytes| *bytes <= MOST_BYTES).count();
+        lines.truncate(fitting.max(1));
+    }
+
+    pub fn answered(&self, held: &Arc<Held>, reply: &Value, read: &Message) {
+        let mut lines = self.lines.lock();
+        if let Some(line) = lines.iter_mut().find(|line| Arc::ptr_eq(&line.precedent.held, held)) {
+            line.precedent.reply = reply["tool_calls"].get(0).map(|_| (Arc::new(reply.clone()), read.clone()));
+        }
+    }
+
+    /// The request of another conversation that has most in common with this one.
+    pub fn nearest(&self, conversation: ConversationId, request: &ChatRequest) -> Option<Arc<Held>> {
+        let lines = self.lines.lock();
+        let others = lines.iter().filter(|line| line.conversation != conversation);
+        let sizes = others.map(|line| (line.precedent.held.request.shared_text_size(request), &line.precedent.held));
+        // What every message starts with is no likeness.
+        sizes.filter(|(size, _)| *size > 200).max_by_key(|(size, _)| *size).map(|(_, held)| held.clone())
+    }
+
+    pub fn knows(&self, conversation: ConversationId) -> bool {
+        self.lines.lock().iter().any(|line| line.conversation == conversation)
+    }
+
+    pub fn forget(&self, ids: &HashSet<ConversationId>) {
+        self.lines.lock().retain(|line| !ids.contains(&line.conversation));
+    }
+
+    fn of(&self, conversation: ConversationId) -> Vec<Precedent> {
+        let lines = self.lines.lock();
+        lines.iter().filter(|line| line.conversation == conversation).map(|line| line.precedent.clone()).collect()
+    }
+}
+
+impl App {
+    /// A store that cannot be read only makes the request go as it came.
+    pub fn steady(
+        &self,
+        conversation: ConversationId,
+        client: &Arc<ChatRequest>,
+        mode: PrefixMode,
+        folded: &[Range<usize>],
+    ) -> Steadied {
+        let mut candidates = Vec::new();
+        // Only replies identify a conversation, so a request without one builds on nothing.
+        if client.history().iter().any(|message| message.role == Role::Assistant) {
+            candidates = self.precedents.of(conversation);
+            if candidates.is_empty() {
+                let stored = self.store.last_held(conversation).ok().flatten();
+                candidates.extend(stored.map(|held| Precedent { held: Arc::new(held), reply: None }));
+            }
+        }
+        let is_last_turn = |earlier: &Precedent| {
+            let added = client.messages().iter().skip(earlier.held.client.messages().len());
+            added.filter(|message| message.role == Role::Assistant).count() <= 1 && client.extends(&earlier.held.client)
+        };
+        if let Some(at) = candidates.iter().position(is_last_turn) {
+            candidates = vec![candidates.swap_remove(at)];
+        }
+        let has_choice = candidates.len() > 1;
+        let outcomes = candidates.into_iter().map(|earlier| {
+            let held = match mode {
+                PrefixMode::Steady => earlier.steady(client.clone(), &self.precedents.patterns, folded),
+                PrefixMode::Exact => Held::as_it_came(client.clone()),
+            };
+            (held, earlier.held)
+        });
+        let likeness = |(held, earlier): &(Held, Arc<Held>)| {
+            let pairs = earlier.client.history().iter().zip(client.history());
+            has_choice.then(|| {
+                (held.request.shared_text_size(&earlier.request), pairs.filter(|(a, b)| a.meaning == b.meaning).count())
+            })
+        };
+        // Of equals, the newest.
+        match outcomes.rev().max_by_key(likeness) {
+            Some((held, earlier)) => Steadied { held: Arc::new(held), earlier: Some(earlier) },
+            None => Steadied { held: Arc::new(Held::as_it_came(client.clone())), earlier: None },
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Gets at what folds hide: by search, by handle, or by asking the model on the unfolded history.
+
+mod ask;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Desk, FoldError};
+use crate::server::{App, Refusal};
+use crate::tree::Path;
+use crate::view::{Answer, Standing};
+use crate::wire::searchable;
+use crate::{cap, store};
+
+const MOST_HITS: usize = 8;
+const EXCERPT_BYTES: usize = 600;
+/// What is read goes back into a context that has just been compacted.
+const MOST_READ_BYTES: usize = 16_000;
+/// The lines and bytes for a passage's heading and for the handle of the next page.
+const FRAME: (usize, usize) = (3, 100);
+
+/// Exactly one of `search`, `read`, `ask` and `answers`.
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Inquiry {
+    /// A conversation or a node. Left out, the latest conversation.
+    pub id: Option<String>,
+    pub search: Option<String>,
+    /// A handle: `NODE:N` or `NODE:FROM-TO`, and `+BYTES` to go on within the first message.
+    pub read: Option<String>,
+    pub ask: Option<String>,
+    /// List the questions that have been answered.
+    pub answers: bool,
+}
+
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Recalled {
+    pub passages: Vec<Passage>,
+    /// The handle of what did not fit.
+    pub more: Option<String>,
+    pub answers: Vec<Answer>,
+}
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Passage {
+    pub handle: String,
+    pub role: String,
+    pub text: String,
+}
+
+struct Handle {
+    node: String,
+    first: usize,
+    last: usize,
+    skip: usize,
+}
+
+impl App {
+    pub async fn recall(self: &Arc<Self>, inquiry: Inquiry) -> Result<Recalled, Refusal> {
+        let desk = async |id: Option<String>| {
+            Ok::<_, Refusal>(Desk::at(self.clone(), self.replay(id.unwrap_or("latest".into())).await?))
+        };
+        Ok(match (inquiry.search, inquiry.read, inquiry.ask, inquiry.answers) {
+            (Some(words), None, None, false) => {
+                let desk = desk(inquiry.id).await?;
+                desk.search(&desk.standing(), &words).await?
+            }
+            (None, Some(handle), None, false) => {
+                let bad = || Refusal::BadInput(format!("{handle:?} is not a handle; one looks like 3fa91c07:12-20"));
+                let handle = Handle::parse(&handle).ok_or_else(bad)?;
+                desk(Some(handle.node.clone())).await?.read(&handle)?
+            }
+            (None, None, Some(question), false) => {
+                self.folding.make_way();
+                let ask = async move |desk: Desk| desk.answer(&desk.standing(), question).await;
+                Recalled::of(vec![desk(inquiry.id).await?.in_turn(ask).await?])
+            }
+            (None, None, None, true) => Recalled::of(desk(inquiry.id).await?.standing().answers),
+            _ => return Err(Refusal::BadInput("give exactly one of `search`, `read`, `ask` and `answers`".into())),
+        })
+    }
+}
+
+impl Recalled {
+    fn of(answers: Vec<Answer>) -> Self {
+        Self { answers, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.passages.is_empty() && self.answers.is_empty()
+    }
+}
+
+impl Desk {
+    /// For `::recall`, which takes the command line's flags. Call in the conversation's turn.
+    pub async fn recall(&self, standing: &Standing, typed: &str) -> Result<Recalled, FoldError> {
+        match typed.split_once(char::is_whitespace).unwrap_or((typed, "")) {
+            ("--ask", question) => Ok(Recalled::of(vec![self.answer(standing, question.trim().into()).await?])),
+            ("--answers", _) => Ok(Recalled::of(standing.answers.clone())),
+            ("--read", handle) => self.search(standing, handle).await,
+            _ => self.search(standing, typed).await,
+        }
+    }
+
+    /// A handle on this path is read instead.
+    async fn search(&self, standing: &Standing, words: &str) -> Result<Recalled, FoldError> {
+        let is_here = |handle: &Handle| self.path.nodes.iter().any(|node| node.to_string().starts_with(&handle.node));
+        if let Some(handle) = Handle::parse(words).filter(is_here) {
+            return self.read(&handle);
+        } else if words.trim().is_empty() {
+            return Err(FoldError::Refused("say what to look for, as in ::recall the migration error".into()));
+        } else if standing.folds.is_empty() && standing.caps.is_empty() {
+            return Err(FoldError::Refused(
+                "nothing in this conversation is folded, so the model sees all of it".into(),
+            ));
+        }
+        let passage = |at: usize| self.passage(at, |text| excerpt(text, words));
+        Ok(Recalled {
+            passages: self.hits(standing, words).await?.into_iter().map(passage).collect(),
+            ..Recalled::default()
+        })
+    }
+
+    /// Positions in the history, best first.
+    pub async fn hits(&self, standing: &Standing, words: &str) -> Result<Vec<usize>, FoldError> {
+        let folded = standing.visible().into_iter().flat_map(|fold| fold.range.clone());
+        let folded = folded.chain(standing.caps.keys().copied());
+        let is_said =
+            |at: &usize| !self.request.history()[*at].is_command && !self.request.history()[*at].is_own_answer;
+        let (within, words): (HashSet<_>, _) =
+            (folded.filter(is_said).map(|at| self.path.nodes[at]).collect(), words.to_owned());
+        let nodes = self.app.store.run(move |db| store::search(db, &words, &within, MOST_HITS)).await?;
+        Ok(nodes.iter().filter_map(|node| self.path.nodes.iter().position(|other| other == node)).collect())
+    }
+
+    fn read(&self, Handle { node, first, last, skip }: &Handle) -> Result<Recalled, FoldError> {
+        let count = self.path.nodes.len();
+        if !(1..=*last).contains(first) || *last > count {
+            return Err(FoldError::Refused(format!("the messages up to {node} are numbered 1 to {count}")));
+        }
+        // A page comes back as a tool result, and must not be cut again.
+        let (lines, bytes) = cap::room(self.caps().tool_output);
+        let (mut lines, mut room) =
+            (lines.saturating_sub(FRAME.0).max(1), bytes.saturating_sub(FRAME.1).clamp(FRAME.1, MOST_READ_BYTES));
+        let mut recalled = Recalled::default();
+        for number in *first..=*last {
+            let mut rest = None;
+            let passage = self.passage(number - 1, |text| {
+                let start = text.floor_char_boundary(if number == *first { *skip } else { 0 });
+                let length: usize = text[start..].split_inclusive('\n').take(lines).map(str::len).sum();
+                let end = text.floor_char_boundary(start + length.min(room));
+                rest = (end < text.len()).then_some(end);
+                text[start..end].into()
+            });
+            room = room.saturating_sub(passage.text.len() + FRAME.1 / 2);
+            lines = lines.saturating_sub(passage.text.lines().count() + 1);
+            recalled.passages.extend((!passage.text.is_empty() || rest.is_none()).then_some(passage));
+            if let Some(rest) = rest {
+                recalled.more = Some(format!("{node}:{number}-{last}+{rest}"));
+                break;
+            }
+        }
+        Ok(recalled)
+    }
+
+    fn passage(&self, at: usize, part: impl FnOnce(&str) -> String) -> Passage {
+        let message = self.message(at);
+        let role = message["role"].as_str().unwrap_or_default().into();
+        Passage { handle: handle_of(&self.path, at), role, text: part(&searchable(&message)) }
+    }
+}
+
+/// For the one message at this position.
+pub fn handle_of(path: &Path, at: usize) -> String {
+    format!("{}:{}", path.nodes[at].0.short(), at + 1)
+}
+
+impl Handle {
+    fn parse(text: &str) -> Option<Self> {
+        let (node, numbers) = text
+            .trim()
+            .split_once(':')
+            .filter(|(node, _)| node.len() >= 4 && node.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+        let (numbers, skip) = numbers.split_once('+').unwrap_or((numbers, "0"));
+        let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
+        Some(Self {
+            node: node.to_lowercase(),
+            first: first.parse().ok()?,
+            last: last.parse().ok()?,
+            skip: skip.parse().ok()?,
+        })
+    }
+}
+
+/// The part of a text around the whole query, or else around its longest word that occurs there.
+fn excerpt(text: &str, words: &str) -> String {
+    let (lower, words) = (text.to_ascii_lowercase(), words.trim().to_ascii_lowercase());
+    let mut terms: Vec<&str> =
+        [words.as_str()].into_iter().chain(words.split(|c: char| !c.is_alphanumeric())).collect();
+    terms.sort_by_key(|term| std::cmp::Reverse(term.len()));
+    let found = terms.iter().find_map(|term| lower.find(term)).unwrap_or(0);
+    let start = text.floor_char_boundary(found.saturating_sub(EXCERPT_BYTES / 3));
+    let end = text.floor_char_boundary(start + EXCERPT_BYTES);
+    format!("{}{}{}", if start > 0 { "…" } else { "" }, &text[start..end], if end < text.len() { "…" } else { "" })
+}
+
+impl fmt::Display for Recalled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let passages = self.passages.iter().map(|Passage { handle, role, text }| format!("{handle} ({role}): {text}"));
+        let answers = self.answers.iter().map(|Answer { question, answer }| format!("Q: {question}\nA: {answer}"));
+        let parts: Vec<_> =
+            passages.chain(answers).chain(self.more.iter().map(|more| format!("(There is more at {more}.)"))).collect();
+        f.write_str(&if parts.is_empty() { "Nothing was found.".into() } else { parts.join("\n\n") })
+    }
+}

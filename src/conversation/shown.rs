@@ -1,0 +1,39 @@
+//! A history beside what the model sees of it, for people to look at.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::conversation::Desk;
+use crate::plan::Reach;
+use crate::view::{Fold, Standing};
+use crate::wire::ChatRequest;
+
+pub struct Sight {
+    pub sent: Arc<ChatRequest>,
+    pub shown: Arc<ChatRequest>,
+    /// What each message of `shown`'s history stands for.
+    pub origins: Vec<Origin>,
+    pub standing: Standing,
+}
+
+pub struct Origin {
+    /// In the history that was sent; empty for a message that keepwarm put in.
+    pub range: Range<usize>,
+    pub fold: Option<Arc<Fold>>,
+}
+
+impl Desk {
+    pub fn sight(&self) -> Sight {
+        let standing = self.standing();
+        let (view, mut folds) = (self.view(&standing), standing.visible().into_iter());
+        let origins = view.items.iter().map(|item| {
+            let is_fold = item.original.is_none() && !item.range.is_empty();
+            Origin { range: item.range.clone(), fold: is_fold.then(|| folds.next().cloned()).flatten() }
+        });
+        Sight { sent: self.request.clone(), shown: self.shown(&standing), origins: origins.collect(), standing }
+    }
+
+    pub async fn reach(&self, shown: &ChatRequest) -> Option<Reach> {
+        self.backend()?.reach(shown).await
+    }
+}

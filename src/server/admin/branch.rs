@@ -1,0 +1,171 @@
+//! `POST /keepwarm/v1/nodes/{id}/branch`: several answers from one message, in the shape of a reply with `n` choices.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use futures_util::future::join_all;
+use futures_util::{Stream, StreamExt, stream};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::engine::{Call, Work};
+use crate::pipeline;
+use crate::pipeline::record::{Origin, Recording};
+use crate::server::{App, Refusal, headers};
+use crate::tree::NodeId;
+use crate::wire::{ChatRequest, EventReader, Message, Reply, Role, json_array};
+
+const MOST_BRANCHES: usize = 64;
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`ask` must be a string or an array of strings")]
+enum Asks {
+    One(String),
+    Many(Vec<String>),
+}
+
+/// Continues from a message with one or more questions, each as a branch.
+///
+/// `ask` is a text or an array of texts. Any other field replaces that of the original request. The answer is a chat
+/// completion, or its stream, with a choice for each question.
+#[utoipa::path(post, path = "/nodes/{id}/branch", request_body = Object,
+    responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
+pub async fn branch(
+    State(app): State<Arc<App>>,
+    Path(id): Path<String>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (parts, mut fields): (_, BTreeMap<String, Box<RawValue>>) = app.read_json(request).await?;
+    let asks = match fields.remove("ask").map(|raw| serde_json::from_str(raw.get())).transpose() {
+        Ok(Some(Asks::One(ask))) => vec![ask],
+        Ok(Some(Asks::Many(asks))) => asks,
+        Ok(None) => Vec::new(),
+        Err(error) => return Err(Refusal::BadInput(error.to_string())),
+    };
+    if asks.len() > MOST_BRANCHES || asks.iter().any(|ask| ask.trim().is_empty()) {
+        return Err(Refusal::BadInput(format!("`ask` takes up to {MOST_BRANCHES} texts, none of them empty")));
+    } else if let Some(name) = ["messages", "n"].into_iter().find(|name| fields.contains_key(*name)) {
+        return Err(Refusal::BadInput(format!("a branch takes no `{name}`; give one `ask` for each alternative")));
+    }
+    let replay = app.replay(id).await?;
+    let requests = alternatives(&replay.request, &asks, &fields)?;
+    let streams = requests[0].streams();
+
+    let call = headers::call(parts, "/v1/chat/completions", Work::Question(Default::default()));
+    let answers = requests.into_iter().map(|request| {
+        let recording = Recording::begin(app.clone(), request.clone(), Origin::Branch(replay.conversation));
+        let (app, asked, home) = (app.clone(), recording.path.tip(), Some(replay.backend.clone()));
+        let call = Call { work: Work::Chat(request), home, is_own: true, ..call.clone() };
+        async move { (asked, pipeline::respond(&app, call, recording).await.into_response()) }
+    });
+    let ids =
+        [("x-keepwarm-node", replay.node.to_string()), ("x-keepwarm-conversation", replay.conversation.to_string())];
+    if streams {
+        let streams = answers.enumerate().map(|(index, answer)| {
+            Box::pin(stream::once(answer).flat_map(move |(asked, response)| events(index, asked, response)))
+        });
+        let events = stream::select_all(streams).map(|event| event.to_string()).chain(stream::iter(["[DONE]".into()]));
+        let body = Body::from_stream(events.map(|data| Ok::<_, Infallible>(format!("data: {data}\n\n"))));
+        return Ok((ids, [(CONTENT_TYPE, "text/event-stream")], body).into_response());
+    }
+    let choices = join_all(answers.enumerate().map(async |(index, answer)| choice(index, answer.await).await)).await;
+    // Only when every branch has failed is the whole an error.
+    if let [(status, first), ..] = &choices[..]
+        && choices.iter().all(|(status, _)| !status.is_success())
+    {
+        return Ok((*status, ids, Json(json!({"error": first["error"]}))).into_response());
+    }
+    let choices: Vec<Value> = choices.into_iter().map(|(_, choice)| choice).collect();
+    let whole = json!({"object": "chat.completion", "conversation": replay.conversation, "node": replay.node, "choices": choices});
+    Ok((ids, Json(whole)).into_response())
+}
+
+/// With nothing to ask, the node is answered again, or made again if it is itself a reply.
+fn alternatives(
+    base: &ChatRequest,
+    asks: &[String],
+    fields: &BTreeMap<String, Box<RawValue>>,
+) -> Result<Vec<Arc<ChatRequest>>, Refusal> {
+    let is_redone = asks.is_empty() && base.messages().last().is_some_and(|last| last.role == Role::Assistant);
+    let kept = &base.messages()[..base.messages().len() - usize::from(is_redone)];
+    let results = if is_redone { Vec::new() } else { base.missing_results() };
+    let questions = asks.iter().map(|ask| Some(json!({"role": "user", "content": ask}).to_string()));
+    let build = |question: Option<String>| {
+        let added = results.iter().chain(&question).map(String::as_bytes);
+        let messages = json_array(kept.iter().map(|message| base.bytes_of(message)).chain(added));
+        let mut changes: Vec<_> = fields.iter().map(|(name, raw)| (name.as_str(), raw.get().to_owned())).collect();
+        changes.push(("messages", String::from_utf8_lossy(&messages).into_owned()));
+        // The engines prefer this one, so the original's would win over the caller's `max_tokens`.
+        let limit = fields
+            .get("max_tokens")
+            .filter(|_| base.raw("max_completion_tokens").is_some() && !fields.contains_key("max_completion_tokens"));
+        changes.extend(limit.map(|limit| ("max_completion_tokens", limit.get().to_owned())));
+        Ok(Arc::new(ChatRequest::parse(base.with_fields(&changes))?))
+    };
+    questions.chain(asks.is_empty().then_some(None)).map(build).collect()
+}
+
+async fn choice(index: usize, (asked, response): (NodeId, Response)) -> (StatusCode, Value) {
+    let status = response.status();
+    let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+    let (mut reply, page) = (Reply::default(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+    reply.absorb(&body);
+    let mut choice = ending(index, asked, &reply, &page);
+    for (name, value) in page["choices"][0].as_object().into_iter().flatten().filter(|(name, _)| *name != "index") {
+        choice[name] = value.clone();
+    }
+    (if status.is_success() && !reply.is_complete(1) { StatusCode::BAD_GATEWAY } else { status }, choice)
+}
+
+/// The engine's chunks under this branch's index, then one that gives the new node or the error.
+fn events(index: usize, asked: NodeId, response: Response) -> impl Stream<Item = Value> {
+    let is_stream = response.status().is_success();
+    let chunks = response.into_body().into_data_stream().map(Result::ok).chain(stream::iter([None]));
+    let (mut reader, mut reply, mut trouble, mut has_ended) =
+        (EventReader::default(), Reply::default(), Vec::new(), false);
+    chunks.flat_map(move |chunk| {
+        let mut out = Vec::new();
+        match chunk {
+            _ if has_ended => {}
+            Some(chunk) if !is_stream => trouble.extend(chunk),
+            Some(chunk) => reader.feed(&chunk, |data| {
+                reply.absorb(data);
+                let mut event: Value = serde_json::from_slice(data).unwrap_or_default();
+                match event.pointer_mut("/choices/0/index") {
+                    Some(place) => *place = index.into(),
+                    None => {
+                        return trouble
+                            .extend(data.iter().filter(|_| reply.failed && trouble.is_empty()).collect::<Vec<_>>());
+                    }
+                }
+                out.push(event);
+            }),
+            None => {
+                has_ended = true;
+                let mut last = ending(index, asked, &reply, &serde_json::from_slice(&trouble).unwrap_or_default());
+                last["delta"] = json!({});
+                out.push(json!({"object": "chat.completion.chunk", "choices": [last]}));
+            }
+        }
+        stream::iter(out)
+    })
+}
+
+fn ending(index: usize, asked: NodeId, reply: &Reply, page: &Value) -> Value {
+    let message = reply.messages().into_iter().next().filter(|_| reply.is_complete(1));
+    let Some(message) = message.and_then(|message| Message::read(&message.to_string(), 0).ok()) else {
+        let cut = json!({"message": "the engine gave no whole answer", "type": "server_error"});
+        return json!({"index": index, "error": page.get("error").unwrap_or(&cut)});
+    };
+    let counts = reply.counts;
+    let usage = json!({"prompt_tokens": counts.prompt, "completion_tokens": counts.generated, "prompt_tokens_details": {"cached_tokens": counts.cached}});
+    json!({"index": index, "node": asked.child(&message), "usage": usage})
+}

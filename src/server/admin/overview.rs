@@ -1,0 +1,67 @@
+//! The admin routes that say how the cache is doing now.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::{Deserialize, Serialize};
+
+use crate::clock;
+use crate::engine::{Activity, Cache};
+use crate::server::admin::Answer;
+use crate::server::{App, Refusal};
+use crate::store::{self, Savings};
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Period {
+    seconds: Option<u32>,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Revision {
+    revision: String,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Caches {
+    backend: String,
+    models: Vec<Cache>,
+}
+
+/// The work that is running, and how far it has got.
+#[utoipa::path(get, path = "/activity", responses((status = OK, body = Vec<Activity>)))]
+pub async fn activity(State(app): State<Arc<App>>) -> Json<Vec<Activity>> {
+    let mut running: Vec<_> = app.fleet.backends.iter().flat_map(|backend| backend.activity()).collect();
+    running.iter_mut().for_each(|work| app.hide_foreign(&mut work.conversation));
+    Json(running)
+}
+
+/// What each backend's slots, RAM cache and snapshots hold.
+#[utoipa::path(get, path = "/caches", responses((status = OK, body = Vec<Caches>)))]
+pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
+    let caches = app.fleet.backends.iter().map(|backend| {
+        let mut models = backend.caches();
+        models.iter_mut().flat_map(Cache::conversations).for_each(|conversation| app.hide_foreign(conversation));
+        Caches { backend: backend.name.clone(), models }
+    });
+    Json(caches.collect())
+}
+
+/// What the cache has spared clients in the last `seconds`, by default a day.
+#[utoipa::path(get, path = "/savings", params(Period), responses((status = OK, body = Savings)))]
+pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, QueryRejection>) -> Answer<Savings> {
+    let seconds = period.map_err(|error| Refusal::BadInput(error.body_text()))?.seconds.unwrap_or(86_400);
+    let savings = app.store.run(move |db| {
+        let now = clock::now();
+        store::savings(db, now - f64::from(seconds), now)
+    });
+    Ok(Json(savings.await?))
+}
+
+/// A text that changes whenever the store does.
+#[utoipa::path(get, path = "/revision", responses((status = OK, body = Revision)))]
+pub async fn revision(State(app): State<Arc<App>>) -> Answer<Revision> {
+    Ok(Json(Revision { revision: app.store.run(store::revision).await? }))
+}
