@@ -28,7 +28,7 @@ use bytes::Bytes;
 use divan::Bencher;
 use serde_json::json;
 
-use crate::steady::{Held, Patterns, Precedent};
+use crate::steady::{Patterns, PreviousRequest, SteadyRequest};
 use crate::tree::{Path, Trail};
 use crate::view::{Standing, View};
 use crate::wire::{ChatRequest, EventReader, Reply, Role};
@@ -77,10 +77,11 @@ fn find_path(bencher: Bencher<'_, '_>, messages: usize) {
 
 #[divan::bench(args = MESSAGES)]
 fn hold_back_a_new_time(bencher: Bencher<'_, '_>, messages: usize) {
-    let precedent = Precedent { held: Arc::new(Held::as_it_came(request(messages - 2, "09:00"))), reply: None };
+    let previous =
+        PreviousRequest { steady: Arc::new(SteadyRequest::as_it_came(request(messages - 2, "09:00"))), reply: None };
     let (request, patterns) = (request(messages, "09:01"), Patterns::new(&Default::default()));
-    assert_eq!(precedent.steady(request.clone(), &patterns, &[]).updates.len(), 1);
-    bencher.bench(|| precedent.steady(request.clone(), &patterns, &[]));
+    assert_eq!(previous.steady(request.clone(), &patterns, &[]).updates.len(), 1);
+    bencher.bench(|| previous.steady(request.clone(), &patterns, &[]));
 }
 
 #[divan::bench(args = MESSAGES)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::clock::Seconds;
-use crate::steady::{Difference, Held};
+use crate::steady::{Difference, SteadyRequest};
 use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path};
 use crate::wire::{Counts, Message};
 
@@ -15,7 +15,7 @@ pub struct Turn {
     /// False for a branch made on request, which leaves the conversation where it was.
     pub moves_leaf: bool,
     /// The request as it came, and in its steady form.
-    pub held: Arc<Held>,
+    pub steady: Arc<SteadyRequest>,
     pub path: Arc<Path>,
     /// What the engine said, as JSON texts. They become nodes only if the outcome has a reply.
     pub replies: Vec<(String, Message)>,

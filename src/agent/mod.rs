@@ -8,5 +8,5 @@ mod quote;
 mod tests;
 
 pub use graft::{Seam, candidates, clues_in, grafted, is_head_split};
-pub use pattern::{Petition, Table};
+pub use pattern::{SummaryRequest, Table};
 pub use quote::{Quotation, best};

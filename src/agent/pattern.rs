@@ -6,7 +6,7 @@ use crate::wire::{ChatRequest, Role};
 pub struct Table(Vec<Pattern>);
 
 /// A request for a summary.
-pub struct Petition {
+pub struct SummaryRequest {
     pub pattern: Pattern,
     /// `None` if the history came as messages.
     pub transcript: Option<String>,
@@ -42,7 +42,7 @@ impl Table {
     }
 
     /// A request that offers tools is the agent at work, whatever it says.
-    pub fn recognise(&self, request: &ChatRequest) -> Option<Petition> {
+    pub fn recognise(&self, request: &ChatRequest) -> Option<SummaryRequest> {
         let has_tool = |tools: &[u8]| tools.contains(&b'{');
         let messages = request.messages();
         let last = messages.last().filter(|last| last.role == Role::User)?;
@@ -55,18 +55,18 @@ impl Table {
         rows.find_map(|row| {
             let Some([Words(start), Words(end)]) = &row.transcript else {
                 let around = [String::new(), ends[1].clone()];
-                return (!is_flat).then(|| Petition { pattern: row.clone(), transcript: None, around });
+                return (!is_flat).then(|| SummaryRequest { pattern: row.clone(), transcript: None, around });
             };
             let (before, rest) = ends[1].split_once(start).filter(|_| is_flat)?;
             let (transcript, after) = rest.rsplit_once(end)?;
             let earlier = messages[..messages.len() - 1].iter().map(|message| request.text_of(message) + "\n\n");
             let around = [earlier.collect::<String>() + before, after.into()];
-            Some(Petition { pattern: row.clone(), transcript: Some(transcript.into()), around })
+            Some(SummaryRequest { pattern: row.clone(), transcript: Some(transcript.into()), around })
         })
     }
 }
 
-impl Petition {
+impl SummaryRequest {
     pub fn is_second_of_pair(&self) -> bool {
         self.pattern.pair.as_ref().is_some_and(|words| self.around[1].contains(&words.0))
     }

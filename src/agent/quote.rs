@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::Petition;
+use super::SummaryRequest;
 use crate::wire::{ChatRequest, Message, Role, searchable};
 
 /// Words in a run. An agent's own lines between the messages are seldom longer.
@@ -36,7 +36,7 @@ struct Line<'a> {
 
 impl Quotation {
     /// `None` if the transcript is not of this history. It may also quote the `summaries` that were made of it.
-    pub fn of(petition: &Petition, leaf: &ChatRequest, summaries: &[&str]) -> Option<Self> {
+    pub fn of(asked: &SummaryRequest, leaf: &ChatRequest, summaries: &[&str]) -> Option<Self> {
         let history = leaf.history();
         let said = history.iter().map(|message| searchable(&leaf.value_of(message))).enumerate();
         let texts: Vec<(usize, String)> = summaries.iter().map(|text| (0, (*text).into())).chain(said).collect();
@@ -44,7 +44,7 @@ impl Quotation {
         for (at, text) in texts.iter().rev() {
             first_seen.extend(runs(text).into_iter().map(|run| (run, *at)));
         }
-        let lines: Vec<Line> = petition.transcript.as_ref()?.lines().map(|text| Line::new(text, &first_seen)).collect();
+        let lines: Vec<Line> = asked.transcript.as_ref()?.lines().map(|text| Line::new(text, &first_seen)).collect();
         let (last, reach) = (0..).zip(&lines).filter_map(|(at, line)| Some((at, line.reach?))).max_by_key(|it| it.1)?;
         let (seen, unseen) = lines.split_at(last + 1);
 
@@ -53,7 +53,7 @@ impl Quotation {
         // Only at the history's end can the agent know more than has been sent.
         let checked = if replies(rest) <= 1 { seen } else { &lines };
         let foreign: usize = checked.iter().map(|line| line.runs - line.found).sum();
-        let person = petition.pattern.person.as_ref();
+        let person = asked.pattern.person.as_ref();
         let mut said = checked.iter().filter_map(|line| line.text.trim().strip_prefix(&person?.0));
         let is_known = |said: &str| texts.iter().any(|(_, text)| text.contains(said.trim().trim_end_matches('.')));
         let found = lines.iter().map(|line| line.found).sum();

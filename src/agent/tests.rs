@@ -54,8 +54,8 @@ fn a_transcript_is_known_through_labels_quoting_and_cuts() {
     let unseen = |transcript: &str| {
         let system = json!({"role": "system", "content": "You are a context summarization agent."});
         let asked = json!({"role": "user", "content": format!("<conversation>\n{transcript}\n</conversation>")});
-        let petition = Table::new(&[]).recognise(&request(&[system, asked])).unwrap();
-        Quotation::of(&petition, &leaf, &[]).map(|quotation| quotation.unseen)
+        let asked = Table::new(&[]).recognise(&request(&[system, asked])).unwrap();
+        Quotation::of(&asked, &leaf, &[]).map(|quotation| quotation.unseen)
     };
     let transcript = format!(
         "[User]: Add a main function to the crate\n[Call]: write({arguments})\n[Result]: Wrote three lines to the file wit"

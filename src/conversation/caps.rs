@@ -4,28 +4,29 @@ use std::sync::Arc;
 
 use crate::cap::Caps;
 use crate::conversation::recall::handle_of;
-use crate::conversation::{Desk, FoldError, model_settings};
-use crate::steady::Held;
+use crate::conversation::{FoldError, History, model_settings};
+use crate::steady::SteadyRequest;
 use crate::view::{Action, Cap};
 
-impl Desk {
+impl History {
     /// `earlier` is the request that this one builds on. Gives what went wrong, in words.
-    pub async fn cap(&self, earlier: Option<&Held>) -> Vec<String> {
-        let (caps, history) = (self.caps(), self.held.request.history());
+    pub async fn cap(&self, earlier: Option<&SteadyRequest>) -> Vec<String> {
+        let (caps, messages) = (self.caps(), self.steady.request.history());
         let was_sent = |at: usize| {
             let old = earlier.and_then(|earlier| earlier.request.history().get(at));
-            old.is_some_and(|old| old.meaning == history[at].meaning)
+            old.is_some_and(|old| old.meaning == messages[at].meaning)
         };
-        let places: Vec<_> = (0..history.len()).filter(|at| caps.may_change(&history[*at]) && !was_sent(*at)).collect();
+        let places: Vec<_> =
+            (0..messages.len()).filter(|at| caps.may_change(&messages[*at]) && !was_sent(*at)).collect();
         if places.is_empty() {
             return Vec::new();
         }
-        let capped = self.in_turn(async move |desk| desk.cap_at(places, caps).await).await;
+        let capped = self.exclusively(async move |history| history.cap_at(places, caps).await).await;
         capped.unwrap_or_else(|error| vec![format!("the caps were not applied: {error}")])
     }
 
     async fn cap_at(&self, mut places: Vec<usize>, caps: Caps) -> Result<Vec<String>, FoldError> {
-        let (standing, request, path) = (self.standing(), self.held.request.clone(), self.path.clone());
+        let (standing, request, path) = (self.standing(), self.steady.request.clone(), self.path.clone());
         places.retain(|at| {
             standing.cap_of(*at, &request.history()[*at]).is_none()
                 && !self.app.store.has_seen(self.conversation, path.nodes[*at])

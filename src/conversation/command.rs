@@ -1,6 +1,6 @@
 //! Chat commands: recognising one, and answering it in the model's place.
 
-use crate::conversation::{Desk, FoldError, Order};
+use crate::conversation::{FoldError, History, Order};
 use crate::tree::Kind;
 use crate::view::Action;
 use crate::wire::{Command, Role, text_of};
@@ -17,15 +17,15 @@ const HELP: &str = "Commands, which never reach the model:
 ::pin TEXT                keep TEXT word for word through every compaction
 ::unpin [N or TEXT]       drop a pin, by default the newest
 ::recall WORDS or HANDLE  search or read what has been folded, and pass that to the model
-::recall --ask QUESTION   the same with an answer from the unfolded history; --answers lists those
+::recall --ask QUESTION   the same with an answer from the unfolded messages; --answers lists those
 ::help";
 
-impl Desk {
+impl History {
     /// The command that the request ends with. A sub-agent's prompt is the model's words, not the person's.
     pub fn command(&self) -> Option<Command> {
-        let history = self.request.history();
+        let messages = self.request.history();
         let at =
-            history.iter().rposition(|message| message.role != Role::System).filter(|at| history[*at].is_command)?;
+            messages.iter().rposition(|message| message.role != Role::System).filter(|at| messages[*at].is_command)?;
         let message = self.message(at);
         let is_brief = self.app.memory.follow(Kind::brief(&self.path, &text_of(&message))).is_some();
         Command::in_message(&message).filter(|_| !is_brief)
@@ -33,18 +33,21 @@ impl Desk {
 
     /// Gives the answer, and the size of the prompt that the model would now see.
     pub async fn obey(&self, command: Command) -> (String, usize) {
-        let desk = Self { next: Role::User, ..self.clone() };
+        let history = Self { next: Role::User, ..self.clone() };
         let answer = match command.name {
             "help" => HELP.into(),
-            "status" => desk.status(&desk.without_command()).await.to_string(),
+            "status" => history.status(&history.without_command()).await.to_string(),
             _ => {
                 if !order(&command).is_ok_and(|order| order.wants_usual_summary()) {
                     self.app.folding.make_way();
                 }
-                desk.in_turn(async move |desk| desk.obey_once(&command).await).await.unwrap_or_else(unchanged)
+                history
+                    .exclusively(async move |history| history.obey_once(&command).await)
+                    .await
+                    .unwrap_or_else(unchanged)
             }
         };
-        (answer, desk.count(&desk.without_command()).await)
+        (answer, history.count(&history.without_command()).await)
     }
 
     /// A client that retries gets the first answer again.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::clock;
 use crate::compact::appended;
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::engine::{Call, Sent, Work, whole};
 use crate::plan::Ending;
 use crate::tree::Kind;
@@ -20,7 +20,7 @@ pub enum Unanswered {
     Other(String),
 }
 
-impl Desk {
+impl History {
     /// Appends `question` to `base`, which should be what the engine has cached.
     pub async fn consult(&self, base: &ChatRequest, question: &str, tokens: usize) -> Result<Reply, Unanswered> {
         let is_loop_closed = self.backend().is_some_and(|backend| backend.has_read_ahead(self.conversation.0));
@@ -63,7 +63,7 @@ impl Desk {
             tenant: self.app.tenant.name.clone(),
             kind: Kind::Chat,
             moves_leaf: false,
-            held: self.held.clone(),
+            steady: self.steady.clone(),
             path: self.path.clone(),
             replies: Vec::new(),
             lessons: Vec::new(),

@@ -111,7 +111,7 @@ impl App {
         let remove = move |db: &_| Ok((store::forget(db, &list, kept, is_quiet)?, store::set_aside(db)));
         let (removed, set_aside) = self.store.run(remove).await?;
         self.memory.forget(&ids);
-        self.precedents.forget(&ids);
+        self.previous.forget(&ids);
         self.folding.forget(&ids);
         self.agents.forget();
         self.recents.clear();

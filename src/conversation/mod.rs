@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::orders::Order;
-pub use self::shown::Sight;
+pub use self::shown::ShownHistory;
 use crate::cap::Caps;
 use crate::clock;
 use crate::compact::Budget;
@@ -38,7 +38,7 @@ use crate::config::{Compaction, Config, Model, PrefixMode};
 use crate::conversation::previous::Steadied;
 use crate::engine::{Backend, Call};
 use crate::server::App;
-use crate::steady::Held;
+use crate::steady::SteadyRequest;
 use crate::store::{self, Replay, StoreError};
 use crate::tree::{ConversationId, Path};
 use crate::view::{Action, Entry, Standing, View, carried};
@@ -65,12 +65,12 @@ pub struct Folding {
 
 /// One history of one conversation, and the means to change how it is shown.
 #[derive(Clone)]
-pub struct Desk {
+pub struct History {
     app: Arc<App>,
     pub conversation: ConversationId,
     request: Arc<ChatRequest>,
     /// The same in its steady form, from which views are made.
-    held: Arc<Held>,
+    steady: Arc<SteadyRequest>,
     path: Arc<Path>,
     /// How to reach its engine.
     call: Call,
@@ -84,7 +84,7 @@ pub struct Outgoing {
     pub standing: Standing,
     pub shown: Arc<ChatRequest>,
     log: Arc<Vec<Entry>>,
-    held: Arc<Held>,
+    steady: Arc<SteadyRequest>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -155,7 +155,7 @@ fn model_settings<'a>(app: &'a App, request: &ChatRequest, call: &Call) -> Optio
     model_names(app, request, call).iter().find_map(|name| models.get(name))
 }
 
-impl Desk {
+impl History {
     pub fn new(
         app: Arc<App>,
         conversation: ConversationId,
@@ -171,7 +171,7 @@ impl Desk {
         Self {
             app,
             conversation,
-            held: Arc::new(Held::as_it_came(request.clone())),
+            steady: Arc::new(SteadyRequest::as_it_came(request.clone())),
             request,
             path,
             call,
@@ -184,30 +184,30 @@ impl Desk {
     pub fn at(app: Arc<App>, replay: Replay) -> Self {
         let request = Arc::new(replay.request);
         let (path, call) = (app.path_of(&request), Call::own(request.clone(), Some(replay.backend)));
-        let held = Arc::new(replay.held.along(request.clone()));
-        Self { held, ..Self::new(app, replay.conversation, request, path, call) }
+        let steady = Arc::new(replay.steady.along(request.clone()));
+        Self { steady, ..Self::new(app, replay.conversation, request, path, call) }
     }
 
     /// For the same history, cut short or carried further.
     fn along(self, request: Arc<ChatRequest>) -> Self {
-        let (path, held) = (self.app.path_of(&request), Arc::new(self.held.along(request.clone())));
-        Self { request, path, held, ..self }
+        let (path, steady) = (self.app.path_of(&request), Arc::new(self.steady.along(request.clone())));
+        Self { request, path, steady, ..self }
     }
 
     /// Puts the request in its steady form, on which the conversation's next request will build.
     pub fn steady(&mut self, mode: Option<PrefixMode>) -> Steadied {
         let (app, conversation) = (&self.app, self.conversation);
-        let mode = mode.unwrap_or_else(|| app.precedents.mode(|| model_names(app, &self.request, &self.call)));
+        let mode = mode.unwrap_or_else(|| app.previous.mode(|| model_names(app, &self.request, &self.call)));
         let folded: Vec<_> = self.standing().visible().into_iter().map(|fold| fold.range.clone()).collect();
         let steadied = app.steady(conversation, &self.request, mode, &folded);
-        app.precedents.remember(conversation, steadied.held.clone());
-        self.held = steadied.held.clone();
+        app.previous.remember(conversation, steadied.steady.clone());
+        self.steady = steadied.steady.clone();
         steadied
     }
 
     pub fn standing(&self) -> Standing {
         let mut standing = Standing::of(&self.log(), &self.path);
-        standing.updates.clone_from(&self.held.updates);
+        standing.updates.clone_from(&self.steady.updates);
         standing
     }
 
@@ -217,12 +217,14 @@ impl Desk {
             return;
         }
         self.app.folding.make_way();
-        let carry = async |desk: Self| {
-            let id = desk.conversation.to_string();
-            let old = desk.app.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?.request;
-            desk.commit(carried(&desk.log(), (&old, &desk.app.path_of(&old)), (&desk.request, &desk.path))).await
+        let carry = async |history: Self| {
+            let id = history.conversation.to_string();
+            let old = history.app.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?.request;
+            history
+                .commit(carried(&history.log(), (&old, &history.app.path_of(&old)), (&history.request, &history.path)))
+                .await
         };
-        if let Err(error) = self.in_turn(carry).await {
+        if let Err(error) = self.exclusively(carry).await {
             tracing::warn!("conversation {} has lost its folds: {error}", self.conversation.0.short());
         }
     }
@@ -241,7 +243,7 @@ impl Desk {
     /// The request as the model is to see it.
     pub fn shown(&self, standing: &Standing) -> Arc<ChatRequest> {
         if !View::is_needed(&self.request, standing) {
-            return self.held.request.clone();
+            return self.steady.request.clone();
         }
         let view = self.view(standing);
         self.app.recents.parse(view.body(view.items.len())).unwrap_or_else(|_| self.request.clone())
@@ -249,10 +251,10 @@ impl Desk {
 
     /// `earlier` is used again if nothing has changed since, as making a view copies the whole prompt.
     pub fn outgoing(&self, earlier: Option<Outgoing>) -> Outgoing {
-        let (log, held) = (self.log(), self.held.clone());
-        earlier.filter(|old| Arc::ptr_eq(&old.log, &log) && Arc::ptr_eq(&old.held, &held)).unwrap_or_else(|| {
+        let (log, steady) = (self.log(), self.steady.clone());
+        earlier.filter(|old| Arc::ptr_eq(&old.log, &log) && Arc::ptr_eq(&old.steady, &steady)).unwrap_or_else(|| {
             let standing = self.standing();
-            Outgoing { shown: self.shown(&standing), standing, log, held }
+            Outgoing { shown: self.shown(&standing), standing, log, steady }
         })
     }
 
@@ -260,7 +262,7 @@ impl Desk {
     pub fn plain(&self) -> Arc<ChatRequest> {
         let mut standing = Standing::default();
         standing.commands = self.standing().commands;
-        Self { held: Arc::new(Held::as_it_came(self.request.clone())), ..self.clone() }.shown(&standing)
+        Self { steady: Arc::new(SteadyRequest::as_it_came(self.request.clone())), ..self.clone() }.shown(&standing)
     }
 
     pub fn home(&self) -> Option<String> {
@@ -268,7 +270,7 @@ impl Desk {
     }
 
     fn view(&self, standing: &Standing) -> View<'_> {
-        View::new(&self.held.request, standing, self.next)
+        View::new(&self.steady.request, standing, self.next)
     }
 
     fn tip(&self) -> usize {
@@ -297,19 +299,19 @@ impl Desk {
         backend.count(&self.call, &self.shown(standing)).await.max(1)
     }
 
-    /// Runs a change to the conversation in its turn. It goes on if the caller hangs up.
-    pub async fn in_turn<T: Send + 'static, F>(
+    /// Runs a change to the conversation while no other runs. It goes on if the caller hangs up.
+    pub async fn exclusively<T: Send + 'static, F>(
         &self,
         change: impl FnOnce(Self) -> F + Send + 'static,
     ) -> Result<T, FoldError>
     where
         F: Future<Output = Result<T, FoldError>> + Send,
     {
-        let (desk, folding) = (self.clone(), &self.app.folding);
+        let (history, folding) = (self.clone(), &self.app.folding);
         let turn = shared_entry(&folding.turns, self.conversation);
         let job = folding.jobs.spawn(async move {
             let _turn = turn.lock().await;
-            change(desk).await
+            change(history).await
         });
         job.await.map_err(|_| FoldError::Failed("keepwarm is stopping".into()))?
     }

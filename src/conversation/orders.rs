@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::compact::Topic;
 use crate::config::Strategy;
-use crate::conversation::compaction::{Contents, Wish};
-use crate::conversation::{Actions, Desk, FoldError};
+use crate::conversation::compaction::{Contents, Options};
+use crate::conversation::{Actions, FoldError, History};
 use crate::telemetry;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Fold, Kind, Standing};
@@ -78,8 +78,8 @@ fn refused<T>(why: impl Into<String>) -> Result<T, FoldError> {
     Err(FoldError::Refused(why.into()))
 }
 
-impl Desk {
-    /// Call in the conversation's turn. For a command, its answer is stored in the same write as its effect.
+impl History {
+    /// Call within [`History::exclusively`]. For a command, its answer is stored in the same write as its effect.
     pub async fn carry_out(&self, order: Order, standing: Standing, is_command: bool) -> Result<Report, FoldError> {
         let Done { message, fold, mut actions } = self.work_out(order, &standing).await.inspect_err(|error| {
             matches!(error, FoldError::Failed(_)).then(telemetry::fold_failed);
@@ -104,10 +104,10 @@ impl Desk {
                 if summary.as_ref().is_some_and(|summary| summary.trim().is_empty()) {
                     return refused("the summary is empty");
                 }
-                let survey = self.survey(standing).await;
+                let sized = self.sized(standing).await;
                 let budget = strategy.map_or(self.budget(), |strategy| self.budget().by(strategy));
                 let (fold, actions) =
-                    self.compaction(&survey, &budget, &Wish { instruction, summary, ..Wish::default() }).await?;
+                    self.compaction(&sized, &budget, &Options { instruction, summary, ..Options::default() }).await?;
                 if dry_run {
                     return Ok(Done {
                         message: format!("This would fold {}. Nothing has changed.", sizes(&fold)),
@@ -147,8 +147,8 @@ impl Desk {
                 let prompt = self.nth_last(standing, Role::User, 1, 0, "prompts")?;
                 let start =
                     self.nth_last(standing, Role::Assistant, steps, prompt, "model steps since the last prompt")?;
-                let survey = self.survey(standing).await;
-                let range = start..survey.position(survey.view.items.len());
+                let sized = self.sized(standing).await;
+                let range = start..sized.position(sized.view.items.len());
                 let contents = Contents {
                     kind: Kind::Rewind,
                     range,
@@ -156,7 +156,7 @@ impl Desk {
                     plan: None,
                     method: "its effects listed; files are not restored".into(),
                 };
-                Ok(self.folded("Rewound", self.fold(&survey, &self.budget(), contents).await, Vec::new()))
+                Ok(self.folded("Rewound", self.fold(&sized, &self.budget(), contents).await, Vec::new()))
             }
             Order::Handoff { plan } => self.handoff(standing, plan, None).await,
             Order::Pin { text } if text.trim().is_empty() => {
@@ -225,10 +225,10 @@ impl Desk {
                 .await?
             }
             Kind::Compaction | Kind::Agent => {
-                let (survey, budget) = (self.survey(&originals).await, self.budget());
+                let (sized, budget) = (self.sized(&originals).await, self.budget());
                 let budget = if budget.strategy.calls_model() { budget } else { budget.by(Strategy::Summary) };
-                let wish = Wish { instruction: Some(instruction), end, ..Wish::default() };
-                let (fold, actions) = self.compaction(&survey, &budget, &wish).await?;
+                let options = Options { instruction: Some(instruction), end, ..Options::default() };
+                let (fold, actions) = self.compaction(&sized, &budget, &options).await?;
                 self.folded("Compacted", fold, actions)
             }
         };
@@ -254,13 +254,13 @@ impl Desk {
             |at: &usize| self.request.history()[*at].role == Role::User && !self.request.history()[*at].is_command;
         let opening =
             range.clone().find(is_prompt).map(|at| after_tags(&text_of(&self.message(at))).chars().take(120).collect());
-        let (survey, mut budget) = (self.survey(standing).await, self.budget());
+        let (sized, mut budget) = (self.sized(standing).await, self.budget());
         budget.summary = budget.summary.div_ceil(2);
         let asked = Topic::Detour(opening.unwrap_or_default()).instruction(instruction.as_deref(), budget.summary);
         let summary = self.summarise(standing, range.end, &asked, &budget).await?;
         let contents =
             Contents { kind: Kind::Tangent, range, summary: Some(&summary), plan: None, method: "its outcome".into() };
-        let mut done = self.folded("Collapsed", self.fold(&survey, &budget, contents).await, Vec::new());
+        let mut done = self.folded("Collapsed", self.fold(&sized, &budget, contents).await, Vec::new());
         done.message += &format!("\n\n{}", summary.text);
         Ok(done)
     }
@@ -276,8 +276,8 @@ impl Desk {
         let Some(plan) = plan.or_else(last_reply).filter(|plan| !plan.trim().is_empty()) else {
             return refused("there is no plan: the last reply has no text, and none was given");
         };
-        let (survey, budget) = (self.survey(standing).await, self.budget());
-        let end = again.as_ref().map_or(survey.position(survey.view.items.len()), |(end, _)| *end);
+        let (sized, budget) = (self.sized(standing).await, self.budget());
+        let end = again.as_ref().map_or(sized.position(sized.view.items.len()), |(end, _)| *end);
         if end == 0 {
             return refused("there is no conversation to hand off yet");
         }
@@ -291,7 +291,7 @@ impl Desk {
             plan: Some(&plan),
             method: "a summary and the plan".into(),
         };
-        Ok(self.folded("Handed off", self.fold(&survey, &budget, contents).await, Vec::new()))
+        Ok(self.folded("Handed off", self.fold(&sized, &budget, contents).await, Vec::new()))
     }
 
     /// The position of the `count`th last message of a role from `from` on. Compactions do not hide any from this.

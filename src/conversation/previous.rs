@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::config::{Config, PrefixMode};
 use crate::digest::Digest;
 use crate::server::App;
-use crate::steady::{Held, Patterns, Precedent};
+use crate::steady::{Patterns, PreviousRequest, SteadyRequest};
 use crate::tree::{ConversationId, Path};
 use crate::wire::{ChatRequest, Message, Role};
 
@@ -21,7 +21,7 @@ const MOST_OF_ONE_CONVERSATION: usize = 4;
 const MOST_BYTES: usize = 32 << 20;
 const OUTLINES: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 
-pub struct Precedents {
+pub struct PreviousRequests {
     patterns: Patterns,
     mode: PrefixMode,
     models: HashMap<String, PrefixMode>,
@@ -33,16 +33,16 @@ pub struct Precedents {
 
 struct Line {
     conversation: ConversationId,
-    precedent: Precedent,
+    previous: PreviousRequest,
 }
 
 /// A request in its steady form, and the one that it was found to build on.
 pub struct Steadied {
-    pub held: Arc<Held>,
-    pub earlier: Option<Arc<Held>>,
+    pub steady: Arc<SteadyRequest>,
+    pub earlier: Option<Arc<SteadyRequest>>,
 }
 
-impl Precedents {
+impl PreviousRequests {
     pub fn new(config: &Config) -> Self {
         let models = config.models.iter().filter_map(|(name, model)| Some((name.clone(), model.prefix.mode?)));
         Self {
@@ -69,37 +69,38 @@ impl Precedents {
     }
 
     /// Makes `held` its line's latest, in place of any request that it carries on.
-    pub fn remember(&self, conversation: ConversationId, held: Arc<Held>) {
+    pub fn remember(&self, conversation: ConversationId, steady: Arc<SteadyRequest>) {
         let mut lines = self.lines.lock();
         let mut room = 1..MOST_OF_ONE_CONVERSATION;
-        let is_outdated = |old: &Held| held.request.extends(&old.request) || held.client.extends(&old.client);
+        let is_outdated =
+            |old: &SteadyRequest| steady.request.extends(&old.request) || steady.client.extends(&old.client);
         lines.retain(|line| {
-            line.conversation != conversation || (!is_outdated(&line.precedent.held) && room.next().is_some())
+            line.conversation != conversation || (!is_outdated(&line.previous.steady) && room.next().is_some())
         });
-        lines.push_front(Line { conversation, precedent: Precedent { held, reply: None } });
+        lines.push_front(Line { conversation, previous: PreviousRequest { steady, reply: None } });
         let sizes = lines.iter().take(MOST_LINES).scan(0, |bytes, line| {
-            let held = &line.precedent.held;
-            *bytes += held.client.body().len() + if held.is_as_it_came() { 0 } else { held.request.body().len() };
+            let steady = &line.previous.steady;
+            *bytes += steady.client.body().len() + if steady.is_as_it_came() { 0 } else { steady.request.body().len() };
             Some(*bytes)
         });
         let fitting = sizes.take_while(|bytes| *bytes <= MOST_BYTES).count();
         lines.truncate(fitting.max(1));
     }
 
-    pub fn answered(&self, held: &Arc<Held>, reply: &Value, read: &Message) {
+    pub fn answered(&self, steady: &Arc<SteadyRequest>, reply: &Value, read: &Message) {
         let mut lines = self.lines.lock();
-        if let Some(line) = lines.iter_mut().find(|line| Arc::ptr_eq(&line.precedent.held, held)) {
-            line.precedent.reply = reply["tool_calls"].get(0).map(|_| (Arc::new(reply.clone()), read.clone()));
+        if let Some(line) = lines.iter_mut().find(|line| Arc::ptr_eq(&line.previous.steady, steady)) {
+            line.previous.reply = reply["tool_calls"].get(0).map(|_| (Arc::new(reply.clone()), read.clone()));
         }
     }
 
     /// The request of another conversation that has most in common with this one.
-    pub fn nearest(&self, conversation: ConversationId, request: &ChatRequest) -> Option<Arc<Held>> {
+    pub fn nearest(&self, conversation: ConversationId, request: &ChatRequest) -> Option<Arc<SteadyRequest>> {
         let lines = self.lines.lock();
         let others = lines.iter().filter(|line| line.conversation != conversation);
-        let sizes = others.map(|line| (line.precedent.held.request.shared_text_size(request), &line.precedent.held));
+        let sizes = others.map(|line| (line.previous.steady.request.shared_text_size(request), &line.previous.steady));
         // What every message starts with is no likeness.
-        sizes.filter(|(size, _)| *size > 200).max_by_key(|(size, _)| *size).map(|(_, held)| held.clone())
+        sizes.filter(|(size, _)| *size > 200).max_by_key(|(size, _)| *size).map(|(_, steady)| steady.clone())
     }
 
     pub fn knows(&self, conversation: ConversationId) -> bool {
@@ -110,9 +111,9 @@ impl Precedents {
         self.lines.lock().retain(|line| !ids.contains(&line.conversation));
     }
 
-    fn of(&self, conversation: ConversationId) -> Vec<Precedent> {
+    fn of(&self, conversation: ConversationId) -> Vec<PreviousRequest> {
         let lines = self.lines.lock();
-        lines.iter().filter(|line| line.conversation == conversation).map(|line| line.precedent.clone()).collect()
+        lines.iter().filter(|line| line.conversation == conversation).map(|line| line.previous.clone()).collect()
     }
 }
 
@@ -128,37 +129,41 @@ impl App {
         let mut candidates = Vec::new();
         // Only replies identify a conversation, so a request without one builds on nothing.
         if client.history().iter().any(|message| message.role == Role::Assistant) {
-            candidates = self.precedents.of(conversation);
+            candidates = self.previous.of(conversation);
             if candidates.is_empty() {
-                let stored = self.store.last_held(conversation).ok().flatten();
-                candidates.extend(stored.map(|held| Precedent { held: Arc::new(held), reply: None }));
+                let stored = self.store.last_steady(conversation).ok().flatten();
+                candidates.extend(stored.map(|steady| PreviousRequest { steady: Arc::new(steady), reply: None }));
             }
         }
-        let is_last_turn = |earlier: &Precedent| {
-            let added = client.messages().iter().skip(earlier.held.client.messages().len());
-            added.filter(|message| message.role == Role::Assistant).count() <= 1 && client.extends(&earlier.held.client)
+        let is_last_turn = |earlier: &PreviousRequest| {
+            let added = client.messages().iter().skip(earlier.steady.client.messages().len());
+            added.filter(|message| message.role == Role::Assistant).count() <= 1
+                && client.extends(&earlier.steady.client)
         };
         if let Some(at) = candidates.iter().position(is_last_turn) {
             candidates = vec![candidates.swap_remove(at)];
         }
         let has_choice = candidates.len() > 1;
         let outcomes = candidates.into_iter().map(|earlier| {
-            let held = match mode {
-                PrefixMode::Steady => earlier.steady(client.clone(), &self.precedents.patterns, folded),
-                PrefixMode::Exact => Held::as_it_came(client.clone()),
+            let steady = match mode {
+                PrefixMode::Steady => earlier.steady(client.clone(), &self.previous.patterns, folded),
+                PrefixMode::Exact => SteadyRequest::as_it_came(client.clone()),
             };
-            (held, earlier.held)
+            (steady, earlier.steady)
         });
-        let likeness = |(held, earlier): &(Held, Arc<Held>)| {
+        let likeness = |(steady, earlier): &(SteadyRequest, Arc<SteadyRequest>)| {
             let pairs = earlier.client.history().iter().zip(client.history());
             has_choice.then(|| {
-                (held.request.shared_text_size(&earlier.request), pairs.filter(|(a, b)| a.meaning == b.meaning).count())
+                (
+                    steady.request.shared_text_size(&earlier.request),
+                    pairs.filter(|(a, b)| a.meaning == b.meaning).count(),
+                )
             })
         };
         // Of equals, the newest.
         match outcomes.rev().max_by_key(likeness) {
-            Some((held, earlier)) => Steadied { held: Arc::new(held), earlier: Some(earlier) },
-            None => Steadied { held: Arc::new(Held::as_it_came(client.clone())), earlier: None },
+            Some((steady, earlier)) => Steadied { steady: Arc::new(steady), earlier: Some(earlier) },
+            None => Steadied { steady: Arc::new(SteadyRequest::as_it_came(client.clone())), earlier: None },
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::plan::Reach;
 use crate::view::{Fold, Standing};
 use crate::wire::ChatRequest;
 
-pub struct Sight {
+pub struct ShownHistory {
     pub sent: Arc<ChatRequest>,
     pub shown: Arc<ChatRequest>,
     /// What each message of `shown`'s history stands for.
@@ -22,15 +22,15 @@ pub struct Origin {
     pub fold: Option<Arc<Fold>>,
 }
 
-impl Desk {
-    pub fn sight(&self) -> Sight {
+impl History {
+    pub fn sight(&self) -> ShownHistory {
         let standing = self.standing();
         let (view, mut folds) = (self.view(&standing), standing.visible().into_iter());
         let origins = view.items.iter().map(|item| {
             let is_fold = item.original.is_none() && !item.range.is_empty();
             Origin { range: item.range.clone(), fold: is_fold.then(|| folds.next().cloned()).flatten() }
         });
-        Sight { sent: self.request.clone(), shown: self.shown(&standing), origins: origins.collect(), standing }
+        ShownHistory { sent: self.request.clone(), shown: self.shown(&standing), origins: origins.collect(), standing }
     }
 
     pub async fn reach(&self, shown: &ChatRequest) -> Option<Reach> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::conversation::orders::sizes;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Fold, Standing};
@@ -28,7 +28,7 @@ pub struct Status {
     last_failure: Option<String>,
 }
 
-impl Desk {
+impl History {
     pub async fn status(&self, standing: &Standing) -> Status {
         let tokens = self.count(standing).await;
         let will_fire = self.settings.is_auto() && (self.context().is_some() || self.settings.at.is_some());

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::{self, Seconds};
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::digest::Digest;
 use crate::engine::Warmed;
 use crate::server::admin::Answer;
@@ -112,8 +112,8 @@ impl App {
 
     /// With its folds in place, as the engine is given it.
     fn as_shown(self: &Arc<Self>, replay: Replay) -> Replay {
-        let desk = Desk::at(self.clone(), replay.clone());
-        Replay { request: Arc::unwrap_or_clone(desk.shown(&desk.standing())), ..replay }
+        let history = History::at(self.clone(), replay.clone());
+        Replay { request: Arc::unwrap_or_clone(history.shown(&history.standing())), ..replay }
     }
 
     /// Takes up the configured and the kept prefixes, and the conversations used within `duration`.

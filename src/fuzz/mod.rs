@@ -15,7 +15,7 @@ use self::mutate::Mutator;
 use crate::config::Prefix;
 use crate::digest::Digest;
 use crate::seeded;
-use crate::steady::{Difference, Held, Patterns, Precedent};
+use crate::steady::{Difference, Patterns, PreviousRequest, SteadyRequest};
 use crate::tree::{Kind, Path};
 use crate::view::{Standing, View};
 use crate::warm::Line;
@@ -159,7 +159,7 @@ proptest! {
     #[test]
     fn steady_lines(seed: u64) {
         let (mut mutator, mut body) = (mutator(seed), samples::chat());
-        let mut held = Held::as_it_came(Arc::new(ChatRequest::parse(body.to_string()).unwrap()));
+        let mut steady = SteadyRequest::as_it_came(Arc::new(ChatRequest::parse(body.to_string()).unwrap()));
         for _ in 0..3 {
             if mutator.0.bool() {
                 body = mutator.value(&body);
@@ -169,12 +169,12 @@ proptest! {
             let more = [json!({"role": "assistant", "content": "Yes."}), json!({"role": "user", "content": mutator.text(samples::HEAD)})];
             body.get_mut("messages").and_then(Value::as_array_mut).into_iter().for_each(|all| all.extend(more.clone()));
             let Ok(client) = ChatRequest::parse(body.to_string()).map(Arc::new) else { break };
-            Difference::between(&held.request, &client);
-            held = Precedent { held: Arc::new(held), reply: None }.steady(client.clone(), &PATTERNS, &[]);
-            prop_assert_eq!(held.request.history().len(), client.history().len());
+            Difference::between(&steady.request, &client);
+            steady = PreviousRequest { steady: Arc::new(steady), reply: None }.steady(client.clone(), &PATTERNS, &[]);
+            prop_assert_eq!(steady.request.history().len(), client.history().len());
             let mut standing = Standing::default();
-            standing.updates.clone_from(&held.updates);
-            view(&held.request, &standing);
+            standing.updates.clone_from(&steady.updates);
+            view(&steady.request, &standing);
         }
     }
 }

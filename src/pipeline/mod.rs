@@ -16,10 +16,10 @@ use futures_util::stream;
 
 use crate::clock;
 use crate::config::PrefixMode;
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::conversation::agent::Arrival;
 use crate::engine::{Call, EngineError, Sent, Unsent, Work, whole};
-use crate::pipeline::record::{Origin, Recording};
+use crate::pipeline::record::{Origin, TurnRecorder};
 use crate::server::{App, Refusal, headers, keep_alive};
 use crate::turn::Outcome;
 use crate::view::View;
@@ -40,13 +40,13 @@ pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response,
     let origin = if is_sub_agent { Origin::SubAgent } else { Origin::Client };
     let mut call = headers::call(parts.clone(), "/v1/chat/completions", Work::Chat(request.clone()));
     let arrival = Arrival::of(&app, request, &mut call).await;
-    let recording = Recording::begin(app.clone(), arrival.request.clone(), arrival.origin().unwrap_or(origin));
-    let ids = [("x-keepwarm-node", recording.path.tip().0), ("x-keepwarm-conversation", recording.conversation.0)];
+    let turn = TurnRecorder::begin(app.clone(), arrival.request.clone(), arrival.origin().unwrap_or(origin));
+    let ids = [("x-keepwarm-node", turn.path.tip().0), ("x-keepwarm-conversation", turn.conversation.0)];
     keep_alive::announce(&parts, &arrival.request, &ids);
     if app.fleet.backends.len() > 1 {
-        call.home = app.store.home(recording.conversation);
+        call.home = app.store.home(turn.conversation);
     }
-    let mut response = arrival.respond(&app, call, recording).await.into_response();
+    let mut response = arrival.respond(&app, call, turn).await.into_response();
     for (name, id) in ids {
         HeaderValue::try_from(id.to_string()).ok().and_then(|id| response.headers_mut().insert(name, id));
     }
@@ -54,68 +54,68 @@ pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response,
 }
 
 /// Answers a command, or sends the request's view upstream: a second time, compacted, if the first was too long.
-pub async fn respond(app: &Arc<App>, mut call: Call, mut recording: Recording) -> Result<Response, Refusal> {
-    call.conversation = Some(recording.conversation.0);
-    let mut desk =
-        Desk::new(app.clone(), recording.conversation, recording.request.clone(), recording.path.clone(), call.clone());
-    if recording.is_rewritten() {
-        desk.carry_over().await;
+pub async fn respond(app: &Arc<App>, mut call: Call, mut turn: TurnRecorder) -> Result<Response, Refusal> {
+    call.conversation = Some(turn.conversation.0);
+    let mut history =
+        History::new(app.clone(), turn.conversation, turn.request.clone(), turn.path.clone(), call.clone());
+    if turn.is_rewritten() {
+        history.carry_over().await;
     }
-    recording.steadied = desk.steady(None);
-    recording.desk = Some(desk.clone());
-    recording.changes.extend(desk.cap(recording.steadied.earlier.as_deref()).await);
-    if let Some(command) = desk.command().filter(|_| recording.is_persons()) {
-        let (answer, tokens) = desk.obey(command).await;
-        let answer = own_answer(&answer, tokens, recording);
+    turn.steadied = history.steady(None);
+    turn.history = Some(history.clone());
+    turn.changes.extend(history.cap(turn.steadied.earlier.as_deref()).await);
+    if let Some(command) = history.command().filter(|_| turn.is_persons()) {
+        let (answer, tokens) = history.obey(command).await;
+        let answer = own_answer(&answer, tokens, turn);
         // Until its turn is stored, a restart might not know the conversation that the command has changed.
         app.store.settle().await;
         return Ok(answer);
     }
-    recording.begin_snapshot();
-    let mut outgoing = desk.outgoing(None);
-    recording.changes.extend(desk.admit(&outgoing).await);
+    turn.begin_snapshot();
+    let mut outgoing = history.outgoing(None);
+    turn.changes.extend(history.admit(&outgoing).await);
     let mut is_retry = false;
     loop {
-        outgoing = desk.outgoing(Some(outgoing));
+        outgoing = history.outgoing(Some(outgoing));
         let (standing, shown) = (&outgoing.standing, &outgoing.shown);
-        (call.work, recording.shown) =
+        (call.work, turn.shown) =
             (Work::Chat(shown.clone()), (shown.clone(), standing.folds.last().map(|fold| fold.id)));
         let sent = app.fleet.send(&call).await.inspect_err(|error| {
-            recording.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
+            turn.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
         })?;
         if sent.response.status().is_success() {
-            recording.changes.extend(recording.steadied.held.changes());
-            recording.changes.extend(View::changes(&recording.request, standing));
-            return relay(sent, recording).await;
+            turn.changes.extend(turn.steadied.steady.changes());
+            turn.changes.extend(View::changes(&turn.request, standing));
+            return relay(sent, turn).await;
         }
         let (response, body) = headers::refusal(sent.response).await;
         let too_long = overflow(response.status().as_u16(), &body).filter(|_| !is_retry);
         // The claim on the engine is given up first, or a summary would wait behind it.
-        recording.refused_by(sent.ticket);
+        turn.refused_by(sent.ticket);
         match too_long {
-            Some(limit) if desk.recover(shown, limit).await => is_retry = true,
+            Some(limit) if history.recover(shown, limit).await => is_retry = true,
             // A strict template takes no user message, and so no note, straight after a tool result.
-            None if !is_retry && recording.steadied.held.ends_with_note_after_result() => {
-                (recording.steadied, is_retry) = (desk.steady(Some(PrefixMode::Exact)), true);
-                recording.desk = Some(desk.clone());
+            None if !is_retry && turn.steadied.steady.ends_with_note_after_result() => {
+                (turn.steadied, is_retry) = (history.steady(Some(PrefixMode::Exact)), true);
+                turn.history = Some(history.clone());
             }
             _ => {
-                recording.finish(Outcome::Refused);
+                turn.finish(Outcome::Refused);
                 return Ok(response.map(|_| body.into()));
             }
         }
     }
 }
 
-fn own_answer(text: &str, tokens: usize, recording: Recording) -> Response {
-    let (model, streams) = (recording.request.get::<String>("model").unwrap_or_default(), recording.request.streams());
-    deliver(&own_reply(&model, text, tokens, streams, clock::now()), recording)
+fn own_answer(text: &str, tokens: usize, turn: TurnRecorder) -> Response {
+    let (model, streams) = (turn.request.get::<String>("model").unwrap_or_default(), turn.request.streams());
+    deliver(&own_reply(&model, text, tokens, streams, clock::now()), turn)
 }
 
 /// Answers with a reply that keepwarm has put together.
-pub fn deliver(pages: &[serde_json::Value], mut recording: Recording) -> Response {
-    recording.answer(pages);
-    if !recording.request.streams() {
+pub fn deliver(pages: &[serde_json::Value], mut turn: TurnRecorder) -> Response {
+    turn.answer(pages);
+    if !turn.request.streams() {
         return axum::Json(pages.first()).into_response();
     }
     let events: String =
@@ -123,53 +123,53 @@ pub fn deliver(pages: &[serde_json::Value], mut recording: Recording) -> Respons
     ([(CONTENT_TYPE, "text/event-stream")], events).into_response()
 }
 
-async fn relay(Sent { response: upstream, ticket }: Sent, mut recording: Recording) -> Result<Response, Refusal> {
+async fn relay(Sent { response: upstream, ticket }: Sent, mut turn: TurnRecorder) -> Result<Response, Refusal> {
     let (backend, filter) = (ticket.backend().name.clone(), ticket.adds_usage().then(UsageFilter::default));
-    recording.ticket = Some(ticket);
+    turn.ticket = Some(ticket);
     let response = headers::like(&upstream);
     let is_stream = match upstream.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes) {
         Some(kind) if kind.starts_with(b"text/event-stream") => true,
         Some(kind) if kind.starts_with(b"application/json") => false,
-        _ => recording.request.streams(),
+        _ => turn.request.streams(),
     };
     if is_stream {
-        return Ok(response.map(|_| pass_on(upstream, recording, filter, &backend)));
+        return Ok(response.map(|_| pass_on(upstream, turn, filter, &backend)));
     }
-    let body = whole(upstream).await.inspect(|body| recording.absorb_whole(body));
-    recording.wait_for_snapshot(body.is_ok()).await;
+    let body = whole(upstream).await.inspect(|body| turn.absorb_whole(body));
+    turn.wait_for_snapshot(body.is_ok()).await;
     let error = match body {
-        Ok(body) if recording.has_heard_sense() => return Ok(response.map(|_| body.into())),
+        Ok(body) if turn.has_heard_sense() => return Ok(response.map(|_| body.into())),
         Ok(_) => EngineError::Garbled,
         Err(error) => error,
     };
-    recording.finish(Outcome::Cut);
+    turn.finish(Outcome::Cut);
     Err(Unsent::Lost { backend, cause: error.to_string() }.into())
 }
 
 /// Each chunk goes on as it came. If the engine breaks off, so does the connection to the client. A stream that
 /// ends without a whole reply ends with an error.
-fn pass_on(upstream: reqwest::Response, recording: Recording, filter: Option<UsageFilter>, backend: &str) -> Body {
-    let start = (upstream, recording, EventReader::default(), filter, Some(backend.to_owned()));
+fn pass_on(upstream: reqwest::Response, turn: TurnRecorder, filter: Option<UsageFilter>, backend: &str) -> Body {
+    let start = (upstream, turn, EventReader::default(), filter, Some(backend.to_owned()));
     Body::from_stream(stream::try_unfold(start, async |mut state| {
-        let (upstream, recording, events, filter, backend) = &mut state;
+        let (upstream, turn, events, filter, backend) = &mut state;
         match upstream.chunk().await {
             Ok(Some(chunk)) => {
-                events.feed(&chunk, |data| recording.absorb_event(data));
-                recording.wait_for_snapshot(false).await;
+                events.feed(&chunk, |data| turn.absorb_event(data));
+                turn.wait_for_snapshot(false).await;
                 Ok(Some((filter.as_mut().map_or_else(|| chunk.clone(), |filter| filter.feed(&chunk)), state)))
             }
             Ok(None) => {
-                recording.finish_or(Outcome::Cut);
-                recording.wait_for_snapshot(true).await;
+                turn.finish_or(Outcome::Cut);
+                turn.wait_for_snapshot(true).await;
                 let mut rest = Vec::from(filter.take().map(|mut filter| filter.rest()).unwrap_or_default());
-                if let Some((backend, fault)) = backend.take().zip(recording.fault()) {
+                if let Some((backend, fault)) = backend.take().zip(turn.fault()) {
                     let complaint = format!("backend {backend} {fault}");
                     rest.extend(format!("\n\n{}", as_events(502, complaint.as_bytes())).bytes());
                 }
                 Ok((!rest.is_empty()).then(|| (rest.into(), state)))
             }
             Err(error) => {
-                recording.finish(Outcome::Cut);
+                turn.finish(Outcome::Cut);
                 // An error makes the server drop what it has not written yet, so let it write first.
                 tokio::task::yield_now().await;
                 Err(error)

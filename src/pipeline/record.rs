@@ -6,14 +6,14 @@ use std::time::Instant;
 use serde_json::Value;
 
 use crate::clock::{self, Seconds};
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::conversation::files::Step;
 use crate::conversation::previous::Steadied;
 use crate::digest::Digest;
 use crate::engine::{EngineError, Receipt, Ticket};
 use crate::plan::Ending;
 use crate::server::App;
-use crate::steady::Held;
+use crate::steady::SteadyRequest;
 use crate::telemetry::{self, Source};
 use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path, Sighting, Trail};
 use crate::turn::{Outcome, Purpose, Turn};
@@ -32,7 +32,7 @@ pub enum Origin {
 }
 
 /// Dropped unfinished, it records that the client hung up.
-pub struct Recording {
+pub struct TurnRecorder {
     app: Arc<App>,
     pub request: Arc<ChatRequest>,
     pub path: Arc<Path>,
@@ -40,7 +40,7 @@ pub struct Recording {
     pub steadied: Steadied,
     /// What went upstream, and the newest fold in it.
     pub shown: (Arc<ChatRequest>, Option<Digest>),
-    pub desk: Option<Desk>,
+    pub history: Option<History>,
     /// What was done to the request before it was sent.
     pub changes: Vec<String>,
     running: Option<Arc<()>>,
@@ -58,11 +58,11 @@ pub struct Recording {
     files: Option<Step>,
 }
 
-impl Recording {
+impl TurnRecorder {
     pub fn begin(app: Arc<App>, request: Arc<ChatRequest>, origin: Origin) -> Self {
         let started = (clock::now(), Instant::now());
         let path = app.path_of(&request);
-        let outline = app.precedents.outline(&path, &request);
+        let outline = app.previous.outline(&path, &request);
         let trail = Trail::new(&path, &request, outline);
         let sighting = trail.recognise(|clue| app.memory.follow(clue));
         let conversation = match (origin, sighting) {
@@ -81,8 +81,8 @@ impl Recording {
         Self {
             shown: (request.clone(), None),
             outline,
-            steadied: Steadied { held: Arc::new(Held::as_it_came(request.clone())), earlier: None },
-            desk: None,
+            steadied: Steadied { steady: Arc::new(SteadyRequest::as_it_came(request.clone())), earlier: None },
+            history: None,
             refusal: None,
             changes: Vec::new(),
             running: Some(app.folding.begin_request(conversation)),
@@ -197,10 +197,10 @@ impl Recording {
             }
             // A command leaves the conversation at home on its backend.
             None => (
-                self.desk
+                self.history
                     .as_ref()
                     .filter(|_| outcome == Outcome::Command)
-                    .and_then(Desk::home)
+                    .and_then(History::home)
                     .unwrap_or("none".into()),
                 "none".into(),
             ),
@@ -218,7 +218,7 @@ impl Recording {
             lessons.extend(briefs.map(|clue| (clue, Some(self.conversation))));
             self.app.memory.learn(&lessons[known..]);
             if let Some((reply, (_, read))) = messages.first().zip(replies.first()) {
-                self.app.precedents.answered(&self.steadied.held, reply, read);
+                self.app.previous.answered(&self.steadied.steady, reply, read);
             }
         }
         let turn = Turn {
@@ -226,7 +226,7 @@ impl Recording {
             tenant: self.app.tenant.name.clone(),
             kind: self.kind,
             moves_leaf: !matches!((self.origin, self.sighting), (Origin::Branch(_), _) | (Origin::Compaction, Some(_))),
-            held: self.steadied.held.clone(),
+            steady: self.steadied.steady.clone(),
             path: self.path.clone(),
             replies,
             lessons,
@@ -255,9 +255,9 @@ impl Recording {
     /// Tells warming what this turn used, and what the conversation will want next.
     fn follow_up(&self, receipt: &Receipt, reply: &Value, miss: Option<MissReason>) {
         let (backend, id) = (&receipt.backend, self.conversation.0);
-        if let Some(desk) = self.desk.as_ref().filter(|_| self.is_persons()) {
+        if let Some(history) = self.history.as_ref().filter(|_| self.is_persons()) {
             let counts = self.reply.counts;
-            desk.prepare_after(reply, counts.prompt.unwrap_or(0) + counts.generated.unwrap_or(0));
+            history.prepare_after(reply, counts.prompt.unwrap_or(0) + counts.generated.unwrap_or(0));
         }
         if !backend.has_background_work() {
             return;
@@ -277,7 +277,7 @@ impl Recording {
     }
 }
 
-impl Drop for Recording {
+impl Drop for TurnRecorder {
     fn drop(&mut self) {
         self.finish_or(Outcome::Cancelled);
     }

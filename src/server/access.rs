@@ -121,7 +121,7 @@ impl FromRequestParts<Arc<App>> for Owner {
 impl App {
     /// Hides the id of another key's conversation. The engines are shared, and so is what they say of their work.
     pub(super) fn hide_foreign(&self, conversation: &mut Option<Digest>) {
-        let is_own = |id: ConversationId| self.precedents.knows(id) || self.store.home(id).is_some();
+        let is_own = |id: ConversationId| self.previous.knows(id) || self.store.home(id).is_some();
         *conversation = conversation.filter(|id| self.tenant.key.is_none() || is_own(ConversationId(*id)));
     }
 }

@@ -37,7 +37,7 @@ pub use crate::conversation::files::{Destination, FileHistory, FileStep, Restore
 pub use crate::conversation::forget::{ForgetOrder, Forgotten};
 use crate::conversation::memory::Memory;
 pub use crate::conversation::orders::Report;
-use crate::conversation::previous::Precedents;
+use crate::conversation::previous::PreviousRequests;
 pub use crate::conversation::recall::{Inquiry, Recalled};
 pub use crate::conversation::warm::{WarmOrder, WarmReport};
 use crate::engine::Fleet;
@@ -55,7 +55,7 @@ pub struct App {
     pub recents: Recents,
     pub queue: Arc<Semaphore>,
     pub memory: Memory,
-    pub precedents: Precedents,
+    pub previous: PreviousRequests,
     pub folding: Folding,
     pub files: crate::conversation::files::Files,
     pub agents: crate::conversation::agent::Agents,
@@ -78,7 +78,7 @@ impl App {
             agents: crate::conversation::agent::Agents::new(config),
             fleet,
             memory: Memory::new(store.clone()),
-            precedents: Precedents::new(config),
+            previous: PreviousRequests::new(config),
             store,
             metrics,
             recents: Recents::default(),

@@ -23,7 +23,7 @@ use crate::wire::{ChatRequest, Message, Role, json_array};
 
 /// A client's request, and the form in which it goes on to the view.
 #[derive(Clone)]
-pub struct Held {
+pub struct SteadyRequest {
     pub client: Arc<ChatRequest>,
     /// Has a message for each of the client's history, in the same place, but perhaps in an earlier form.
     pub request: Arc<ChatRequest>,
@@ -33,13 +33,13 @@ pub struct Held {
 
 /// A request that a later one may build on.
 #[derive(Clone)]
-pub struct Precedent {
-    pub held: Arc<Held>,
+pub struct PreviousRequest {
+    pub steady: Arc<SteadyRequest>,
     /// The engine's reply, if it made tool calls, and its meaning.
     pub reply: Option<(Arc<Value>, Message)>,
 }
 
-impl Held {
+impl SteadyRequest {
     pub fn as_it_came(client: Arc<ChatRequest>) -> Self {
         Self { request: client.clone(), client, updates: Vec::new() }
     }
@@ -100,17 +100,19 @@ impl Held {
     }
 }
 
-impl Precedent {
+impl PreviousRequest {
     /// The client's next request, with as much of this one as may stay. The model does not see the `folded` ranges.
-    pub fn steady(&self, client: Arc<ChatRequest>, patterns: &Patterns, folded: &[Range<usize>]) -> Held {
-        Succession::new(self, &client, patterns, folded).held().unwrap_or_else(|| Held::as_it_came(client.clone()))
+    pub fn steady(&self, client: Arc<ChatRequest>, patterns: &Patterns, folded: &[Range<usize>]) -> SteadyRequest {
+        Succession::new(self, &client, patterns, folded)
+            .outcome()
+            .unwrap_or_else(|| SteadyRequest::as_it_came(client.clone()))
     }
 
     /// Whether the client has only added messages, and none that could carry a reminder.
     fn is_merely_continued_by(&self, client: &ChatRequest) -> bool {
-        let earlier = &self.held.client;
+        let earlier = &self.steady.client;
         client.extends(earlier)
-            && (self.held.is_as_it_came()
+            && (self.steady.is_as_it_came()
                 || client.messages()[earlier.messages().len()..].iter().all(|message| message.role != Role::User))
     }
 }

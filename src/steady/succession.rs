@@ -1,4 +1,4 @@
-//! Goes through a request beside its precedent, and decides for each difference whether the old text may stay.
+//! Goes through a request beside the previous one, and decides for each difference whether the old text may stay.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,14 +8,14 @@ use super::patterns::Line;
 use super::reminder::without_moved;
 use super::spelling::{same_but_for_text, same_extras, same_tools, with_arguments_of};
 use super::update::Revision;
-use super::{Held, Patterns, Precedent, Update, is_spelt_alike};
+use super::{Patterns, PreviousRequest, SteadyRequest, Update, is_spelt_alike};
 use crate::wire::{ChatRequest, Message, Role, text_of};
 
 /// A change of meaning is held back only if that spares the engine this many bytes, beyond twice its note.
 const WORTHWHILE: usize = 1024;
 
 pub struct Succession<'a> {
-    precedent: &'a Precedent,
+    previous: &'a PreviousRequest,
     /// As the model has read it.
     old: &'a ChatRequest,
     new: &'a Arc<ChatRequest>,
@@ -38,22 +38,22 @@ enum Verdict {
 
 impl<'a> Succession<'a> {
     pub fn new(
-        precedent: &'a Precedent,
+        previous: &'a PreviousRequest,
         new: &'a Arc<ChatRequest>,
         patterns: &'a Patterns,
         folded: &'a [Range<usize>],
     ) -> Self {
         let end = new.history().iter().rposition(|message| message.role != Role::System).unwrap_or(0);
-        Self { precedent, old: &precedent.held.request, new, patterns, folded, end }
+        Self { previous, old: &previous.steady.request, new, patterns, folded, end }
     }
 
     /// `None` if the request is to go as it came.
-    pub fn held(&self) -> Option<Held> {
-        let (held, old) = (&self.precedent.held, self.old);
-        if self.precedent.is_merely_continued_by(self.new) {
+    pub fn outcome(&self) -> Option<SteadyRequest> {
+        let (steady, old) = (&self.previous.steady, self.old);
+        if self.previous.is_merely_continued_by(self.new) {
             let (kept, reply) = (old.history().iter().map(|message| old.bytes_of(message).into()), self.reply());
-            return (reply.is_some() || !held.is_as_it_came())
-                .then(|| held.spliced(self.new.clone(), kept.chain(reply).collect(), held.updates.clone()));
+            return (reply.is_some() || !steady.is_as_it_came())
+                .then(|| steady.spliced(self.new.clone(), kept.chain(reply).collect(), steady.updates.clone()));
         } else if old.raw("model") != self.new.raw("model") || !same_tools(old, self.new) {
             return None;
         }
@@ -67,7 +67,7 @@ impl<'a> Succession<'a> {
             .collect();
         // Notes go with the messages that carry them, so what is left to tell is known only once the break is.
         let (mut updates, fresh) = loop {
-            let told: Vec<_> = held.updates.iter().filter(|update| update.at < verdicts.len()).cloned().collect();
+            let told: Vec<_> = steady.updates.iter().filter(|update| update.at < verdicts.len()).cloned().collect();
             let places = (0..verdicts.len()).filter(|at| {
                 let is_told_of = told.iter().any(|update| update.place == Some(*at));
                 matches!(verdicts[*at], Verdict::Revise) || (is_told_of && !self.is_folded(*at))
@@ -92,7 +92,7 @@ impl<'a> Succession<'a> {
         });
         let reply = (verdicts.len() == old.history().len()).then(|| self.reply()).flatten();
         updates.extend(fresh.into_iter().map(Arc::new));
-        Some(held.spliced(self.new.clone(), kept.chain(reply).collect(), updates))
+        Some(steady.spliced(self.new.clone(), kept.chain(reply).collect(), updates))
     }
 
     fn judge(&self, at: usize, newest: &[Line<'_>]) -> Verdict {
@@ -169,14 +169,14 @@ impl<'a> Succession<'a> {
     fn loop_at_stake(&self, count: usize) -> usize {
         let history = self.new.history();
         let asked = history.iter().rposition(|message| message.role == Role::User);
-        let start = asked.max(self.precedent.held.updates.last().map(|update| update.at)).unwrap_or(0);
+        let start = asked.max(self.previous.steady.updates.last().map(|update| update.at)).unwrap_or(0);
         let from_reasoning = history[start.min(count)..count].iter().skip_while(|message| !message.has_reasoning);
         from_reasoning.map(|message| self.new.bytes_of(message).len()).sum()
     }
 
-    /// The echo of the precedent's reply, where it differs from what the engine wrote.
+    /// The echo of the previous request's reply, where it differs from what the engine wrote.
     fn reply(&self) -> Option<Cow<'a, [u8]>> {
-        let (reply, written) = self.precedent.reply.as_ref()?;
+        let (reply, written) = self.previous.reply.as_ref()?;
         let echo = self.new.history().get(self.old.history().len()).filter(|echo| echo.meaning == written.meaning)?;
         Some(with_arguments_of(reply, self.new.value_of(echo))?.into_bytes().into())
     }

@@ -14,7 +14,7 @@ const PLAN: &str = "<reminder>\nPlan only. Change no file.\n</reminder>";
 /// A client and what the model saw of its last request.
 struct Talk {
     body: Value,
-    held: Held,
+    steady: SteadyRequest,
     patterns: Patterns,
     standing: Standing,
 }
@@ -41,8 +41,8 @@ impl Talk {
             said("user", "On."),
         ];
         let body = json!({"model": "m", "tools": [tool("read"), tool("write")], "messages": messages});
-        let (held, patterns) = (Held::as_it_came(parse(&body)), Patterns::new(&Prefix::default()));
-        Self { body, held, patterns, standing: Standing::default() }
+        let (steady, patterns) = (SteadyRequest::as_it_came(parse(&body)), Patterns::new(&Prefix::default()));
+        Self { body, steady, patterns, standing: Standing::default() }
     }
 
     fn set(&mut self, message: usize, text: &str) -> &mut Self {
@@ -52,8 +52,8 @@ impl Talk {
 
     fn seen(&self) -> Vec<Value> {
         let mut standing = self.standing.clone();
-        standing.updates.clone_from(&self.held.updates);
-        let view = View::new(&self.held.request, &standing, Role::Assistant);
+        standing.updates.clone_from(&self.steady.updates);
+        let view = View::new(&self.steady.request, &standing, Role::Assistant);
         let mut body: Value = serde_json::from_slice(&view.body(view.items.len())).unwrap();
         let messages = body["messages"].take();
         [body["tools"].take()].into_iter().chain(messages.as_array().unwrap().clone()).collect()
@@ -64,8 +64,8 @@ impl Talk {
         let before = self.seen();
         self.body["messages"].as_array_mut().unwrap().extend_from_slice(more);
         let folded: Vec<_> = self.standing.folds.iter().map(|fold| fold.range.clone()).collect();
-        let precedent = Precedent { held: Arc::new(self.held.clone()), reply: None };
-        self.held = precedent.steady(parse(&self.body), &self.patterns, &folded);
+        let previous = PreviousRequest { steady: Arc::new(self.steady.clone()), reply: None };
+        self.steady = previous.steady(parse(&self.body), &self.patterns, &folded);
         let after = self.seen();
         // As text, because the order of keys counts.
         let has_grown = format!("{before:?}") == format!("{:?}", &after[..before.len()]);
@@ -79,7 +79,7 @@ impl Talk {
     #[track_caller]
     fn assert_obeyed(&mut self) {
         assert_eq!(self.ask("Next."), None);
-        assert!(self.held.is_as_it_came(), "{:?}", self.held.changes());
+        assert!(self.steady.is_as_it_came(), "{:?}", self.steady.changes());
     }
 }
 
@@ -191,7 +191,7 @@ fn spelling_alone_changes_nothing_but_reasoning_does() {
     talk.body["messages"][1] = json!({"content": [{"type": "text", "text": "Hi."}], "role": "user"});
     talk.body["messages"][4]["tool_calls"] = call(r#"{"b":2,"a":1}"#);
     assert_eq!(talk.ask("Next.").unwrap(), "Next.");
-    assert_eq!(talk.held.changes().len(), 3);
+    assert_eq!(talk.steady.changes().len(), 3);
 
     talk.body["messages"][4]["reasoning_content"] = Value::Null;
     assert_eq!(talk.ask("Next."), None);
@@ -211,7 +211,7 @@ fn a_reminder_stays_while_the_newest_message_has_it() {
         let newest = with("Two.", later);
         assert_eq!(talk.set(5, "One.").ask(&newest), Some(newest));
         assert_eq!(talk.set(7, "Two.").ask(&with("Three.", "<reminder>\nBuild now.\n</reminder>")), None);
-        assert!(talk.held.is_as_it_came());
+        assert!(talk.steady.is_as_it_came());
     }
 }
 
@@ -252,7 +252,7 @@ fn a_difference_is_the_first_few_lines_that_differ() {
     let check = |change: fn(&mut Talk), expected: Option<(MissReason, &str, &str, &str)>| {
         let mut talk = Talk::new("One.\nTwo.\nThree.", "Hi.");
         change(&mut talk);
-        let found = Difference::between(&talk.held.request, &parse(&talk.body));
+        let found = Difference::between(&talk.steady.request, &parse(&talk.body));
         let found = found.as_ref().map(|(reason, d)| (*reason, d.place.as_str(), d.before.as_str(), d.after.as_str()));
         assert_eq!(found, expected);
     };
@@ -281,8 +281,8 @@ proptest! {
             let messages = talk.body["messages"].as_array_mut().unwrap();
             messages.truncate(back.map_or(usize::MAX, |turns| 4 + 2 * turns));
             messages.extend([said("assistant", &format!("At {minute}.")), said("user", "Next.")]);
-            let precedent = Precedent { held: Arc::new(talk.held.clone()), reply: None };
-            talk.held = precedent.steady(parse(&talk.body), &talk.patterns, &[]);
+            let previous = PreviousRequest { steady: Arc::new(talk.steady.clone()), reply: None };
+            talk.steady = previous.steady(parse(&talk.body), &talk.patterns, &[]);
 
             let seen = json!(talk.seen()).to_string();
             prop_assert!(seen.rsplit("Time: 09:0").next().unwrap().starts_with(&minute.to_string()), "{seen}");

@@ -9,13 +9,13 @@ use super::replay::assemble;
 use super::turn::text;
 use super::{Store, StoreError};
 use crate::digest::Digest;
-use crate::steady::Held;
+use crate::steady::SteadyRequest;
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::{ChatRequest, json_array};
 
 impl Store {
     /// Of the conversation's latest turn.
-    pub fn last_held(&self, conversation: ConversationId) -> Result<Option<Held>, StoreError> {
+    pub fn last_steady(&self, conversation: ConversationId) -> Result<Option<SteadyRequest>, StoreError> {
         self.read(|db| {
             let sql =
                 "SELECT last_turn, spelling FROM conversations c JOIN turns ON turns.id = last_turn WHERE c.id = ?";
@@ -29,17 +29,17 @@ impl Store {
     }
 }
 
-pub(super) fn write(db: &Connection, turn: i64, root: NodeId, held: &Held) -> Result<(), StoreError> {
-    if held.is_as_it_came() {
+pub(super) fn write(db: &Connection, turn: i64, root: NodeId, steady: &SteadyRequest) -> Result<(), StoreError> {
+    if steady.is_as_it_came() {
         return Ok(());
     }
-    let request = &held.request;
+    let request = &steady.request;
     let head = text(db, &json_array(request.head().iter().map(|message| request.bytes_of(message))))?;
     let tools = request.raw("tools").map(|tools| text(db, tools)).transpose()?;
     // Under a root of their own: a client's history that is found in `spellings` is taken to have its nodes.
     let root = root.0.then(Digest::of("held"));
     let history: Vec<_> = request.history().iter().map(|one| (one.spelling, request.bytes_of(one))).collect();
-    let updates = held.updates.iter().map(serde_json::to_vec).collect::<Result<Vec<_>, _>>()?;
+    let updates = steady.updates.iter().map(serde_json::to_vec).collect::<Result<Vec<_>, _>>()?;
     let updates: Vec<_> = updates.iter().map(|json| (Digest::of(json), json.as_slice())).collect();
     let row = (turn, head, tools, add_chain(db, root, &history)?, add_chain(db, root, &updates)?);
     db.prepare_cached("INSERT INTO holds VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
@@ -47,19 +47,19 @@ pub(super) fn write(db: &Connection, turn: i64, root: NodeId, held: &Held) -> Re
 }
 
 /// `client` is that turn's request.
-pub(super) fn read(db: &Connection, turn: i64, client: ChatRequest) -> Result<Held, StoreError> {
+pub(super) fn read(db: &Connection, turn: i64, client: ChatRequest) -> Result<SteadyRequest, StoreError> {
     let sql = "SELECT (SELECT json FROM texts WHERE digest = head), (SELECT json FROM texts WHERE digest = tools),
                       spelling, updates FROM holds WHERE turn = ?";
     let client = Arc::new(client);
     let Some((head, tools, spelling, updates)) =
         db.prepare_cached(sql)?.query_row([turn], |row| row.try_into()).optional()?
     else {
-        return Ok(Held::as_it_came(client));
+        return Ok(SteadyRequest::as_it_came(client));
     };
     let [_, _, options] = frame(db, turn)?;
     let request = Arc::new(assemble(&[head, tools, options], &texts(db, spelling)?)?);
     let updates = texts(db, updates)?.iter().map(|json| serde_json::from_str(json)).collect::<Result<_, _>>()?;
-    Ok(Held { client, request, updates })
+    Ok(SteadyRequest { client, request, updates })
 }
 
 /// Stores the links that are new, and gives the last.

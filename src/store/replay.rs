@@ -9,7 +9,7 @@ use super::history::{Place, chain, frame};
 use super::{StoreError, hold};
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::steady::Held;
+use crate::steady::SteadyRequest;
 use crate::tree::{ConversationId, NodeId, Path};
 use crate::wire::{ChatRequest, json_array, json_object};
 
@@ -23,7 +23,7 @@ pub struct Replay {
     /// Its last message is the node's.
     pub request: ChatRequest,
     /// Of the turn that it is rebuilt from, which may end before or after the node.
-    pub held: Held,
+    pub steady: SteadyRequest,
     pub backend: String,
     pub ended: Seconds,
 }
@@ -57,7 +57,7 @@ pub fn replay(db: &Connection, place: Place) -> Result<Replay, StoreError> {
             conversation: place.conversation,
             node: place.node,
             request: assemble(&frame, &history)?,
-            held: hold::read(db, turn, sent)?,
+            steady: hold::read(db, turn, sent)?,
             backend,
             ended,
         });

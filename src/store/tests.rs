@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::digest::Digest;
-use crate::steady::Held;
+use crate::steady::SteadyRequest;
 use crate::tree::{Kind, Path};
 use crate::turn::Purpose;
 use crate::wire::{ChatRequest, Counts, Message};
@@ -23,7 +23,7 @@ fn turn(texts: &[&str], reply: &str, outcome: Outcome) -> Turn {
         kind: Kind::Chat,
         moves_leaf: true,
         path: Arc::new(Path::of("", &request)),
-        held: Arc::new(Held::as_it_came(request)),
+        steady: Arc::new(SteadyRequest::as_it_came(request)),
         replies: vec![(reply.clone(), Message::read(&reply, 0).unwrap())],
         lessons: vec![(Clue(Digest::of("clue")), Some(ONE))],
         backend: "b".into(),

@@ -11,7 +11,7 @@ use crate::wire::{Role, is_context, json_array, json_object};
 
 impl Turn {
     pub(super) fn write(&self, db: &Connection) -> Result<(), StoreError> {
-        let (request, complete) = (&*self.held.client, self.outcome.has_reply());
+        let (request, complete) = (&*self.steady.client, self.outcome.has_reply());
         let spellings = Digest::chain(self.path.root.0, request.history().iter().map(|message| message.spelling));
         let head = json_array(request.head().iter().map(|message| request.bytes_of(message)));
         let options = json_object(request.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools")));
@@ -43,7 +43,7 @@ impl Turn {
                 ":changes": serde_json::to_string(&self.changes)?,
                 ":unfinished": unfinished.as_deref().map(String::from_utf8_lossy),
             })?;
-        hold::write(db, turn, self.path.root, &self.held)?;
+        hold::write(db, turn, self.path.root, &self.steady)?;
         self.miss.iter().try_for_each(|miss| miss.write(db, turn))?;
 
         let mut add_node = db.prepare_cached("INSERT OR IGNORE INTO nodes VALUES (?, ?, ?, ?, ?)")?;
@@ -76,9 +76,9 @@ impl Turn {
 
     /// The last user message before the first reply: agents put their start-up context ahead of it, or in tags.
     fn title(&self) -> String {
-        let opening = self.held.client.history().iter().take_while(|message| message.role != Role::Assistant);
+        let opening = self.steady.client.history().iter().take_while(|message| message.role != Role::Assistant);
         let asked = opening.filter(|message| message.role == Role::User);
-        let asked = asked.map(|message| self.held.client.value_of(message));
+        let asked = asked.map(|message| self.steady.client.value_of(message));
         let message = asked.max_by_key(|message| !is_context(message));
         message.as_ref().map(preview).unwrap_or_default()
     }

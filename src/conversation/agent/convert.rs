@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use axum::response::Response;
 
 use super::link;
-use crate::agent::{Petition, Quotation, best};
+use crate::agent::{Quotation, SummaryRequest, best};
 use crate::compact::{appended, usable_summary};
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::engine::Call;
 use crate::pipeline::answer;
-use crate::pipeline::record::Recording;
+use crate::pipeline::record::TurnRecorder;
 use crate::server::{App, Refusal};
-use crate::steady::Held;
+use crate::steady::SteadyRequest;
 use crate::store::{self, Replay};
 use crate::tree::ConversationId;
 use crate::wire::{ChatRequest, json_array, written_reply};
@@ -24,7 +24,7 @@ const PAIR_GAP: Duration = Duration::from_millis(300);
 
 /// A branch that the request may be about.
 struct Source {
-    desk: Desk,
+    history: History,
     quotation: Option<Quotation>,
 }
 
@@ -36,108 +36,112 @@ struct Converted {
 
 pub async fn respond(
     app: &Arc<App>,
-    petition: &Petition,
+    asked: &SummaryRequest,
     call: Call,
-    mut recording: Recording,
+    mut turn: TurnRecorder,
 ) -> Result<Response, Refusal> {
-    let (arrived, request) = (Instant::now(), recording.request.clone());
-    if petition.is_second_of_pair() {
+    let (arrived, request) = (Instant::now(), turn.request.clone());
+    if asked.is_second_of_pair() {
         *app.agents.last_pair.lock() = Some(arrived);
     }
-    let sources = match petition.transcript {
-        Some(_) => quoted(app, petition, &call).await,
-        None => Vec::from_iter(carried(app, &request, recording.conversation, &call).await),
+    let sources = match asked.transcript {
+        Some(_) => quoted(app, asked, &call).await,
+        None => Vec::from_iter(carried(app, &request, turn.conversation, &call).await),
     };
     app.folding.make_way();
     let converted = match &sources[..] {
-        [only] => only.convert(petition, &request, arrived).await,
+        [only] => only.convert(asked, &request, arrived).await,
         [] => Err("no recent conversation matches it".into()),
         _ => Err("several branches match it".into()),
     };
-    let (desks, name) = (sources.into_iter().map(|source| source.desk).collect::<Vec<_>>(), &petition.pattern.name.0);
+    let (histories, name) =
+        (sources.into_iter().map(|source| source.history).collect::<Vec<_>>(), &asked.pattern.name.0);
     match converted {
         Ok(Converted { summary, is_cut, change }) => {
             tracing::info!("{name}'s compaction: {change}");
-            recording.changes.push(format!("{name}'s compaction: {change}"));
+            turn.changes.push(format!("{name}'s compaction: {change}"));
             // What the agent sent, since it takes a large count for a reason to compact.
-            let tokens = petition.transcript.as_ref().map_or(1, |_| request.size() / 4);
+            let tokens = asked.transcript.as_ref().map_or(1, |_| request.size() / 4);
             let model: String = request.get("model").unwrap_or_default();
             let pages = written_reply(&model, (&summary, is_cut), tokens, request.streams(), clock::now());
-            let response = pipeline::deliver(&pages, recording);
-            link::remember(&desks, &summary).await;
+            let response = pipeline::deliver(&pages, turn);
+            link::remember(&histories, &summary).await;
             Ok(response)
         }
         Err(reason) => {
             tracing::info!("{name}'s compaction is not converted: {reason}");
-            let response = pipeline::respond(app, call, recording).await?;
-            Ok(answer::on_complete(response, async move |summary| link::remember(&desks, &summary).await))
+            let response = pipeline::respond(app, call, turn).await?;
+            Ok(answer::on_complete(response, async move |summary| link::remember(&histories, &summary).await))
         }
     }
 }
 
 /// The live leaves that a transcript fits best.
-async fn quoted(app: &Arc<App>, petition: &Petition, call: &Call) -> Vec<Source> {
+async fn quoted(app: &Arc<App>, asked: &SummaryRequest, call: &Call) -> Vec<Source> {
     let tenant = app.tenant.name.clone();
     let leaves = app.store.run(move |db| store::leaves(db, &tenant)).await.unwrap_or_default();
-    let matches = leaves.into_iter().map(|leaf| desk_at(app, leaf, call)).filter_map(|desk| {
-        let summaries = desk.standing().summaries;
+    let matches = leaves.into_iter().map(|leaf| history_at(app, leaf, call)).filter_map(|history| {
+        let summaries = history.standing().summaries;
         let summaries: Vec<&str> = summaries.iter().map(|summary| summary.text.as_str()).collect();
-        Quotation::of(petition, &desk.request, &summaries).map(|found| (desk, found))
+        Quotation::of(asked, &history.request, &summaries).map(|found| (history, found))
     });
-    best(matches.collect()).into_iter().map(|(desk, found)| Source { desk, quotation: Some(found) }).collect()
+    best(matches.collect()).into_iter().map(|(history, found)| Source { history, quotation: Some(found) }).collect()
 }
 
 /// The request's own history without the instruction, under the tools and options of its conversation's last turn.
 async fn carried(app: &Arc<App>, request: &ChatRequest, conversation: ConversationId, call: &Call) -> Option<Source> {
     let leaf = app.replay(conversation.to_string()).await.ok()?;
-    let (_, history) = request.messages().split_last()?;
-    let messages = json_array(history.iter().map(|message| request.bytes_of(message)));
+    let (_, messages) = request.messages().split_last()?;
+    let messages = json_array(messages.iter().map(|message| request.bytes_of(message)));
     let request = ChatRequest::parse(leaf.request.with_fields(&[("messages", messages)])).ok()?;
-    let held =
-        if request.continues(&leaf.held.client) { leaf.held } else { Held::as_it_came(Arc::new(request.clone())) };
-    Some(Source { desk: desk_at(app, Replay { request, held, ..leaf }, call), quotation: None })
+    let steady = if request.continues(&leaf.steady.client) {
+        leaf.steady
+    } else {
+        SteadyRequest::as_it_came(Arc::new(request.clone()))
+    };
+    Some(Source { history: history_at(app, Replay { request, steady, ..leaf }, call), quotation: None })
 }
 
 /// It reaches the leaf's backend with the client's key.
-fn desk_at(app: &Arc<App>, leaf: Replay, call: &Call) -> Desk {
-    let mut desk = Desk::at(app.clone(), leaf);
-    (desk.call.headers, desk.call.conversation) = (call.headers.clone(), Some(desk.conversation.0));
-    desk
+fn history_at(app: &Arc<App>, leaf: Replay, call: &Call) -> History {
+    let mut history = History::at(app.clone(), leaf);
+    (history.call.headers, history.call.conversation) = (call.headers.clone(), Some(history.conversation.0));
+    history
 }
 
 impl Source {
     /// The error says why the original has to go.
     async fn convert(
         &self,
-        petition: &Petition,
+        asked: &SummaryRequest,
         original: &ChatRequest,
         arrived: Instant,
     ) -> Result<Converted, String> {
-        let desk = &self.desk;
-        if !desk.is_allowed(desk.app.agents.settings.convert) {
+        let history = &self.history;
+        if !history.is_allowed(history.app.agents.settings.convert) {
             return Err("that is turned off".into());
-        } else if petition.pattern.pair.is_some() && self.may_be_paired(arrived).await {
+        } else if asked.pattern.pair.is_some() && self.may_be_paired(arrived).await {
             return Err("it may be one of a pair for a split turn".into());
         } else if original.choices() > 1 || original.raw("response_format").is_some() {
             return Err("it asks for more than one plain text".into());
         }
-        let backend = desk.backend().ok_or("its conversation's backend is gone")?;
+        let backend = history.backend().ok_or("its conversation's backend is gone")?;
         let label = |request: &ChatRequest| backend.label(request.get("model"));
-        if original.raw("model") != desk.request.raw("model") && label(original) != label(&desk.request) {
+        if original.raw("model") != history.request.raw("model") && label(original) != label(&history.request) {
             return Err("it is for another model".into());
         }
-        let instruction = petition.instruction(self.quotation.as_ref().map_or("", |quotation| &quotation.unseen));
-        let (base, budget) = (desk.shown(&desk.standing()), desk.budget());
-        let converted = appended(&base, &instruction, 1, backend.has_read_ahead(desk.conversation.0));
+        let instruction = asked.instruction(self.quotation.as_ref().map_or("", |quotation| &quotation.unseen));
+        let (base, budget) = (history.shown(&history.standing()), history.budget());
+        let converted = appended(&base, &instruction, 1, backend.has_read_ahead(history.conversation.0));
         let converted = ChatRequest::parse(converted).map_err(|error| error.to_string())?;
 
-        let room = budget.context.saturating_sub(backend.count(&desk.call, &converted).await);
+        let room = budget.context.saturating_sub(backend.count(&history.call, &converted).await);
         let wanted = original.max_tokens();
         if room < wanted.map_or(budget.summary, |wanted| wanted.min(budget.summary)) {
             return Err(format!("the conversation leaves only {room} tokens for the summary"));
         }
         let costs =
-            backend.would_read(&desk.call, &converted).await.zip(backend.would_read(&desk.call, original).await);
+            backend.would_read(&history.call, &converted).await.zip(backend.would_read(&history.call, original).await);
         let (cost, usual) = costs.ok_or("the engine cannot say what it would read")?;
         if cost >= usual {
             return Err(format!("the engine would read {cost} tokens instead of {usual}"));
@@ -145,19 +149,19 @@ impl Source {
 
         // Twice the usual, because the agent sets no limit and the model's reasoning counts too.
         let limit = wanted.unwrap_or(2 * budget.summary).min(room);
-        let reply = desk.consult(&base, &instruction, limit).await.map_err(|error| error.to_string())?;
+        let reply = history.consult(&base, &instruction, limit).await.map_err(|error| error.to_string())?;
         let summary = usable_summary(&reply)?;
         if reply.is_cut() && wanted != Some(limit) {
             return Err(format!("the summary was cut off at {limit} tokens"));
         }
-        let id = desk.conversation.0.short();
+        let id = history.conversation.0.short();
         let change = format!("appended to conversation {id}, to read about {cost} tokens instead of {usual}");
         Ok(Converted { summary, is_cut: reply.is_cut(), change })
     }
 
     /// The first of a pair looks like any other request. It is known by where it stops, or by the second's coming.
     async fn may_be_paired(&self, arrived: Instant) -> bool {
-        let has_come = || self.desk.app.agents.last_pair.lock().is_some_and(|second| second + PAIR_GAP >= arrived);
+        let has_come = || self.history.app.agents.last_pair.lock().is_some_and(|second| second + PAIR_GAP >= arrived);
         if has_come() || self.quotation.as_ref().is_some_and(|quotation| quotation.stops_before_long_turn) {
             return true;
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::agent::{Seam, candidates, clues_in, grafted, is_head_split};
 use crate::conversation::compaction::Contents;
-use crate::conversation::{Desk, FoldError};
+use crate::conversation::{FoldError, History};
 use crate::digest::Digest;
 use crate::engine::{Call, Work};
 use crate::server::App;
@@ -37,13 +37,13 @@ fn basis() -> Digest {
 }
 
 /// Call before the agent gets the summary. It is of one of these branches, and the tail that is kept will tell which.
-pub async fn remember(desks: &[Desk], summary: &str) {
+pub async fn remember(histories: &[History], summary: &str) {
     // A clue points to one conversation, and the newest is to have it.
-    for desk in desks.iter().rev().filter(|desk| desk.is_allowed(desk.app.agents.settings.link)) {
-        let entry = Summary { end: desk.tip() + 1, basis: basis(), text: summary.into(), is_cut: false };
-        let stored = desk.commit(vec![(desk.tip(), Action::Summary(Arc::new(entry)))]).await;
+    for history in histories.iter().rev().filter(|history| history.is_allowed(history.app.agents.settings.link)) {
+        let entry = Summary { end: history.tip() + 1, basis: basis(), text: summary.into(), is_cut: false };
+        let stored = history.commit(vec![(history.tip(), Action::Summary(Arc::new(entry)))]).await;
         stored.inspect_err(|error| tracing::warn!("cannot keep an agent's summary: {error}")).ok();
-        desk.teach(clues_in(desk.path.root, summary).collect());
+        history.teach(clues_in(history.path.root, summary).collect());
     }
 }
 
@@ -56,23 +56,23 @@ pub async fn join(app: &Arc<App>, request: &Arc<ChatRequest>, call: &Call) -> Op
     let path = app.path_of(&joined);
     let sighting = recognise(app, &joined, &path)?;
     let call = Call { work: Work::Chat(joined.clone()), home: app.store.home(sighting.conversation), ..call.clone() };
-    let desk = Desk::new(app.clone(), sighting.conversation, joined.clone(), path, call);
-    if !desk.is_allowed(app.agents.settings.link) {
+    let history = History::new(app.clone(), sighting.conversation, joined.clone(), path, call);
+    if !history.is_allowed(app.agents.settings.link) {
         return None;
     }
-    if !desk.has_fold(&graft) {
+    if !history.has_fold(&graft) {
         app.folding.make_way();
         if sighting.rewritten {
-            desk.carry_over().await;
+            history.carry_over().await;
         }
         let said = request.history()[graft.middle.start..=graft.at].iter().filter(|message| !message.is_command);
         let said = said.map(|message| request.text_of(message));
         let (said, made) = (said.collect::<Vec<_>>().join("\n\n"), graft.clone());
-        let laid = desk.in_turn(async move |desk| desk.lay_fold(&made, said).await).await;
+        let laid = history.exclusively(async move |history| history.lay_fold(&made, said).await).await;
         laid.inspect_err(|error| tracing::warn!("cannot link an agent's compaction: {error}")).ok()?;
     }
     let keys = keys(&own, graft.at).into_iter();
-    desk.teach(keys.filter(|key| app.memory.follow(*key) != Some(desk.conversation)).collect());
+    history.teach(keys.filter(|key| app.memory.follow(*key) != Some(history.conversation)).collect());
     Some((joined, graft))
 }
 
@@ -102,8 +102,8 @@ async fn find(app: &Arc<App>, request: &ChatRequest, path: &Path) -> Option<Arc<
 
 /// Of the summaries that this message holds, the one whose history has most of the tail, and then the newest.
 async fn search(app: &Arc<App>, request: &ChatRequest, path: &Path, at: usize) -> Option<Graft> {
-    let (history, mut best) = (request.history(), None::<(usize, Graft)>);
-    let text = request.text_of(&history[at]);
+    let (messages, mut best) = (request.history(), None::<(usize, Graft)>);
+    let text = request.text_of(&messages[at]);
     let mut conversations = Vec::<ConversationId>::new();
     for clue in keys(path, at).into_iter().chain(clues_in(path.root, &text)) {
         conversations.extend(app.memory.follow(clue).filter(|found| !conversations.contains(found)));
@@ -112,7 +112,7 @@ async fn search(app: &Arc<App>, request: &ChatRequest, path: &Path, at: usize) -
         let is_held = |entry: &&Entry| matches!(&entry.action, Action::Summary(summary) if summary.basis == basis() && text.contains(&summary.text));
         for entry in log.iter().rev().filter(is_held) {
             let Ok(old) = app.replay(entry.node.to_string()).await.map(|leaf| leaf.request) else { continue };
-            let Some(Seam { middle, overlap }) = Seam::find(old.history(), history, at) else { continue };
+            let Some(Seam { middle, overlap }) = Seam::find(old.history(), messages, at) else { continue };
             let id = entry.node.0.then(path.nodes[at].0);
             let middle = match fold_in(&log, id) {
                 Some(fold) => fold.range.clone(),
@@ -138,7 +138,7 @@ fn starts_afresh(old: &ChatRequest, new: &ChatRequest, path: &Path, at: usize, a
 }
 
 fn recognise(app: &App, request: &ChatRequest, path: &Path) -> Option<Sighting> {
-    Trail::new(path, request, app.precedents.outline(path, request)).recognise(|clue| app.memory.follow(clue))
+    Trail::new(path, request, app.previous.outline(path, request)).recognise(|clue| app.memory.follow(clue))
 }
 
 fn fold_in<'a>(log: impl IntoIterator<Item = &'a Entry>, id: Digest) -> Option<Arc<Fold>> {
@@ -148,7 +148,7 @@ fn fold_in<'a>(log: impl IntoIterator<Item = &'a Entry>, id: Digest) -> Option<A
     })
 }
 
-impl Desk {
+impl History {
     /// After an undo: the size that the agent knows its prompt to have. Told the true one, it would compact again.
     pub async fn size_for_agent(&self, graft: &Graft) -> Option<usize> {
         let standing = self.standing();
@@ -171,13 +171,13 @@ impl Desk {
             return self.commit(vec![(self.tip(), Action::Fold(fold))]).await;
         }
         let standing = self.standing();
-        let (survey, mut budget) = (self.survey(&standing).await, self.budget());
-        budget.verbatim = budget.verbatim.min((survey.tokens / VERBATIM_SHARE).max(LEAST_VERBATIM));
+        let (sized, mut budget) = (self.sized(&standing).await, self.budget());
+        budget.verbatim = budget.verbatim.min((sized.tokens / VERBATIM_SHARE).max(LEAST_VERBATIM));
         // It is stored too, for a later fold that asks no model and for a transcript that quotes it.
         let summary = Summary { end: graft.middle.end, basis: Digest::default(), text: said, is_cut: false };
         let (range, method) = (graft.middle.clone(), "its own summary".into());
         let contents = Contents { kind: Kind::Compaction, range, summary: Some(&summary), plan: None, method };
-        let written = Arc::unwrap_or_clone(self.fold(&survey, &budget, contents).await);
+        let written = Arc::unwrap_or_clone(self.fold(&sized, &budget, contents).await);
         let fold = Fold { id: graft.id, kind: Kind::Agent, ..written };
         let actions = [Action::Summary(Arc::new(summary)), Action::Fold(Arc::new(fold.clone()))];
         self.commit(actions.map(|action| (self.tip(), action)).into()).await?;

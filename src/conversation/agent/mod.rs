@@ -12,14 +12,14 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use self::link::Graft;
-use crate::agent::{Petition, Table};
+use crate::agent::{SummaryRequest, Table};
 use crate::config::{AgentCompaction, Config, PrefixMode};
-use crate::conversation::{Desk, model_names};
+use crate::conversation::{History, model_names};
 use crate::digest::Digest;
 use crate::engine::{Call, Work};
 use crate::pipeline;
 use crate::pipeline::answer;
-use crate::pipeline::record::{Origin, Recording};
+use crate::pipeline::record::{Origin, TurnRecorder};
 use crate::server::{App, Refusal};
 use crate::wire::ChatRequest;
 
@@ -43,7 +43,7 @@ pub struct Agents {
 pub struct Arrival {
     /// With the history that the agent has summarised put back.
     pub request: Arc<ChatRequest>,
-    petition: Option<Petition>,
+    asked: Option<SummaryRequest>,
     /// The agent's newest compaction.
     graft: Option<Arc<Graft>>,
 }
@@ -68,37 +68,37 @@ impl Agents {
 
 impl Arrival {
     pub async fn of(app: &Arc<App>, request: Arc<ChatRequest>, call: &mut Call) -> Self {
-        let petition = app.agents.table.recognise(&request);
+        let asked = app.agents.table.recognise(&request);
         // A transcript may quote an earlier summary, but does not go on from it.
-        let is_history = petition.as_ref().is_none_or(|petition| petition.transcript.is_none());
+        let is_history = asked.as_ref().is_none_or(|asked| asked.transcript.is_none());
         let joined = if is_history { link::join(app, &request, call).await } else { None };
         let (request, graft) = joined.map_or((request, None), |(request, graft)| (request, Some(graft)));
         call.work = Work::Chat(request.clone());
-        Self { request, petition, graft }
+        Self { request, asked, graft }
     }
 
     pub fn origin(&self) -> Option<Origin> {
-        self.petition.as_ref().map(|_| Origin::Compaction)
+        self.asked.as_ref().map(|_| Origin::Compaction)
     }
 
-    pub async fn respond(self, app: &Arc<App>, call: Call, recording: Recording) -> Result<Response, Refusal> {
-        if let Some(petition) = self.petition {
-            return convert::respond(app, &petition, call, recording).await;
+    pub async fn respond(self, app: &Arc<App>, call: Call, turn: TurnRecorder) -> Result<Response, Refusal> {
+        if let Some(asked) = self.asked {
+            return convert::respond(app, &asked, call, turn).await;
         }
-        let Some(graft) = self.graft else { return pipeline::respond(app, call, recording).await };
-        let desk = Desk::new(app.clone(), recording.conversation, self.request, recording.path.clone(), call.clone());
-        let response = pipeline::respond(app, call, recording).await?;
-        Ok(match desk.size_for_agent(&graft).await {
+        let Some(graft) = self.graft else { return pipeline::respond(app, call, turn).await };
+        let history = History::new(app.clone(), turn.conversation, self.request, turn.path.clone(), call.clone());
+        let response = pipeline::respond(app, call, turn).await?;
+        Ok(match history.size_for_agent(&graft).await {
             Some(tokens) => answer::with_prompt_of_at_most(tokens, response),
             None => response,
         })
     }
 }
 
-impl Desk {
+impl History {
     /// With an exact prefix and no automatic compaction, a prompt is changed only on request.
     fn is_allowed(&self, setting: Option<bool>) -> bool {
-        let mode = || self.app.precedents.mode(|| model_names(&self.app, &self.request, &self.call));
+        let mode = || self.app.previous.mode(|| model_names(&self.app, &self.request, &self.call));
         setting.unwrap_or_else(|| self.settings.is_auto() || mode() == PrefixMode::Steady)
     }
 }

@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::compact::Budget;
 use crate::config::Strategy;
-use crate::conversation::compaction::Wish;
-use crate::conversation::{Desk, FoldError, Order, Outgoing};
+use crate::conversation::compaction::Options;
+use crate::conversation::{FoldError, History, Order, Outgoing};
 use crate::telemetry;
 use crate::view::{Action, Fold, Kind, Standing};
 use crate::wire::{ChatRequest, Role, json_array, text_of};
@@ -22,7 +22,7 @@ enum Occasion {
     Idle,
 }
 
-impl Desk {
+impl History {
     /// Makes whatever fold is due before this request is sent. Gives what went wrong with that, if anything.
     pub async fn admit(&self, Outgoing { standing, shown, .. }: &Outgoing) -> Option<String> {
         let budget = self.budget();
@@ -39,13 +39,15 @@ impl Desk {
 
         let mut trouble = None;
         if let Some(plan) = plan {
-            let handoff = async |desk: Self| match desk.approved_plan(&desk.standing()) {
-                Some(_) => desk.carry_out(Order::Handoff { plan: Some(plan) }, desk.standing(), false).await.map(drop),
+            let handoff = async |history: Self| match history.approved_plan(&history.standing()) {
+                Some(_) => {
+                    history.carry_out(Order::Handoff { plan: Some(plan) }, history.standing(), false).await.map(drop)
+                }
                 None => Ok(()),
             };
-            trouble = self.in_turn(handoff).await.err().map(|error| format!("the handoff failed: {error}"));
+            trouble = self.exclusively(handoff).await.err().map(|error| format!("the handoff failed: {error}"));
         }
-        if is_due { self.compact_in_turn(Occasion::Request).await.or(trouble) } else { trouble }
+        if is_due { self.compact_exclusively(Occasion::Request).await.or(trouble) } else { trouble }
     }
 
     /// After the engine's overflow error. False if sending the request again is of no use.
@@ -59,7 +61,7 @@ impl Desk {
         }) {
             return false;
         }
-        self.compact_in_turn(Occasion::Overflow(tokens)).await;
+        self.compact_exclusively(Occasion::Overflow(tokens)).await;
         self.shown(&self.standing()).size() < refused.size()
     }
 
@@ -72,41 +74,45 @@ impl Desk {
         let (echo, stop) = (self.request.echo(reply), CancellationToken::new());
         let earlier = self.app.folding.preparing.lock().replace((self.conversation, stop.clone()));
         earlier.inspect(|(_, stop)| stop.cancel());
-        let desk = self.clone();
+        let history = self.clone();
         self.app.folding.jobs.spawn(async move {
-            stop.run_until_cancelled(tokio::time::sleep(desk.settings.prepare_after().0)).await?;
-            let messages = desk.request.messages().iter().map(|message| desk.request.bytes_of(message));
-            let body = desk.request.with_fields(&[("messages", json_array(messages.chain([echo.as_bytes()])))]);
+            stop.run_until_cancelled(tokio::time::sleep(history.settings.prepare_after().0)).await?;
+            let messages = history.request.messages().iter().map(|message| history.request.bytes_of(message));
+            let body = history.request.with_fields(&[("messages", json_array(messages.chain([echo.as_bytes()])))]);
             let request = Arc::new(ChatRequest::parse(body).ok()?);
-            let desk = Self { next: Role::User, ..desk.along(request) };
+            let history = Self { next: Role::User, ..history.along(request) };
             // A request that has come meanwhile, and wants the summary, makes it itself.
-            let is_alone = |desk: &Self| {
-                !desk.app.folding.is_running(desk.conversation)
-                    && desk.backend().is_some_and(|backend| backend.status().requests == 0)
+            let is_alone = |history: &Self| {
+                !history.app.folding.is_running(history.conversation)
+                    && history.backend().is_some_and(|backend| backend.status().requests == 0)
             };
-            desk.in_turn(
-                async move |desk| if is_alone(&desk) { desk.compact(Occasion::Idle, &stop).await } else { Ok(None) },
-            )
-            .await
-            .ok()
+            history
+                .exclusively(
+                    async move |history| {
+                        if is_alone(&history) { history.compact(Occasion::Idle, &stop).await } else { Ok(None) }
+                    },
+                )
+                .await
+                .ok()
         });
     }
 
-    async fn compact_in_turn(&self, occasion: Occasion) -> Option<String> {
-        let compacted = self.in_turn(async move |desk| desk.compact(occasion, &CancellationToken::new()).await).await;
+    async fn compact_exclusively(&self, occasion: Occasion) -> Option<String> {
+        let compacted =
+            self.exclusively(async move |history| history.compact(occasion, &CancellationToken::new()).await).await;
         compacted.unwrap_or_else(|error| Some(error.to_string())).map(|reason| format!("compaction failed: {reason}"))
     }
 
     /// Gives the reason if there was no usable summary.
     async fn compact(&self, occasion: Occasion, stop: &CancellationToken) -> Result<Option<String>, FoldError> {
         let standing = self.standing();
-        let survey = self.survey(&standing).await;
+        let sized = self.sized(&standing).await;
         let (budget, tokens) = match occasion {
             Occasion::Overflow(refused) => (
                 Budget::new(&self.settings, Some(self.context().map_or(refused, |known| known.min(refused)))),
-                survey.tokens,
+                sized.tokens,
             ),
-            _ => (self.budget(), survey.tokens),
+            _ => (self.budget(), sized.tokens),
         };
         let (is_due, must_shrink) = (tokens >= budget.trigger(&standing), tokens >= budget.limit());
         let is_near = occasion == Occasion::Idle
@@ -116,19 +122,19 @@ impl Desk {
         if !is_due && !is_near {
             return Ok(None);
         }
-        let wish = Wish { is_automatic: true, ..Wish::default() };
+        let options = Options { is_automatic: true, ..Options::default() };
         // With a head that nearly fills the room, compacting would only repeat itself.
-        let made = match survey.scale.from(0) < budget.tail(survey.scale.from(0)) + budget.lead() && !must_shrink {
+        let made = match sized.scale.from(0) < budget.tail(sized.scale.from(0)) + budget.lead() && !must_shrink {
             true => Some(Err(FoldError::Refused(
                 "the tools, the system prompt and the kept tail leave too little to fold".into(),
             ))),
-            false => stop.run_until_cancelled(self.compaction(&survey, &budget, &wish)).await,
+            false => stop.run_until_cancelled(self.compaction(&sized, &budget, &options)).await,
         };
         let (made, trouble) = match made {
             None => return Ok(None),
             Some(Err(error)) if must_shrink && budget.strategy.calls_model() => {
                 telemetry::fold_failed();
-                let fallback = self.compaction(&survey, &budget.by(Strategy::Window), &wish).await;
+                let fallback = self.compaction(&sized, &budget.by(Strategy::Window), &options).await;
                 let method = format!("window, because {error}");
                 (
                     fallback.map(|(fold, actions)| (Arc::new(Fold { method, ..Fold::clone(&fold) }), actions)),
@@ -163,8 +169,8 @@ impl Desk {
 
     /// The plan, if the request brings the result of the tool that `compaction.handoff_tool` names.
     fn approved_plan(&self, standing: &Standing) -> Option<String> {
-        let (tool, history) = (self.settings.handoff_tool.as_ref()?, self.request.history());
-        let caller = history.iter().rposition(|message| message.role != Role::Tool)?;
+        let (tool, messages) = (self.settings.handoff_tool.as_ref()?, self.request.history());
+        let caller = messages.iter().rposition(|message| message.role != Role::Tool)?;
         let is_done = standing
             .folds
             .iter()
@@ -172,7 +178,7 @@ impl Desk {
             .any(|fold| fold.kind == Kind::Handoff && fold.range.end > caller);
         let reply = self.message(caller);
         let call = reply["tool_calls"].as_array()?.iter().find(|call| call["function"]["name"] == *tool && !is_done)?;
-        let result = (caller + 1..history.len())
+        let result = (caller + 1..messages.len())
             .map(|at| self.message(at))
             .find(|result| result["tool_call_id"] == call["id"])?;
         let result = Some(text_of(&result))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::compact::{Budget, Draft, Scale, Topic, plan_in, usable_summary};
 use crate::conversation::consult::Unanswered;
-use crate::conversation::{Actions, Desk, FoldError};
+use crate::conversation::{Actions, FoldError, History};
 use crate::digest::Digest;
 use crate::view::{Action, Fold, Kind, Standing, Summary, View};
 use crate::wire::{ChatRequest, Role};
@@ -21,7 +21,7 @@ const LEAST_SPARE: usize = 1000;
 
 /// A compaction to be made.
 #[derive(Clone, Default)]
-pub struct Wish {
+pub struct Options {
     pub instruction: Option<String>,
     /// The person's own summary, in place of the model's.
     pub summary: Option<String>,
@@ -32,7 +32,7 @@ pub struct Wish {
 }
 
 /// A view with its size.
-pub struct Survey<'a> {
+pub struct SizedView<'a> {
     pub standing: &'a Standing,
     pub view: View<'a>,
     pub scale: Scale,
@@ -48,7 +48,7 @@ pub struct Contents<'a> {
     pub method: String,
 }
 
-impl Survey<'_> {
+impl SizedView<'_> {
     /// The position in the history at which a fold ends if it ends before this item.
     pub fn position(&self, item: usize) -> usize {
         self.view.items[..item].last().map_or(0, |last| last.range.end)
@@ -60,34 +60,34 @@ impl Survey<'_> {
     }
 }
 
-impl Desk {
-    pub async fn survey<'a>(&'a self, standing: &'a Standing) -> Survey<'a> {
+impl History {
+    pub async fn sized<'a>(&'a self, standing: &'a Standing) -> SizedView<'a> {
         let (view, tokens) = (self.view(standing), self.count(standing).await);
         let scale = Scale::new(&view, tokens, !self.shown(standing).missing_results().is_empty());
-        Survey { standing, view, scale, tokens }
+        SizedView { standing, view, scale, tokens }
     }
 
     /// Gives the fold, and an entry for its summary if that is new. Nothing is stored yet.
     pub async fn compaction(
         &self,
-        survey: &Survey<'_>,
+        sized: &SizedView<'_>,
         budget: &Budget,
-        wish: &Wish,
+        options: &Options,
     ) -> Result<(Arc<Fold>, Actions), FoldError> {
-        let Survey { standing, view, scale, .. } = survey;
+        let SizedView { standing, view, scale, .. } = sized;
         let tail = budget.tail(scale.from(0));
         let start = scale.tail_start(view, tail, budget.threshold / 2);
         let nothing =
             || FoldError::Refused(format!("there is nothing to compact but the newest {tail} tokens, which are kept"));
-        let mut end = wish.end.or(start.map(|start| survey.position(start))).ok_or_else(nothing)?;
+        let mut end = options.end.or(start.map(|start| sized.position(start))).ok_or_else(nothing)?;
 
         let topic = Topic::Everything(budget.strategy, self.settings.prompt.clone());
-        let instruction = topic.instruction(wish.instruction.as_deref(), budget.summary);
+        let instruction = topic.instruction(options.instruction.as_deref(), budget.summary);
         let unseen = standing.uncondensed().folds.into_iter().map(|fold| fold.id);
         let basis = unseen.fold(Digest::of(&instruction), Digest::then);
         let is_usable = |summary: &&Arc<Summary>| {
-            let cut = survey.items_before(summary.end);
-            let is_near = match wish.is_automatic && standing.undone_at.is_none() {
+            let cut = sized.items_before(summary.end);
+            let is_near = match options.is_automatic && standing.undone_at.is_none() {
                 true => cut < view.items.len() && scale.from(cut) <= tail + 2 * budget.lead(),
                 // By hand, only a preview is used again: whoever undid a summary wants another.
                 false => {
@@ -99,7 +99,7 @@ impl Desk {
             summary.basis == basis && is_near && folds_more && scale.cuts().any(|other| other == cut)
         };
         let (mut actions, mut method) = (Vec::new(), budget.strategy.name().to_owned());
-        let summary = if let Some(text) = &wish.summary {
+        let summary = if let Some(text) = &options.summary {
             method = "the person's own summary".into();
             Some(Arc::new(Summary { end, basis, text: text.clone(), is_cut: false }))
         } else if !budget.strategy.calls_model() {
@@ -118,7 +118,7 @@ impl Desk {
         };
         let is_new = |summary: &&Arc<Summary>| standing.summaries.iter().all(|stored| !Arc::ptr_eq(stored, summary));
         // One that was not written for this range by the model is no answer to the instruction.
-        let is_answer = wish.summary.is_none() && budget.strategy.calls_model();
+        let is_answer = options.summary.is_none() && budget.strategy.calls_model();
         let basis = if is_answer { basis } else { Digest::default() };
         actions.extend(
             summary
@@ -129,7 +129,7 @@ impl Desk {
 
         let contents =
             Contents { kind: Kind::Compaction, range: 0..end, summary: summary.as_deref(), plan: None, method };
-        let fold = self.fold(survey, budget, contents).await;
+        let fold = self.fold(sized, budget, contents).await;
         if fold.tokens_after >= fold.tokens_before {
             let (before, after) = (fold.tokens_before, fold.tokens_after);
             return Err(FoldError::Failed(format!("it would save nothing: {before} tokens would become {after}")));
@@ -150,20 +150,20 @@ impl Desk {
         let mut room = budget.context.saturating_sub(budget.summary + instruction.len() / 3 + MARGIN);
         let (mut standing, mut so_far, mut overflows) = (standing.clone(), None::<Summary>, 0);
         loop {
-            let survey = self.survey(&standing).await;
-            let (items, needed) = (&survey.view.items, survey.items_before(end));
+            let sized = self.sized(&standing).await;
+            let (items, needed) = (&sized.view.items, sized.items_before(end));
             // The engine has cached the view up to its last reply, and no further.
             let cached = items.iter().rposition(|item| item.role == Role::Assistant).map_or(0, |reply| reply + 1);
             let progress = items.iter().position(|item| item.original.is_some()).unwrap_or(items.len());
-            let stages = survey.scale.cuts().filter(|cut| *cut > progress && *cut < needed);
+            let stages = sized.scale.cuts().filter(|cut| *cut > progress && *cut < needed);
             let lengths = [needed.max(cached), needed].into_iter().chain(stages.rev());
-            let fitting = lengths.into_iter().find(|length| survey.scale.before(*length) <= room);
+            let fitting = lengths.into_iter().find(|length| sized.scale.before(*length) <= room);
             if let Some(length) = fitting {
-                let base = ChatRequest::parse(survey.view.body(length))
+                let base = ChatRequest::parse(sized.view.body(length))
                     .map_err(|error| FoldError::Failed(error.to_string()))?;
                 match self.consult(&base, instruction, budget.summary).await {
                     Err(Unanswered::TooLong) if overflows < MOST_OVERFLOWS => {
-                        (room, overflows) = (room.min(survey.scale.before(length)) * 3 / 4, overflows + 1);
+                        (room, overflows) = (room.min(sized.scale.before(length)) * 3 / 4, overflows + 1);
                         continue;
                     }
                     Err(error) => return Err(FoldError::Failed(error.to_string())),
@@ -174,32 +174,32 @@ impl Desk {
                 }
             }
             // An exchange that is too long for the engine even alone is folded unread.
-            let reached = fitting.or_else(|| survey.scale.cuts().find(|cut| *cut > progress)).unwrap_or(needed);
+            let reached = fitting.or_else(|| sized.scale.cuts().find(|cut| *cut > progress)).unwrap_or(needed);
             if reached >= needed {
                 return so_far.ok_or_else(|| {
                     FoldError::Failed("no part of the history fits the context with room for a summary".into())
                 });
             }
-            let range = 0..survey.position(reached);
+            let range = 0..sized.position(reached);
             let stage =
                 Contents { kind: Kind::Compaction, range, summary: so_far.as_ref(), plan: None, method: String::new() };
-            let text = self.write(&survey, budget, &stage);
+            let text = self.write(&sized, budget, &stage);
             standing = standing.with(Arc::new(stage.into_fold(text, 0)));
         }
     }
 
-    pub async fn fold(&self, survey: &Survey<'_>, budget: &Budget, contents: Contents<'_>) -> Arc<Fold> {
-        let text = self.write(survey, budget, &contents);
-        let fold = contents.into_fold(text, survey.tokens);
-        Arc::new(Fold { tokens_after: self.count(&survey.standing.with(Arc::new(fold.clone()))).await, ..fold })
+    pub async fn fold(&self, sized: &SizedView<'_>, budget: &Budget, contents: Contents<'_>) -> Arc<Fold> {
+        let text = self.write(sized, budget, &contents);
+        let fold = contents.into_fold(text, sized.tokens);
+        Arc::new(Fold { tokens_after: self.count(&sized.standing.with(Arc::new(fold.clone()))).await, ..fold })
     }
 
-    fn write(&self, survey: &Survey<'_>, budget: &Budget, contents: &Contents<'_>) -> String {
+    fn write(&self, sized: &SizedView<'_>, budget: &Budget, contents: &Contents<'_>) -> String {
         let Contents { kind, range, summary, plan, .. } = contents;
         let folded =
-            survey.scale.before(survey.items_before(range.end)) - survey.scale.before(survey.items_before(range.start));
+            sized.scale.before(sized.items_before(range.end)) - sized.scale.before(sized.items_before(range.start));
         // Paths and numbers take more tokens for their bytes than the prose that the ratio may come from.
-        let bytes = |tokens: usize| (tokens as f64 * survey.scale.bytes_per_token.min(3.5)) as usize;
+        let bytes = |tokens: usize| (tokens as f64 * sized.scale.bytes_per_token.min(3.5)) as usize;
         // A plan holds until the next handoff, unless it would leave a compaction too little to save.
         let in_force = self.standing().folds;
         let handoff = in_force.iter().rfind(|fold| fold.kind == Kind::Handoff && fold.range.end <= range.end);
@@ -208,7 +208,7 @@ impl Desk {
             .filter(|plan| *kind == Kind::Compaction && plan.len() <= bytes(budget.threshold / 3));
         let draft = Draft {
             request: &self.request,
-            standing: survey.standing,
+            standing: sized.standing,
             kind: *kind,
             range: range.clone(),
             node: self.path.tip(),

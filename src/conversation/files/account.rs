@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::aim::Turnabout;
+use super::aim::Effect;
 use crate::compact::Draft;
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::conversation::files::RestoreReport;
 use crate::digest::Digest;
 use crate::view::{Fold, Kind, Standing};
@@ -15,18 +15,18 @@ use crate::workspace::{FileChange, Untouched};
 const LEDGER_BYTES: usize = 4000;
 const MOST_NAMED: usize = 20;
 
-impl Desk {
+impl History {
     /// `lost` is as for [`notes`].
-    pub fn outcome_of(&self, turnabout: &Turnabout, lost: &[FileChange]) -> String {
-        let start = match (turnabout, named(lost.iter().map(|one| &one.path))) {
-            (Turnabout::Rewind(start), _) => start,
-            (Turnabout::Redo(_), None) => return "the rewound steps come back".into(),
-            (Turnabout::Redo(_), Some(paths)) => {
+    pub fn outcome_of(&self, effect: &Effect, lost: &[FileChange]) -> String {
+        let start = match (effect, named(lost.iter().map(|one| &one.path))) {
+            (Effect::Rewind(start), _) => start,
+            (Effect::Redo(_), None) => return "the rewound steps come back".into(),
+            (Effect::Redo(_), Some(paths)) => {
                 return format!(
                     "the rewound steps come back. Later messages stay, but changes to files since the rewind are taken back: {paths}"
                 );
             }
-            (Turnabout::Nothing, _) => return "its messages stay as they are".into(),
+            (Effect::Nothing, _) => return "its messages stay as they are".into(),
         };
         let view = self.view(&self.standing().uncondensed());
         let count = |role| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::files::{FilesError, Folder, aside};
-use crate::conversation::{Desk, FoldError, Order};
+use crate::conversation::{FoldError, History, Order};
 use crate::server::Refusal;
 use crate::store::{Moment, Occasion};
 use crate::view::{Fold, Kind, Standing};
@@ -25,7 +25,7 @@ pub enum Destination {
 }
 
 /// What is done to the conversation.
-pub enum Turnabout {
+pub enum Effect {
     /// Its steps are folded from this position on.
     Rewind(usize),
     /// The rewind that went to this snapshot is undone.
@@ -37,14 +37,14 @@ pub fn refused<T>(why: impl Into<String>) -> Result<T, Refusal> {
     Err(FilesError::Refused(why.into()).into())
 }
 
-impl Desk {
+impl History {
     pub async fn aim(
         &self,
         to: Destination,
         moments: &[Moment],
         folder: &Folder,
         present: &SnapshotId,
-    ) -> Result<(SnapshotId, Turnabout), Refusal> {
+    ) -> Result<(SnapshotId, Effect), Refusal> {
         let in_force = || Vec::from_iter(self.spans(moments).into_iter().filter(|(step, _)| step.back.is_some()));
         let (spans, count, what) = match to {
             Destination::Steps(count) => (in_force(), count, "model steps"),
@@ -66,7 +66,7 @@ impl Desk {
             }
             Destination::Redo => {
                 return match rewind_in(self.standing().folds.last(), moments) {
-                    Some((before, target)) => Ok((before.clone(), Turnabout::Redo(target.clone()))),
+                    Some((before, target)) => Ok((before.clone(), Effect::Redo(target.clone()))),
                     None => refused("the last change to the conversation was not a rewind with files"),
                 };
             }
@@ -74,7 +74,7 @@ impl Desk {
                 let all = moments.iter().filter_map(|moment| moment.snapshot.as_ref().ok());
                 let mut found = all.filter(|id| id.0.starts_with(&start.to_lowercase()));
                 return match found.next() {
-                    Some(id) if found.all(|other| other == id) => Ok((id.clone(), Turnabout::Nothing)),
+                    Some(id) if found.all(|other| other == id) => Ok((id.clone(), Effect::Nothing)),
                     Some(_) => refused(format!("several snapshots start with {start:?}; give more digits")),
                     None => refused(format!("this conversation has no snapshot that starts with {start:?}")),
                 };
@@ -87,7 +87,7 @@ impl Desk {
             return refused(format!("the number of {what} is {}, so {count} cannot be taken back", spans.len()));
         };
         match &step.snapshot {
-            Some(snapshot) => Ok((snapshot.clone(), Turnabout::Rewind(step.at))),
+            Some(snapshot) => Ok((snapshot.clone(), Effect::Rewind(step.at))),
             None => refused(format!(
                 "that step is not covered: {}. `keepwarm show --files` shows which are",
                 step.not_covered.as_deref().unwrap_or_default()

@@ -41,7 +41,7 @@ pub struct Files {
 /// A folder that has snapshots, be it still watched or not.
 pub struct Folder {
     pub repository: Repository,
-    /// Held from making a snapshot until the store knows of it, so that no pruning comes between.
+    /// SteadyRequest from making a snapshot until the store knows of it, so that no pruning comes between.
     turn: tokio::sync::Mutex<()>,
     workspace: Mutex<Workspace>,
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::account::notes;
-use super::aim::{Turnabout, refused};
-use crate::conversation::Desk;
+use super::aim::{Effect, refused};
+use crate::conversation::History;
 use crate::conversation::files::Destination;
 use crate::digest::Digest;
 use crate::server::Refusal;
@@ -45,11 +45,11 @@ pub struct RestoreReport {
     pub failed: Vec<Untouched>,
 }
 
-impl Desk {
+impl History {
     /// It goes on if the caller hangs up.
     pub async fn restore(&self, order: RestoreOrder) -> Result<RestoreReport, Refusal> {
         self.app.folding.make_way();
-        self.in_turn(async move |desk| Ok(desk.restore_now(order).await)).await?
+        self.exclusively(async move |history| Ok(history.restore_now(order).await)).await?
     }
 
     async fn restore_now(&self, order: RestoreOrder) -> Result<RestoreReport, Refusal> {
@@ -68,8 +68,8 @@ impl Desk {
             return Err(Refusal::Running(running));
         }
         let before = folder.work(Workspace::snapshot).await?;
-        let (target, turnabout) = self.aim(order.to, &moments, &folder, &before).await?;
-        let rewound = if let Turnabout::Redo(rewound) = &turnabout { Some(rewound.clone()) } else { None };
+        let (target, effect) = self.aim(order.to, &moments, &folder, &before).await?;
+        let rewound = if let Effect::Redo(rewound) = &effect { Some(rewound.clone()) } else { None };
         let (from, to) = (before.clone(), target.clone());
         let planned = folder.work(move |workspace| {
             let since = rewound.map(|rewound| workspace.plan(&from, &rewound)).transpose()?;
@@ -81,7 +81,7 @@ impl Desk {
             conversation,
             folder: path.clone(),
             is_done: !order.dry_run,
-            message: self.outcome_of(&turnabout, lost),
+            message: self.outcome_of(&effect, lost),
             plan: plan.digest().then(self.path.tip().0),
             before: before.clone(),
             target: target.clone(),
@@ -101,17 +101,17 @@ impl Desk {
         let moment = Moment { id, conversation, folder: path, occasion, snapshot: Ok(before) };
         self.app.store.run(move |db| moment.write(db)).await?;
         let mut standing = self.standing();
-        if let Turnabout::Rewind(start) = turnabout {
+        if let Effect::Rewind(start) = effect {
             let fold = self.rewind_fold(id, start, &standing, &report).await;
             self.commit(vec![(self.tip(), Action::Fold(fold.clone()))]).await?;
             self.announce(&fold);
         }
         report.failed = folder.work(move |workspace| workspace.restore(&plan)).await?;
         let mut actions = Vec::new();
-        if let (Turnabout::Redo(_), Some(fold)) = (&turnabout, standing.folds.pop()) {
+        if let (Effect::Redo(_), Some(fold)) = (&effect, standing.folds.pop()) {
             actions.push(Action::Undo { fold: fold.id, tokens: self.count(&standing).await });
         }
-        if !matches!(turnabout, Turnabout::Nothing) {
+        if !matches!(effect, Effect::Nothing) {
             actions.extend(notes(lost, &report.failed).map(Action::Note));
         }
         if !actions.is_empty() {

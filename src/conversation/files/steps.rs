@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::conversation::files::aside;
 use crate::server::Refusal;
 use crate::store::{self, Moment, Occasion};
@@ -44,7 +44,7 @@ pub struct FileStep {
 /// A step, and the snapshot after it.
 pub type Span = (FileStep, Option<SnapshotId>);
 
-impl Desk {
+impl History {
     pub async fn file_history(&self, with_diffs: bool, only: Option<usize>) -> Result<FileHistory, Refusal> {
         let conversation = self.conversation;
         let Some((path, moments)) = self.app.moments(conversation).await? else {
@@ -72,11 +72,11 @@ impl Desk {
 
     /// Every step on this path, with its changes not filled in.
     pub fn spans(&self, moments: &[Moment]) -> Vec<Span> {
-        let (history, view) = (self.request.history(), self.view(&self.standing().uncondensed()));
+        let (messages, view) = (self.request.history(), self.view(&self.standing().uncondensed()));
         let shown = view.items.iter().filter(|item| item.original.is_some() && item.role == Role::Assistant);
         let back: HashMap<usize, usize> = shown.rev().map(|item| item.range.start).zip(1..).collect();
         let places =
-            (1..history.len()).filter(|at| history[*at].role == Role::Assistant && !history[*at].is_own_answer);
+            (1..messages.len()).filter(|at| messages[*at].role == Role::Assistant && !messages[*at].is_own_answer);
         let steps: Vec<(usize, Option<usize>)> = places.map(|at| (at, self.moment_before(at, moments))).collect();
         let is_covered = |index: &usize| moments[*index].snapshot.is_ok();
         let has_tools = self.request.get::<Vec<serde::de::IgnoredAny>>("tools").is_some_and(|tools| !tools.is_empty());

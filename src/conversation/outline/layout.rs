@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Wish;
+use super::Selection;
 use super::family::Family;
 use super::row::{Folded, Residence, Row, Said, Text};
-use crate::conversation::Sight;
+use crate::conversation::ShownHistory;
 use crate::plan::Reach;
 use crate::store::TurnRow;
 use crate::tree::NodeId;
@@ -22,12 +22,12 @@ const LANDMARKS: usize = 20;
 const SHORTEST_RUN: usize = 2;
 
 pub struct Layout<'a> {
-    pub sight: &'a Sight,
+    pub history: &'a ShownHistory,
     pub family: &'a Family<'a>,
     pub path: &'a [NodeId],
     pub turns: &'a [TurnRow],
     pub reach: Option<Reach>,
-    pub wish: &'a Wish,
+    pub selection: &'a Selection,
 }
 
 /// A place for a row, before runs are closed.
@@ -57,29 +57,30 @@ impl<'a> Layout<'a> {
     }
 
     fn slots(&self) -> Vec<Slot<'a>> {
-        let Sight { sent, shown, origins, .. } = self.sight;
+        let ShownHistory { sent, shown, origins, .. } = self.history;
         let mut offset = shown.size() - history_size(shown);
-        let mut slots = Vec::from_iter(self.head(if self.wish.seen { shown } else { sent }, self.residence(0..offset)));
+        let mut slots =
+            Vec::from_iter(self.head(if self.selection.seen { shown } else { sent }, self.residence(0..offset)));
         let unseen = |range: Range<usize>| range.map(|at| Slot::Message { at, seen: None, residence: None });
         let mut next = 0;
         for (origin, message) in origins.iter().zip(shown.history()) {
             let start = offset;
             offset += shown.bytes_of(message).len();
             let (at, residence) = (origin.range.start, self.residence(start..offset));
-            slots.extend(unseen(next..at).filter(|_| !self.wish.seen));
+            slots.extend(unseen(next..at).filter(|_| !self.selection.seen));
             next = origin.range.end.max(next);
             if let Some(fold) = &origin.fold {
                 slots.push(Slot::Other(self.fold(fold, residence)));
-                let is_open = !self.wish.seen || self.wish.unfold.contains(&fold.id.to_string());
+                let is_open = !self.selection.seen || self.selection.unfold.contains(&fold.id.to_string());
                 slots.extend(unseen(origin.range.clone()).filter(|_| is_open));
             } else if !origin.range.is_empty() {
                 slots.push(Slot::Message { at, seen: Some(message), residence });
-            } else if self.wish.seen {
+            } else if self.selection.seen {
                 let (role, text) = read(shown, message);
                 slots.push(Slot::Other(Row::Added { at, role, text: Text::clipped(text, true) }));
             }
         }
-        slots.extend(unseen(next..self.path.len()).filter(|_| !self.wish.seen));
+        slots.extend(unseen(next..self.path.len()).filter(|_| !self.selection.seen));
         slots
     }
 
@@ -89,8 +90,8 @@ impl<'a> Layout<'a> {
         let stands_out = |at: &usize| self.is_fork(*at) || turns.get(at).is_some_and(|turn| turn.miss.is_some());
         let landmarks = (0..length).rev().filter(stands_out).take(LANDMARKS).flat_map(|at| [at.saturating_sub(1), at]);
         let ends = (0..OPENING).chain(length.saturating_sub(ENDING)..length);
-        let around = (0..length).filter(|at| Some(self.path[*at]) == self.wish.around).flat_map(|at| [at, at + 1]);
-        ends.chain(landmarks).chain(around).chain(self.wish.open.iter().cloned().flatten()).collect()
+        let around = (0..length).filter(|at| Some(self.path[*at]) == self.selection.around).flat_map(|at| [at, at + 1]);
+        ends.chain(landmarks).chain(around).chain(self.selection.open.iter().cloned().flatten()).collect()
     }
 
     /// A turn goes with its reply on this path; failing that, with the message that it did not get to answer.
@@ -125,8 +126,8 @@ impl<'a> Layout<'a> {
             Slot::Other(row) => return row,
             Slot::Message { at, seen, residence } => (at, seen, residence),
         };
-        let (id, Sight { sent, shown, .. }) = (self.path[at], self.sight);
-        let (role, text) = match seen.filter(|_| self.wish.seen) {
+        let (id, ShownHistory { sent, shown, .. }) = (self.path[at], self.history);
+        let (role, text) = match seen.filter(|_| self.selection.seen) {
             Some(message) => read(shown, message),
             None => read(sent, &sent.history()[at]),
         };
@@ -167,7 +168,7 @@ impl<'a> Layout<'a> {
     }
 
     fn text(&self, key: &str, text: String) -> Text {
-        Text::clipped(text, self.wish.whole.iter().any(|whole| whole == key))
+        Text::clipped(text, self.selection.whole.iter().any(|whole| whole == key))
     }
 
     fn is_fork(&self, at: usize) -> bool {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use self::family::{Family, Fork};
 use self::layout::Layout;
 use self::row::Row;
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::server::admin::Answer;
 use crate::server::{App, Refusal};
 use crate::store::{self, Found, StoreError};
@@ -43,7 +43,7 @@ pub struct Asked {
 }
 
 /// [`Asked`], parsed.
-struct Wish {
+struct Selection {
     seen: bool,
     open: Vec<Range<usize>>,
     around: Option<NodeId>,
@@ -79,7 +79,7 @@ pub async fn outline(
     asked: Result<Query<Asked>, QueryRejection>,
 ) -> Answer<Outline> {
     let Query(asked) = asked.map_err(|error| Refusal::BadInput(error.body_text()))?;
-    let wish = Wish::of(&asked)?;
+    let selection = Selection::of(&asked)?;
     let stored = app.store.run(move |db| {
         let conversation = store::resolve(db, &id)?.conversation;
         let through = asked.through.map(|node| store::resolve(db, &node)).transpose()?.map(|place| place.node);
@@ -90,18 +90,26 @@ pub async fn outline(
         Ok((store::title(db, conversation)?, branches, path, replay))
     });
     let (title, branches, path, replay) = stored.await?;
-    let (tip, desk) = (replay.node, Desk::at(app, replay));
-    let (sight, family) = (desk.sight(), Family::of(&branches));
-    let reach = desk.reach(&sight.shown).await;
+    let (tip, history) = (replay.node, History::at(app, replay));
+    let (shown, family) = (history.sight(), Family::of(&branches));
+    let reach = history.reach(&shown.shown).await;
     let outline = Outline {
         conversation: branches.conversation,
         title,
         leaf: branches.leaf,
         tip,
         messages: path.len(),
-        can_undo: !sight.standing.folds.is_empty(),
-        can_redo: !sight.standing.undone.is_empty(),
-        rows: Layout { sight: &sight, family: &family, path: &path, turns: &branches.turns, reach, wish: &wish }.rows(),
+        can_undo: !shown.standing.folds.is_empty(),
+        can_redo: !shown.standing.undone.is_empty(),
+        rows: Layout {
+            history: &shown,
+            family: &family,
+            path: &path,
+            turns: &branches.turns,
+            reach,
+            selection: &selection,
+        }
+        .rows(),
         beyond: family.beyond(tip),
     };
     Ok(Json(outline))
@@ -121,7 +129,7 @@ pub async fn search(
     Ok(Json(app.store.run(move |db| store::find(db, store::resolve(db, &id)?.conversation, &words)).await?))
 }
 
-impl Wish {
+impl Selection {
     fn of(asked: &Asked) -> Result<Self, Refusal> {
         let list = |text: &str| text.split(',').filter(|item| !item.is_empty()).map(String::from).collect::<Vec<_>>();
         let range =

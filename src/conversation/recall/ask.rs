@@ -1,12 +1,12 @@
 //! Has the model answer a question from the unfolded history, beside the conversation.
 
 use crate::compact::usable_summary;
-use crate::conversation::{Desk, FoldError};
+use crate::conversation::{FoldError, History};
 use crate::view::{Action, Answer, Standing};
 use crate::wire::{ChatRequest, Role, json_array};
 
-impl Desk {
-    /// The same question is answered once, until more is folded. Call in the conversation's turn.
+impl History {
+    /// The same question is answered once, until more is folded. Call within [`History::exclusively`].
     pub async fn answer(&self, standing: &Standing, question: String) -> Result<Answer, FoldError> {
         let log = self.log();
         let mut recent = log.iter().rev().take_while(|entry| !matches!(entry.action, Action::Fold(_)));
@@ -21,14 +21,14 @@ impl Desk {
         unfolded.folds.clear();
         let best = self.hits(standing, &question).await?.first().copied();
         best.and_then(|best| unfolded.caps.remove(&best));
-        let (survey, budget) = (self.survey(&unfolded).await, self.budget());
+        let (sized, budget) = (self.sized(&unfolded).await, self.budget());
         let asked = format!(
             "[keepwarm] Pause the work. Answer this from the conversation above alone, quoting exact details, and call no tool: {question}"
         );
-        let room = budget.limit().saturating_sub(budget.summary + asked.len() + survey.scale.before(0));
+        let room = budget.limit().saturating_sub(budget.summary + asked.len() + sized.scale.before(0));
 
         // Where the whole does not fit, as much as does, from a prompt shortly before the best match.
-        let (view, scale) = (&survey.view, &survey.scale);
+        let (view, scale) = (&sized.view, &sized.scale);
         if view.items.is_empty() {
             return Err(FoldError::Refused("nothing has been said yet".into()));
         }

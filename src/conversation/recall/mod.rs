@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Desk, FoldError};
+use crate::conversation::{FoldError, History};
 use crate::server::{App, Refusal};
 use crate::tree::Path;
 use crate::view::{Answer, Standing};
@@ -60,25 +60,25 @@ struct Handle {
 
 impl App {
     pub async fn recall(self: &Arc<Self>, inquiry: Inquiry) -> Result<Recalled, Refusal> {
-        let desk = async |id: Option<String>| {
-            Ok::<_, Refusal>(Desk::at(self.clone(), self.replay(id.unwrap_or("latest".into())).await?))
+        let history = async |id: Option<String>| {
+            Ok::<_, Refusal>(History::at(self.clone(), self.replay(id.unwrap_or("latest".into())).await?))
         };
         Ok(match (inquiry.search, inquiry.read, inquiry.ask, inquiry.answers) {
             (Some(words), None, None, false) => {
-                let desk = desk(inquiry.id).await?;
-                desk.search(&desk.standing(), &words).await?
+                let history = history(inquiry.id).await?;
+                history.search(&history.standing(), &words).await?
             }
             (None, Some(handle), None, false) => {
                 let bad = || Refusal::BadInput(format!("{handle:?} is not a handle; one looks like 3fa91c07:12-20"));
                 let handle = Handle::parse(&handle).ok_or_else(bad)?;
-                desk(Some(handle.node.clone())).await?.read(&handle)?
+                history(Some(handle.node.clone())).await?.read(&handle)?
             }
             (None, None, Some(question), false) => {
                 self.folding.make_way();
-                let ask = async move |desk: Desk| desk.answer(&desk.standing(), question).await;
-                Recalled::of(vec![desk(inquiry.id).await?.in_turn(ask).await?])
+                let ask = async move |history: History| history.answer(&history.standing(), question).await;
+                Recalled::of(vec![history(inquiry.id).await?.exclusively(ask).await?])
             }
-            (None, None, None, true) => Recalled::of(desk(inquiry.id).await?.standing().answers),
+            (None, None, None, true) => Recalled::of(history(inquiry.id).await?.standing().answers),
             _ => return Err(Refusal::BadInput("give exactly one of `search`, `read`, `ask` and `answers`".into())),
         })
     }
@@ -94,8 +94,8 @@ impl Recalled {
     }
 }
 
-impl Desk {
-    /// For `::recall`, which takes the command line's flags. Call in the conversation's turn.
+impl History {
+    /// For `::recall`, which takes the command line's flags. Call within [`History::exclusively`].
     pub async fn recall(&self, standing: &Standing, typed: &str) -> Result<Recalled, FoldError> {
         match typed.split_once(char::is_whitespace).unwrap_or((typed, "")) {
             ("--ask", question) => Ok(Recalled::of(vec![self.answer(standing, question.trim().into()).await?])),

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::engine::{Call, Work};
 use crate::pipeline;
-use crate::pipeline::record::{Origin, Recording};
+use crate::pipeline::record::{Origin, TurnRecorder};
 use crate::server::{App, Refusal, headers};
 use crate::tree::NodeId;
 use crate::wire::{ChatRequest, EventReader, Message, Reply, Role, json_array};
@@ -61,10 +61,10 @@ pub async fn branch(
 
     let call = headers::call(parts, "/v1/chat/completions", Work::Question(Default::default()));
     let answers = requests.into_iter().map(|request| {
-        let recording = Recording::begin(app.clone(), request.clone(), Origin::Branch(replay.conversation));
-        let (app, asked, home) = (app.clone(), recording.path.tip(), Some(replay.backend.clone()));
+        let turn = TurnRecorder::begin(app.clone(), request.clone(), Origin::Branch(replay.conversation));
+        let (app, asked, home) = (app.clone(), turn.path.tip(), Some(replay.backend.clone()));
         let call = Call { work: Work::Chat(request), home, is_own: true, ..call.clone() };
-        async move { (asked, pipeline::respond(&app, call, recording).await.into_response()) }
+        async move { (asked, pipeline::respond(&app, call, turn).await.into_response()) }
     });
     let ids =
         [("x-keepwarm-node", replay.node.to_string()), ("x-keepwarm-conversation", replay.conversation.to_string())];

@@ -8,7 +8,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, Request, State};
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::Desk;
+use crate::conversation::History;
 use crate::conversation::files::{FileHistory, FilesError, RestoreOrder, RestoreReport, aside, describe};
 use crate::server::access::Owner;
 use crate::server::admin::Answer;
@@ -117,7 +117,7 @@ pub async fn files(
     detail: Result<Query<Detail>, QueryRejection>,
 ) -> Answer<FileHistory> {
     let Query(Detail { diffs, at }) = detail.map_err(|error| Refusal::BadInput(error.body_text()))?;
-    Ok(Json(Desk::at(app.clone(), app.replay(id).await?).file_history(diffs, at).await?))
+    Ok(Json(History::at(app.clone(), app.replay(id).await?).file_history(diffs, at).await?))
 }
 
 /// Puts a conversation's files back, with the conversation itself for a rewind or a redo.
@@ -130,5 +130,5 @@ pub async fn restore(
     request: Request,
 ) -> Answer<RestoreReport> {
     let (_, order) = app.read_json(request).await?;
-    Ok(Json(Desk::at(app.clone(), app.replay(id).await?).restore(order).await?))
+    Ok(Json(History::at(app.clone(), app.replay(id).await?).restore(order).await?))
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::conversation::orders::Report;
 use crate::conversation::recall::{Inquiry, Recalled};
 use crate::conversation::status::Status;
-use crate::conversation::{Desk, Order};
+use crate::conversation::{History, Order};
 use crate::server::admin::Answer;
 use crate::server::{App, Refusal};
 
@@ -30,16 +30,16 @@ pub async fn order(
     fields.insert("order".into(), name.into());
     let order: Order = serde_json::from_value(fields.into())
         .map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))?;
-    let desk = Desk::at(app.clone(), app.replay(id).await?);
-    if app.folding.is_running(desk.conversation) {
-        return Err(Refusal::Running(desk.conversation));
+    let history = History::at(app.clone(), app.replay(id).await?);
+    if app.folding.is_running(history.conversation) {
+        return Err(Refusal::Running(history.conversation));
     }
     if !order.wants_usual_summary() {
         app.folding.make_way();
     }
-    let done = desk.in_turn(async move |desk| {
-        let report = desk.carry_out(order, desk.standing(), false).await?;
-        desk.warm(&desk.standing());
+    let done = history.exclusively(async move |history| {
+        let report = history.carry_out(order, history.standing(), false).await?;
+        history.warm(&history.standing());
         Ok(report)
     });
     Ok(Json(done.await.map_err(Refusal::Unchanged)?))
@@ -48,8 +48,8 @@ pub async fn order(
 /// A conversation's size, folds and pins.
 #[utoipa::path(get, path = "/conversations/{id}/status", responses((status = OK, body = Status)))]
 pub async fn status(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Status> {
-    let desk = Desk::at(app.clone(), app.replay(id).await?);
-    Ok(Json(desk.status(&desk.standing()).await))
+    let history = History::at(app.clone(), app.replay(id).await?);
+    Ok(Json(history.status(&history.standing()).await))
 }
 
 /// Searches, reads or asks about the messages that folds hide.

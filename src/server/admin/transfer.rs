@@ -8,8 +8,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::Desk;
-use crate::pipeline::record::{Origin, Recording};
+use crate::conversation::History;
+use crate::pipeline::record::{Origin, TurnRecorder};
 use crate::server::admin::Answer;
 use crate::server::{App, Refusal};
 use crate::store::{self, StoreError};
@@ -27,7 +27,7 @@ pub struct Imported {
 /// A request whose `messages` end at the node, with nothing folded, no chat commands, and every tool call answered.
 #[utoipa::path(get, path = "/nodes/{id}/export", responses((status = OK, body = Object)))]
 pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Response, Refusal> {
-    let request = Desk::at(app.clone(), app.replay(id).await?).plain();
+    let request = History::at(app.clone(), app.replay(id).await?).plain();
     let body = request.rebuilt(request.messages().len(), &request.missing_results(), &[]);
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
@@ -38,9 +38,9 @@ pub async fn import(State(app): State<Arc<App>>, request: Request) -> Answer<Imp
     let (_, body) = app.read_body(request).await?;
     let text = std::str::from_utf8(&body).map_err(|error| BadRequest::Json(error.to_string()))?;
     let request = Arc::new(ChatRequest::from_json_within(text, app.bounds())?);
-    let mut recording = Recording::begin(app.clone(), request.clone(), Origin::Import);
-    recording.finish(Outcome::Imported);
-    let (conversation, node) = (recording.conversation, recording.path.tip());
+    let mut turn = TurnRecorder::begin(app.clone(), request.clone(), Origin::Import);
+    turn.finish(Outcome::Imported);
+    let (conversation, node) = (turn.conversation, turn.path.tip());
     // Reading it back shows that it has been stored.
     app.store.run(move |db| store::resolve(db, &node.to_string())).await.map_err(|error| match error {
         StoreError::NotFound(_) => StoreError::Unwritable("see keepwarm's log".into()),
