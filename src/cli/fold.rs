@@ -8,7 +8,8 @@ use super::file;
 use super::remote::{FilesRewound, Remote};
 use super::restore::restore;
 use crate::config::Strategy;
-use crate::server::{Destination, Order, Report};
+use crate::conversation::files::Destination;
+use crate::conversation::orders::{Order, Report};
 
 #[derive(clap::Subcommand)]
 pub enum Fold {

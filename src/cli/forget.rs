@@ -7,7 +7,7 @@ use reqwest::Method;
 
 use super::remote::Remote;
 use super::text::harmless;
-use crate::server::{ForgetOrder, Forgotten};
+use crate::conversation::forget::{ForgetOrder, Forgotten};
 
 const MOST_LISTED: usize = 20;
 

@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use super::file;
 use super::remote::Remote;
-use crate::server::Imported;
+use crate::pipeline::Imported;
 use crate::wire::ChatRequest;
 
 /// Take in a messages array, or a whole request, as a conversation

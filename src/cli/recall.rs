@@ -3,7 +3,7 @@
 use reqwest::Method;
 
 use super::remote::Remote;
-use crate::server::{Inquiry, Recalled};
+use crate::conversation::recall::{Inquiry, Recalled};
 
 /// Search, read or ask about the messages that folds hide
 #[derive(clap::Args)]

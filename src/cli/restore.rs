@@ -7,7 +7,7 @@ use reqwest::Method;
 
 use super::fold::Target;
 use super::text::harmless;
-use crate::server::{Destination, RestoreOrder, RestoreReport};
+use crate::conversation::files::{Destination, RestoreOrder, RestoreReport};
 use crate::workspace::Untouched;
 
 /// Put a watched folder's files back to a snapshot, and leave the conversation as it is

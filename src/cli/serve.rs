@@ -12,8 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::file;
 use crate::config::{self, Address, BaseUrl, Config, Location};
+use crate::conversation::{Account, Tenant};
 use crate::engine::{Backend, Child, Fleet, Origin};
-use crate::server::{self, App, Tenant};
+use crate::server;
 use crate::store::{Notes, Store};
 use crate::telemetry::{self, Metrics};
 use crate::wire::ChatRequest;
@@ -76,8 +77,8 @@ impl Serve {
 
         let child =
             config.engine.model.as_ref().map(|model| Child::new(&config.engine, &model.0, &data_dir)).transpose()?;
-        let tenants = Tenant::all(&config, &data_dir, &store)?;
-        let stores: Vec<_> = tenants.iter().map(|(_, store)| store.clone()).collect();
+        let accounts = Account::all(&config, &data_dir, &store)?;
+        let stores: Vec<_> = accounts.iter().map(|(_, store)| store.clone()).collect();
         let notes = |backend: &str| Notes::new(store.clone(), backend.into(), &stores);
         let backends = backends(&config, child.as_ref(), notes, address).await?;
         let managed = child.as_ref().and(backends.first().cloned());
@@ -85,21 +86,23 @@ impl Serve {
         let (mut background, mut engine) = (JoinSet::new(), JoinSet::new());
         engine.extend(child.map(|child| child.supervise(config.server.frozen_after.0, stop_engine.clone())));
         let fleet = Arc::new(Fleet { backends, wait: config.server.engine_wait.0 });
-        let mut apps = Vec::new();
-        for (tenant, store) in tenants {
-            let app = Arc::new(App::new(&config, tenant, fleet.clone(), store, metrics.clone()));
-            app.resume_warming(std::mem::take(&mut kept), config.warming.duration.as_seconds()).await;
-            apps.push(app);
+        let mut tenants = Vec::new();
+        for (account, store) in accounts {
+            let tenant = Arc::new(Tenant::new(&config, account, fleet.clone(), store, metrics.clone()));
+            tenant.resume_warming(std::mem::take(&mut kept), config.warming.duration.as_seconds()).await;
+            tenants.push(tenant);
         }
         background.extend(
             fleet.backends.iter().map(|backend| backend.clone().run_background(fleet.clone(), stop_serving.clone())),
         );
 
-        let dormant = config.server.retention.iter().flat_map(|_| Tenant::dormant(&config, &data_dir, &store));
-        let dormant = dormant.map(|(tenant, store)| App::new(&config, tenant, fleet.clone(), store, metrics.clone()));
-        let _expiring = JoinSet::from_iter(apps.iter().cloned().chain(dormant.map(Arc::new)).map(App::expire));
+        let dormant = config.server.retention.iter().flat_map(|_| Account::dormant(&config, &data_dir, &store));
+        let dormant =
+            dormant.map(|(account, store)| Tenant::new(&config, account, fleet.clone(), store, metrics.clone()));
+        let _expiring = JoinSet::from_iter(tenants.iter().cloned().chain(dormant.map(Arc::new)).map(Tenant::expire));
         let patience = config.server.client_timeout.0;
-        let mut server = std::pin::pin!(server::serve(listener, server::router(&apps), patience, stop_serving.clone()));
+        let mut server =
+            std::pin::pin!(server::serve(listener, server::router(&tenants), patience, stop_serving.clone()));
         announce(address, &config, json);
         tokio::select! {
             () = &mut server => {}

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::remote::Remote;
 use super::screen::{Screen, Tone};
 use super::text;
-use crate::server::{FileHistory, FileStep};
+use crate::conversation::files::{FileHistory, FileStep};
 use crate::store::Transcript;
 use crate::wire::{read_json, text_of};
 

@@ -7,7 +7,7 @@ use reqwest::Method;
 use super::remote::Remote;
 use super::screen::{self, Screen, Tone};
 use super::text;
-use crate::server::{Drawing, FoldEvent};
+use crate::conversation::drawing::{Drawing, FoldEvent};
 use crate::store::TreeNode;
 
 /// However narrow the terminal, this many columns of a message are shown.

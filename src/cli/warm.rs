@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::remote::Remote;
 use super::{file, text};
-use crate::server::{WarmOrder, WarmReport};
+use crate::conversation::warm::{WarmOrder, WarmReport};
 use crate::store::Kept;
 use crate::wire::ChatRequest;
 

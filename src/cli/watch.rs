@@ -7,7 +7,7 @@ use reqwest::Method;
 
 use super::remote::Remote;
 use super::text;
-use crate::server::{WatchOrder, WatchReport};
+use crate::conversation::files::{WatchOrder, WatchReport};
 use crate::store::Watched;
 
 /// Record a folder's files at each model step, so that `rewind --files` can put them back

@@ -1,6 +1,9 @@
 //! Chat commands: recognising one, and answering it in the model's place.
 
-use crate::conversation::{FoldError, History, Order};
+use crate::conversation::orders::{Order, carry_out};
+use crate::conversation::status::status;
+use crate::conversation::warm::warm_view;
+use crate::conversation::{FoldError, History};
 use crate::tree::Kind;
 use crate::view::Action;
 use crate::wire::{Command, Role, text_of};
@@ -20,63 +23,60 @@ const HELP: &str = "Commands, which never reach the model:
 ::recall --ask QUESTION   the same with an answer from the unfolded messages; --answers lists those
 ::help";
 
-impl History {
-    /// The command that the request ends with. A sub-agent's prompt is the model's words, not the person's.
-    pub fn command(&self) -> Option<Command> {
-        let messages = self.request.history();
-        let at =
-            messages.iter().rposition(|message| message.role != Role::System).filter(|at| messages[*at].is_command)?;
-        let message = self.message(at);
-        let is_brief = self.app.memory.follow(Kind::brief(&self.path, &text_of(&message))).is_some();
-        Command::in_message(&message).filter(|_| !is_brief)
-    }
+/// The command that the request ends with. A sub-agent's prompt is the model's words, not the person's.
+pub fn at_end(history: &History) -> Option<Command> {
+    let messages = history.request.history();
+    let at = messages.iter().rposition(|message| message.role != Role::System).filter(|at| messages[*at].is_command)?;
+    let message = history.message(at);
+    let is_brief = history.tenant.memory.follow(Kind::brief(&history.path, &text_of(&message))).is_some();
+    Command::in_message(&message).filter(|_| !is_brief)
+}
 
-    /// Gives the answer, and the size of the prompt that the model would now see.
-    pub async fn obey(&self, command: Command) -> (String, usize) {
-        let history = Self { next: Role::User, ..self.clone() };
-        let answer = match command.name {
-            "help" => HELP.into(),
-            "status" => history.status(&history.without_command()).await.to_string(),
-            _ => {
-                if !order(&command).is_ok_and(|order| order.wants_usual_summary()) {
-                    self.app.folding.make_way();
-                }
-                history
-                    .exclusively(async move |history| history.obey_once(&command).await)
-                    .await
-                    .unwrap_or_else(unchanged)
+/// Gives the answer, and the size of the prompt that the model would now see.
+pub async fn obey(history: &History, command: Command) -> (String, usize) {
+    let history = History { next: Role::User, ..history.clone() };
+    let answer = match command.name {
+        "help" => HELP.into(),
+        "status" => status(&history, &without_command(&history)).await.to_string(),
+        _ => {
+            if !order(&command).is_ok_and(|order| order.wants_usual_summary()) {
+                history.tenant.running.make_way();
             }
-        };
-        (answer, history.count(&history.without_command()).await)
-    }
-
-    /// A client that retries gets the first answer again.
-    async fn obey_once(&self, command: &Command) -> Result<String, FoldError> {
-        if let Some((_, answer)) = self.standing().commands.into_iter().rfind(|(at, _)| *at == self.tip()) {
-            return Ok(answer);
+            history
+                .exclusively(async move |history| obey_once(&history, &command).await)
+                .await
+                .unwrap_or_else(unchanged)
         }
-        let done = async { self.carry_out(order(command)?, self.without_command(), true).await };
-        match done.await {
-            Ok(report) => {
-                self.warm(&self.without_command());
-                Ok(report.message)
-            }
-            Err(error) => {
-                let answer = unchanged(error);
-                self.commit(vec![(self.tip(), Action::Command(answer.clone()))]).await?;
-                Ok(answer)
-            }
+    };
+    (answer, history.count(&without_command(&history)).await)
+}
+
+/// A client that retries gets the first answer again.
+async fn obey_once(history: &History, command: &Command) -> Result<String, FoldError> {
+    if let Some((_, answer)) = history.standing().commands.into_iter().rfind(|(at, _)| *at == history.tip()) {
+        return Ok(answer);
+    }
+    let done = async { carry_out(history, order(command)?, without_command(history), true).await };
+    match done.await {
+        Ok(report) => {
+            warm_view(history, &without_command(history));
+            Ok(report.message)
+        }
+        Err(error) => {
+            let answer = unchanged(error);
+            history.commit(vec![(history.tip(), Action::Command(answer.clone()))]).await?;
+            Ok(answer)
         }
     }
+}
 
-    /// How things stand with this command left out, as it will be once it has been answered.
-    fn without_command(&self) -> crate::view::Standing {
-        let mut standing = self.standing();
-        standing.commands.extend(
-            self.request.history().iter().rposition(|message| message.is_command).map(|at| (at, String::new())),
-        );
-        standing
-    }
+/// How things stand with this command left out, as it will be once it has been answered.
+fn without_command(history: &History) -> crate::view::Standing {
+    let mut standing = history.standing();
+    standing
+        .commands
+        .extend(history.request.history().iter().rposition(|message| message.is_command).map(|at| (at, String::new())));
+    standing
 }
 
 fn unchanged(error: FoldError) -> String {
@@ -101,4 +101,30 @@ fn order(Command { name, argument }: &Command) -> Result<Order, FoldError> {
         "unpin" => Order::Unpin { which: given(argument) },
         _ => Order::Recall { query: argument.clone() },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_commands_words_become_an_orders_fields() {
+        let read =
+            |typed: &str| order(&Command::in_message(&json!({"content": typed})).unwrap()).map(|order| json!(order));
+        for (typed, fields) in [
+            (
+                "::back 2 keep the test's name",
+                json!({"order": "back", "prompts": 2, "instruction": "keep the test's name"}),
+            ),
+            ("::back keep 2 names", json!({"order": "back", "prompts": null, "instruction": "keep 2 names"})),
+            ("::undo ", json!({"order": "undo", "instruction": null})),
+            ("::rewind 3", json!({"order": "rewind", "steps": 3})),
+            ("::recall --ask why", json!({"order": "recall", "query": "--ask why"})),
+        ] {
+            assert_eq!(read(typed).unwrap(), fields);
+        }
+        assert!(read("::rewind some").unwrap_err().to_string().contains("::rewind 3"));
+    }
 }

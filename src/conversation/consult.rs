@@ -20,66 +20,68 @@ pub enum Unanswered {
     Other(String),
 }
 
-impl History {
-    /// Appends `question` to `base`, which should be what the engine has cached.
-    pub async fn consult(&self, base: &ChatRequest, question: &str, tokens: usize) -> Result<Reply, Unanswered> {
-        let is_loop_closed = self.backend().is_some_and(|backend| backend.has_read_ahead(self.conversation.0));
-        let request = ChatRequest::parse(appended(base, question, tokens, is_loop_closed));
-        let request = Arc::new(request.map_err(|error| Unanswered::Other(error.to_string()))?);
-        let line = base.messages().iter().rposition(|message| message.role == Role::Assistant);
-        let call = Call {
-            work: Work::Chat(request),
-            is_own: true,
-            aside: line,
-            conversation: Some(self.conversation.0),
-            ..self.call.clone()
-        };
-        let timeout = self.settings.timeout().0;
-        let late = || {
-            format!("the engine did not answer within {} (`compaction.timeout`)", humantime::format_duration(timeout))
-        };
-        tokio::time::timeout(timeout, self.ask(&call)).await.map_err(|_| Unanswered::Other(late()))?
-    }
+/// Appends `question` to `base`, which should be what the engine has cached.
+pub async fn consult(
+    history: &History,
+    base: &ChatRequest,
+    question: &str,
+    tokens: usize,
+) -> Result<Reply, Unanswered> {
+    let is_loop_closed = history.backend().is_some_and(|backend| backend.has_read_ahead(history.conversation.0));
+    let request = ChatRequest::parse(appended(base, question, tokens, is_loop_closed));
+    let request = Arc::new(request.map_err(|error| Unanswered::Other(error.to_string()))?);
+    let line = base.messages().iter().rposition(|message| message.role == Role::Assistant);
+    let call = Call {
+        work: Work::Chat(request),
+        is_own: true,
+        aside: line,
+        conversation: Some(history.conversation.0),
+        ..history.call.clone()
+    };
+    let timeout = history.settings.compaction.timeout().0;
+    let late =
+        || format!("the engine did not answer within {} (`compaction.timeout`)", humantime::format_duration(timeout));
+    tokio::time::timeout(timeout, ask(history, &call)).await.map_err(|_| Unanswered::Other(late()))?
+}
 
-    async fn ask(&self, call: &Call) -> Result<Reply, Unanswered> {
-        let (started, since) = (clock::now(), Instant::now());
-        let Sent { response, ticket } =
-            self.app.fleet.send(call).await.map_err(|error| Unanswered::Other(error.to_string()))?;
-        let status = response.status();
-        let body = whole(response).await.map_err(|_| Unanswered::Other("the engine broke off its answer".into()))?;
-        if overflow(status.as_u16(), &body).is_some() {
-            return Err(Unanswered::TooLong);
-        } else if !status.is_success() {
-            return Err(Unanswered::Other(format!("the engine answered {status}: “{}”", complaint(&body))));
-        }
-        let mut reply = Reply::default();
-        reply.absorb(&body);
-        let mut counts = reply.counts;
-        let with_tool_call = self.request.history().last().is_some_and(|last| last.role == Role::Tool);
-        let receipt = ticket.close(Some(Ending::Answered { counts, with_tool_call }), counts);
-        counts.cached = receipt.cached;
-        let turn = Turn {
-            conversation: self.conversation,
-            tenant: self.app.tenant.name.clone(),
-            kind: Kind::Chat,
-            moves_leaf: false,
-            steady: self.steady.clone(),
-            path: self.path.clone(),
-            replies: Vec::new(),
-            lessons: Vec::new(),
-            backend: receipt.backend.name.clone(),
-            model: receipt.model,
-            purpose: Purpose::Compact,
-            outcome: Outcome::Complete,
-            started,
-            first_token: None,
-            duration: since.elapsed().as_secs_f64(),
-            counts,
-            miss: None,
-            changes: receipt.changes,
-        };
-        self.app.metrics.turn(&turn);
-        self.app.store.record(turn);
-        Ok(reply)
+async fn ask(history: &History, call: &Call) -> Result<Reply, Unanswered> {
+    let (started, since) = (clock::now(), Instant::now());
+    let Sent { response, ticket } =
+        history.tenant.fleet.send(call).await.map_err(|error| Unanswered::Other(error.to_string()))?;
+    let status = response.status();
+    let body = whole(response).await.map_err(|_| Unanswered::Other("the engine broke off its answer".into()))?;
+    if overflow(status.as_u16(), &body).is_some() {
+        return Err(Unanswered::TooLong);
+    } else if !status.is_success() {
+        return Err(Unanswered::Other(format!("the engine answered {status}: “{}”", complaint(&body))));
     }
+    let mut reply = Reply::default();
+    reply.absorb(&body);
+    let mut counts = reply.counts;
+    let with_tool_call = history.request.history().last().is_some_and(|last| last.role == Role::Tool);
+    let receipt = ticket.close(Some(Ending::Answered { counts, with_tool_call }), counts);
+    counts.cached = receipt.cached;
+    let turn = Turn {
+        conversation: history.conversation,
+        tenant: history.tenant.account.name.clone(),
+        kind: Kind::Chat,
+        moves_leaf: false,
+        steady: history.steady.clone(),
+        path: history.path.clone(),
+        replies: Vec::new(),
+        lessons: Vec::new(),
+        backend: receipt.backend.name.clone(),
+        model: receipt.model,
+        purpose: Purpose::Compact,
+        outcome: Outcome::Complete,
+        started,
+        first_token: None,
+        duration: since.elapsed().as_secs_f64(),
+        counts,
+        miss: None,
+        changes: receipt.changes,
+    };
+    history.tenant.metrics.turn(&turn);
+    history.tenant.store.record(turn);
+    Ok(reply)
 }

@@ -3,12 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
 
-use crate::server::App;
-use crate::server::admin::Answer;
+use crate::conversation::{Error, Tenant};
 use crate::store::{self, Branches, TreeNode, TurnRow};
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Entry, Fold, Standing};
@@ -35,13 +32,11 @@ pub struct FoldEvent {
     pub fold: Arc<Fold>,
 }
 
-/// A conversation's nodes, turns and folds.
-#[utoipa::path(get, path = "/conversations/{id}/tree", responses((status = OK, body = Drawing)))]
-pub async fn tree(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Drawing> {
-    let branches = app.store.run(move |db| store::branches(db, store::resolve(db, &id)?.conversation));
+pub async fn draw(tenant: &Tenant, id: String) -> Result<Drawing, Error> {
+    let branches = tenant.store.run(move |db| store::branches(db, store::resolve(db, &id)?.conversation));
     let Branches { conversation, leaf, nodes, turns } = branches.await?;
-    let log = app.store.log(conversation)?;
-    Ok(Json(Drawing { folds: events(&log), folded: folded(&log, &nodes, leaf), conversation, leaf, nodes, turns }))
+    let log = tenant.store.log(conversation)?;
+    Ok(Drawing { folds: events(&log), folded: folded(&log, &nodes, leaf), conversation, leaf, nodes, turns })
 }
 
 fn events(log: &[Entry]) -> Vec<FoldEvent> {

@@ -1,18 +1,15 @@
-//! `POST /keepwarm/v1/forget`, and the retention period.
+//! Removes conversations for good, on order or after the retention period.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
-use axum::extract::{Request, State};
 use serde::{Deserialize, Serialize};
 
 use crate::clock;
+use crate::conversation::{Error, Tenant};
 use crate::digest::Digest;
 use crate::plan::Gone;
-use crate::server::admin::Answer;
-use crate::server::{App, Refusal};
 use crate::store::{self, Choice, KeptToo, Named, StoreError};
 use crate::tree::ConversationId;
 
@@ -44,27 +41,24 @@ pub struct Forgotten {
     pub remains: Vec<String>,
 }
 
-/// Removes conversations for good: from the database and its files, from memory, and from the engines' snapshots.
-#[utoipa::path(post, path = "/forget", request_body = ForgetOrder, responses((status = OK, body = Forgotten)))]
-pub async fn forget(State(app): State<Arc<App>>, request: Request) -> Answer<Forgotten> {
-    let (_, ForgetOrder { ids, all, dry_run }) = app.read_json(request).await?;
+pub async fn on_order(tenant: Arc<Tenant>, ForgetOrder { ids, all, dry_run }: ForgetOrder) -> Result<Forgotten, Error> {
     if all != ids.is_empty() {
-        return Err(Refusal::BadInput("give either `ids` or `all`".into()));
+        return Err(Error::BadInput("give either `ids` or `all`".into()));
     }
     let choose = move |db: &_| match all {
         // A log may outlive its conversation's turns, as when a damaged database was replaced.
         true => Ok((Choice::all(db)?, store::unused_since(db, f64::MAX)?)),
         false => Ok((Choice::of(db, &ids)?, Vec::new())),
     };
-    let (Choice { chosen, bystanders }, strays) = app.store.run(choose).await?;
-    let folders = chosen.iter().filter_map(|named| app.store.folder_of(named.id).ok()?).collect();
+    let (Choice { chosen, bystanders }, strays) = tenant.store.run(choose).await?;
+    let folders = chosen.iter().filter_map(|named| tenant.store.folder_of(named.id).ok()?).collect();
     if dry_run {
-        return Ok(Json(Forgotten { conversations: chosen, folders, ..Forgotten::default() }));
+        return Ok(Forgotten { conversations: chosen, folders, ..Forgotten::default() });
     }
     let ids = chosen.iter().map(|named| named.id).chain(strays).collect();
-    let has_company = all && app.tenant.has_company(&app.settings);
+    let has_company = all && tenant.account.has_company(&tenant.settings.server);
     // In a task of its own, so that a caller who hangs up does not leave it half done.
-    let work = tokio::spawn(async move { app.forget(ids, if all { KeptToo::All } else { KeptToo::Quoting }).await });
+    let work = tokio::spawn(async move { tenant.forget(ids, if all { KeptToo::All } else { KeptToo::Quoting }).await });
     let mut done = work.await.map_err(|_| StoreError::Busy)??;
     if !bystanders.is_empty() {
         let (count, named) = (bystanders.len(), bystanders.iter().take(MOST_NAMED).map(|id| id.0.short()));
@@ -76,14 +70,14 @@ pub async fn forget(State(app): State<Arc<App>>, request: Request) -> Answer<For
     done.remains.extend(has_company.then(|| "The conversations of any other API key, past or present.".into()));
     done.remains
         .push("What an engine keeps in its own memory, until that is overwritten or the engine restarts.".into());
-    Ok(Json(Forgotten { conversations: chosen, folders, ..done }))
+    Ok(Forgotten { conversations: chosen, folders, ..done })
 }
 
-impl App {
+impl Tenant {
     /// Finishes any forgetting that was cut short, and then forgets what has outlived `server.retention`.
     pub async fn expire(self: Arc<Self>) {
         self.scrub().await.inspect(|remains| tracing::warn!("left over from forgetting: {remains}"));
-        let Some(retention) = self.settings.retention else { return };
+        let Some(retention) = self.settings.server.retention else { return };
         loop {
             if let Err(error) = self.forget_unused_since(clock::now() - retention.as_seconds()).await {
                 tracing::warn!("cannot forget what is older than server.retention: {error}");
@@ -92,9 +86,9 @@ impl App {
         }
     }
 
-    async fn forget_unused_since(&self, time: clock::Seconds) -> Result<(), Refusal> {
+    async fn forget_unused_since(&self, time: clock::Seconds) -> Result<(), Error> {
         // In this order, a request is either seen running or its turn has been written.
-        let busy = self.folding.busy();
+        let busy = self.running.busy();
         let old = self.store.run(move |db| store::unused_since(db, time)).await?;
         let old: HashSet<_> = old.into_iter().filter(|id| !busy.contains(id)).collect();
         if !old.is_empty() {
@@ -105,20 +99,20 @@ impl App {
         Ok(())
     }
 
-    async fn forget(&self, ids: HashSet<ConversationId>, kept: KeptToo) -> Result<Forgotten, Refusal> {
-        let _paused = self.folding.pause(&ids).await.map_err(Refusal::Running)?;
-        let (list, is_quiet) = (Vec::from_iter(ids.iter().copied()), self.folding.busy().is_empty());
+    async fn forget(&self, ids: HashSet<ConversationId>, kept: KeptToo) -> Result<Forgotten, Error> {
+        let _paused = self.running.pause(&ids).await.map_err(Error::Running)?;
+        let (list, is_quiet) = (Vec::from_iter(ids.iter().copied()), self.running.busy().is_empty());
         let remove = move |db: &_| Ok((store::forget(db, &list, kept, is_quiet)?, store::set_aside(db)));
         let (removed, set_aside) = self.store.run(remove).await?;
         self.memory.forget(&ids);
         self.previous.forget(&ids);
-        self.folding.forget(&ids);
+        self.logs.forget(&ids);
         self.agents.forget();
         self.recents.clear();
 
         let owners = ids.iter().map(|id| id.0).chain(removed.kept.iter().copied()).collect();
         let engines =
-            self.fleet.forget(&Gone { owners, is_everything: kept == KeptToo::All && self.tenant.is_alone() }).await;
+            self.fleet.forget(&Gone { owners, is_everything: kept == KeptToo::All && self.account.is_alone() }).await;
         let mut remains =
             engines.unwrap_or_else(|error| vec![format!("Its tokens in the list of snapshots: {error}.")]);
         remains.extend(self.scrub().await);

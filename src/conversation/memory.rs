@@ -7,7 +7,7 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::server::App;
+use crate::conversation::Tenant;
 use crate::store::Store;
 use crate::tree::{Clue, ConversationId, Footprint, Lesson, NodeId, Path};
 use crate::wire::ChatRequest;
@@ -64,10 +64,10 @@ impl Memory {
     }
 }
 
-impl App {
+impl Tenant {
     pub fn path_of(&self, request: &ChatRequest) -> Arc<Path> {
         let paths = &self.memory.paths;
-        let path = Arc::new(Path::like(&self.tenant.name, request, |first| paths.lock().peek(&first).cloned()));
+        let path = Arc::new(Path::like(&self.account.name, request, |first| paths.lock().peek(&first).cloned()));
         paths.lock().put(path.nodes[0], path.clone());
         path
     }

@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::compact::Topic;
 use crate::config::Strategy;
-use crate::conversation::compaction::{Contents, Options};
-use crate::conversation::{Actions, FoldError, History};
+use crate::conversation::compaction::{Contents, Options, compaction, make_fold, sized, summarise};
+use crate::conversation::files::keep_with_files;
+use crate::conversation::recall::typed;
+use crate::conversation::warm::warm_view;
+use crate::conversation::{Actions, Error, FoldError, History};
 use crate::telemetry;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Fold, Kind, Standing};
@@ -78,250 +81,275 @@ fn refused<T>(why: impl Into<String>) -> Result<T, FoldError> {
     Err(FoldError::Refused(why.into()))
 }
 
-impl History {
-    /// Call within [`History::exclusively`]. For a command, its answer is stored in the same write as its effect.
-    pub async fn carry_out(&self, order: Order, standing: Standing, is_command: bool) -> Result<Report, FoldError> {
-        let Done { message, fold, mut actions } = self.work_out(order, &standing).await.inspect_err(|error| {
-            matches!(error, FoldError::Failed(_)).then(telemetry::fold_failed);
-        })?;
-        let made = fold.as_ref().filter(|_| actions.iter().any(|(_, action)| matches!(action, Action::Fold(_))));
-        actions.extend(is_command.then(|| (self.tip(), Action::Command(message.clone()))));
-        self.commit(actions).await?;
-        made.inspect(|fold| self.announce(fold));
-        Ok(Report { conversation: self.conversation, node: self.path.tip(), message, fold })
+/// For an order that comes from outside the chat. Answers once the change is stored.
+pub async fn give(history: &History, order: Order) -> Result<Report, Error> {
+    if history.tenant.running.has_request(history.conversation) {
+        return Err(Error::Running(history.conversation));
     }
-
-    pub fn announce(&self, fold: &Fold) {
-        telemetry::fold(fold.kind.name(), fold.tokens_before.saturating_sub(fold.tokens_after));
-        let (id, Fold { tokens_before, tokens_after, .. }) = (self.conversation.0.short(), fold);
-        tracing::info!("conversation {id}: {} from {tokens_before} to {tokens_after} tokens", fold.kind.name());
+    if !order.wants_usual_summary() {
+        history.tenant.running.make_way();
     }
+    let done = history.exclusively(async move |history| {
+        let report = carry_out(&history, order, history.standing(), false).await?;
+        warm_view(&history, &history.standing());
+        Ok(report)
+    });
+    done.await.map_err(Error::Unchanged)
+}
 
-    async fn work_out(&self, order: Order, standing: &Standing) -> Result<Done, FoldError> {
-        self.keep_with_files(&order, standing).await?;
-        match order {
-            Order::Compact { instruction, summary, strategy, dry_run } => {
-                if summary.as_ref().is_some_and(|summary| summary.trim().is_empty()) {
-                    return refused("the summary is empty");
-                }
-                let sized = self.sized(standing).await;
-                let budget = strategy.map_or(self.budget(), |strategy| self.budget().by(strategy));
-                let (fold, actions) =
-                    self.compaction(&sized, &budget, &Options { instruction, summary, ..Options::default() }).await?;
-                if dry_run {
-                    return Ok(Done {
-                        message: format!("This would fold {}. Nothing has changed.", sizes(&fold)),
-                        fold: Some(fold),
-                        actions,
-                    });
-                }
-                Ok(self.folded("Compacted", fold, actions))
+/// Call within [`History::exclusively`]. For a command, its answer is stored in the same write as its effect.
+pub async fn carry_out(
+    history: &History,
+    order: Order,
+    standing: Standing,
+    is_command: bool,
+) -> Result<Report, FoldError> {
+    let Done { message, fold, mut actions } = work_out(history, order, &standing).await.inspect_err(|error| {
+        matches!(error, FoldError::Failed(_)).then(telemetry::fold_failed);
+    })?;
+    let made = fold.as_ref().filter(|_| actions.iter().any(|(_, action)| matches!(action, Action::Fold(_))));
+    actions.extend(is_command.then(|| (history.tip(), Action::Command(message.clone()))));
+    history.commit(actions).await?;
+    made.inspect(|fold| announce(history, fold));
+    Ok(Report { conversation: history.conversation, node: history.path.tip(), message, fold })
+}
+
+pub fn announce(history: &History, fold: &Fold) {
+    telemetry::fold(fold.kind.name(), fold.tokens_before.saturating_sub(fold.tokens_after));
+    let (id, Fold { tokens_before, tokens_after, .. }) = (history.conversation.0.short(), fold);
+    tracing::info!("conversation {id}: {} from {tokens_before} to {tokens_after} tokens", fold.kind.name());
+}
+
+async fn work_out(history: &History, order: Order, standing: &Standing) -> Result<Done, FoldError> {
+    keep_with_files(history, &order, standing).await?;
+    match order {
+        Order::Compact { instruction, summary, strategy, dry_run } => {
+            if summary.as_ref().is_some_and(|summary| summary.trim().is_empty()) {
+                return refused("the summary is empty");
             }
-            Order::Undo { instruction: None } => self.undo(standing).await,
-            Order::Undo { instruction: Some(instruction) } => self.make_again(standing, instruction).await,
-            Order::Redo {} => {
-                let Some(fold) = standing.undone.last() else { return refused("there is nothing to redo") };
-                let tokens = self.count(&standing.with(fold.clone())).await;
-                Ok(self.noted(
-                    format!("Redid the {}. The prompt is now {tokens} tokens.", fold.kind.name()),
-                    Action::Redo { fold: fold.id },
-                ))
+            let sized = sized(history, standing).await;
+            let budget = strategy.map_or(history.budget(), |strategy| history.budget().by(strategy));
+            let (fold, actions) =
+                compaction(history, &sized, &budget, &Options { instruction, summary, ..Options::default() }).await?;
+            if dry_run {
+                return Ok(Done {
+                    message: format!("This would fold {}. Nothing has changed.", sizes(&fold)),
+                    fold: Some(fold),
+                    actions,
+                });
             }
-            Order::Tangent {} => {
-                let depth = standing.open_tangents().len() + 1;
-                Ok(self.noted(
-                    format!("Tangent {depth} begins here. ::back collapses it into its outcome."),
-                    Action::Tangent,
-                ))
+            Ok(folded(history, "Compacted", fold, actions))
+        }
+        Order::Undo { instruction: None } => undo(history, standing).await,
+        Order::Undo { instruction: Some(instruction) } => make_again(history, standing, instruction).await,
+        Order::Redo {} => {
+            let Some(fold) = standing.undone.last() else { return refused("there is nothing to redo") };
+            let tokens = history.count(&standing.with(fold.clone())).await;
+            Ok(noted(
+                history,
+                format!("Redid the {}. The prompt is now {tokens} tokens.", fold.kind.name()),
+                Action::Redo { fold: fold.id },
+            ))
+        }
+        Order::Tangent {} => {
+            let depth = standing.open_tangents().len() + 1;
+            Ok(noted(
+                history,
+                format!("Tangent {depth} begins here. ::back collapses it into its outcome."),
+                Action::Tangent,
+            ))
+        }
+        Order::Back { prompts, instruction } => {
+            let start = match prompts {
+                Some(count) => nth_last(history, standing, Role::User, count, 0, "prompts")?,
+                None => standing.open_tangents().pop().ok_or_else(|| {
+                    FoldError::Refused("no tangent is open; ::back N collapses the last N prompts".into())
+                })?,
+            };
+            back(history, standing, start, instruction).await
+        }
+        Order::Rewind { steps } => {
+            let prompt = nth_last(history, standing, Role::User, 1, 0, "prompts")?;
+            let start =
+                nth_last(history, standing, Role::Assistant, steps, prompt, "model steps since the last prompt")?;
+            let sized = sized(history, standing).await;
+            let range = start..sized.position(sized.view.items.len());
+            let contents = Contents {
+                kind: Kind::Rewind,
+                range,
+                summary: None,
+                plan: None,
+                method: "its effects listed; files are not restored".into(),
+            };
+            Ok(folded(history, "Rewound", make_fold(history, &sized, &history.budget(), contents).await, Vec::new()))
+        }
+        Order::Handoff { plan } => handoff(history, standing, plan, None).await,
+        Order::Pin { text } if text.trim().is_empty() => {
+            refused("say what to pin, as in ::pin Never change the public API")
+        }
+        Order::Pin { text } if standing.pins.iter().any(|(_, pin)| *pin == text) => refused("that is pinned already"),
+        Order::Pin { text } => {
+            let message = format!(
+                "Pinned as number {}. It goes to the model with your next message, and stays through every compaction.",
+                standing.pins.len() + 1
+            );
+            Ok(noted(history, message, Action::Pin(text)))
+        }
+        Order::Unpin { which } => {
+            let is_meant = |number: usize, pin: &str| {
+                which.as_ref().is_none_or(|which| which.parse().map_or(pin.contains(which), |n: usize| n == number))
+            };
+            let found = standing.pins.iter().enumerate().rfind(|(index, (_, pin))| is_meant(index + 1, pin));
+            let Some((_, (_, pin))) = found else { return refused("there is no such pin; ::status lists them") };
+            Ok(noted(history, format!("Unpinned: {pin}"), Action::Unpin(pin.clone())))
+        }
+        Order::Recall { query } => {
+            let hits = typed(history, standing, &query).await?;
+            if hits.is_empty() {
+                return Ok(Done { message: hits.to_string(), fold: None, actions: Vec::new() });
             }
-            Order::Back { prompts, instruction } => {
-                let start = match prompts {
-                    Some(count) => self.nth_last(standing, Role::User, count, 0, "prompts")?,
-                    None => standing.open_tangents().pop().ok_or_else(|| {
-                        FoldError::Refused("no tangent is open; ::back N collapses the last N prompts".into())
-                    })?,
-                };
-                self.back(standing, start, instruction).await
-            }
-            Order::Rewind { steps } => {
-                let prompt = self.nth_last(standing, Role::User, 1, 0, "prompts")?;
-                let start =
-                    self.nth_last(standing, Role::Assistant, steps, prompt, "model steps since the last prompt")?;
-                let sized = self.sized(standing).await;
-                let range = start..sized.position(sized.view.items.len());
-                let contents = Contents {
-                    kind: Kind::Rewind,
-                    range,
-                    summary: None,
-                    plan: None,
-                    method: "its effects listed; files are not restored".into(),
-                };
-                Ok(self.folded("Rewound", self.fold(&sized, &self.budget(), contents).await, Vec::new()))
-            }
-            Order::Handoff { plan } => self.handoff(standing, plan, None).await,
-            Order::Pin { text } if text.trim().is_empty() => {
-                refused("say what to pin, as in ::pin Never change the public API")
-            }
-            Order::Pin { text } if standing.pins.iter().any(|(_, pin)| *pin == text) => {
-                refused("that is pinned already")
-            }
-            Order::Pin { text } => {
-                let message = format!(
-                    "Pinned as number {}. It goes to the model with your next message, and stays through every compaction.",
-                    standing.pins.len() + 1
-                );
-                Ok(self.noted(message, Action::Pin(text)))
-            }
-            Order::Unpin { which } => {
-                let is_meant = |number: usize, pin: &str| {
-                    which.as_ref().is_none_or(|which| which.parse().map_or(pin.contains(which), |n: usize| n == number))
-                };
-                let found = standing.pins.iter().enumerate().rfind(|(index, (_, pin))| is_meant(index + 1, pin));
-                let Some((_, (_, pin))) = found else { return refused("there is no such pin; ::status lists them") };
-                Ok(self.noted(format!("Unpinned: {pin}"), Action::Unpin(pin.clone())))
-            }
-            Order::Recall { query } => {
-                let hits = self.recall(standing, &query).await?;
-                if hits.is_empty() {
-                    return Ok(Done { message: hits.to_string(), fold: None, actions: Vec::new() });
-                }
-                Ok(self.noted(
-                    format!("{hits}\n\nThis goes to the model with your next message."),
-                    Action::Note(format!("Recalled for \"{query}\":\n{hits}")),
-                ))
-            }
+            Ok(noted(
+                history,
+                format!("{hits}\n\nThis goes to the model with your next message."),
+                Action::Note(format!("Recalled for \"{query}\":\n{hits}")),
+            ))
         }
     }
+}
 
-    async fn undo(&self, standing: &Standing) -> Result<Done, FoldError> {
-        let Some((fold, before)) = last_fold(standing) else { return refused("there is nothing to undo") };
-        let (tokens, budget, kind) = (self.count(&before).await, self.budget(), fold.kind.name());
-        if tokens >= budget.limit() {
-            return refused(format!(
-                "without the {kind} the prompt would be {tokens} tokens, and the context holds {}. `::undo INSTRUCTION` makes it \
-                 again from the original messages, under your instruction on what to keep, and `::recall WORDS` searches them",
-                budget.context
-            ));
+async fn undo(history: &History, standing: &Standing) -> Result<Done, FoldError> {
+    let Some((fold, before)) = last_fold(standing) else { return refused("there is nothing to undo") };
+    let (tokens, budget, kind) = (history.count(&before).await, history.budget(), fold.kind.name());
+    if tokens >= budget.limit() {
+        return refused(format!(
+            "without the {kind} the prompt would be {tokens} tokens, and the context holds {}. `::undo INSTRUCTION` makes it \
+             again from the original messages, under your instruction on what to keep, and `::recall WORDS` searches them",
+            budget.context
+        ));
+    }
+    Ok(noted(
+        history,
+        format!("Undid the {kind}. The prompt is now {tokens} tokens. ::redo makes it again."),
+        Action::Undo { fold: fold.id, tokens },
+    ))
+}
+
+/// The new fold lies over the old one, which a plain undo therefore brings back.
+async fn make_again(history: &History, standing: &Standing, instruction: String) -> Result<Done, FoldError> {
+    let Some((old, before)) = last_fold(standing) else { return refused("there is nothing to undo") };
+    let (end, originals) = (Some(old.range.end), before.uncondensed());
+    let mut done = match old.kind {
+        Kind::Rewind => return refused("a rewind has no summary to make again; use ::undo alone"),
+        Kind::Tangent => outcome(history, &before, old.range.clone(), Some(instruction)).await?,
+        Kind::Handoff => {
+            handoff(
+                history,
+                &originals,
+                crate::compact::plan_in(&old.text).map(Into::into),
+                Some((old.range.end, instruction)),
+            )
+            .await?
         }
-        Ok(self.noted(
-            format!("Undid the {kind}. The prompt is now {tokens} tokens. ::redo makes it again."),
-            Action::Undo { fold: fold.id, tokens },
-        ))
-    }
-
-    /// The new fold lies over the old one, which a plain undo therefore brings back.
-    async fn make_again(&self, standing: &Standing, instruction: String) -> Result<Done, FoldError> {
-        let Some((old, before)) = last_fold(standing) else { return refused("there is nothing to undo") };
-        let (end, originals) = (Some(old.range.end), before.uncondensed());
-        let mut done = match old.kind {
-            Kind::Rewind => return refused("a rewind has no summary to make again; use ::undo alone"),
-            Kind::Tangent => self.outcome(&before, old.range.clone(), Some(instruction)).await?,
-            Kind::Handoff => {
-                self.handoff(
-                    &originals,
-                    crate::compact::plan_in(&old.text).map(Into::into),
-                    Some((old.range.end, instruction)),
-                )
-                .await?
-            }
-            Kind::Compaction | Kind::Agent => {
-                let (sized, budget) = (self.sized(&originals).await, self.budget());
-                let budget = if budget.strategy.calls_model() { budget } else { budget.by(Strategy::Summary) };
-                let options = Options { instruction: Some(instruction), end, ..Options::default() };
-                let (fold, actions) = self.compaction(&sized, &budget, &options).await?;
-                self.folded("Compacted", fold, actions)
-            }
-        };
-        done.message = format!("Made the {} again from its originals. {}", old.kind.name(), done.message);
-        Ok(done)
-    }
-
-    async fn back(&self, standing: &Standing, start: usize, instruction: Option<String>) -> Result<Done, FoldError> {
-        let end = self.view(standing).items.last().map_or(0, |last| last.range.end);
-        if end <= start {
-            return refused("nothing has been said since the tangent began");
+        Kind::Compaction | Kind::Agent => {
+            let (sized, budget) = (sized(history, &originals).await, history.budget());
+            let budget = if budget.strategy.calls_model() { budget } else { budget.by(Strategy::Summary) };
+            let options = Options { instruction: Some(instruction), end, ..Options::default() };
+            let (fold, actions) = compaction(history, &sized, &budget, &options).await?;
+            folded(history, "Compacted", fold, actions)
         }
-        self.outcome(standing, start..end, instruction).await
-    }
+    };
+    done.message = format!("Made the {} again from its originals. {}", old.kind.name(), done.message);
+    Ok(done)
+}
 
-    async fn outcome(
-        &self,
-        standing: &Standing,
-        range: std::ops::Range<usize>,
-        instruction: Option<String>,
-    ) -> Result<Done, FoldError> {
-        let is_prompt =
-            |at: &usize| self.request.history()[*at].role == Role::User && !self.request.history()[*at].is_command;
-        let opening =
-            range.clone().find(is_prompt).map(|at| after_tags(&text_of(&self.message(at))).chars().take(120).collect());
-        let (sized, mut budget) = (self.sized(standing).await, self.budget());
-        budget.summary = budget.summary.div_ceil(2);
-        let asked = Topic::Detour(opening.unwrap_or_default()).instruction(instruction.as_deref(), budget.summary);
-        let summary = self.summarise(standing, range.end, &asked, &budget).await?;
-        let contents =
-            Contents { kind: Kind::Tangent, range, summary: Some(&summary), plan: None, method: "its outcome".into() };
-        let mut done = self.folded("Collapsed", self.fold(&sized, &budget, contents).await, Vec::new());
-        done.message += &format!("\n\n{}", summary.text);
-        Ok(done)
+async fn back(
+    history: &History,
+    standing: &Standing,
+    start: usize,
+    instruction: Option<String>,
+) -> Result<Done, FoldError> {
+    let end = history.view(standing).items.last().map_or(0, |last| last.range.end);
+    if end <= start {
+        return refused("nothing has been said since the tangent began");
     }
+    outcome(history, standing, start..end, instruction).await
+}
 
-    /// `again` is the end and the instruction of a handoff that is being made again.
-    async fn handoff(
-        &self,
-        standing: &Standing,
-        plan: Option<String>,
-        again: Option<(usize, String)>,
-    ) -> Result<Done, FoldError> {
-        let last_reply = || Some(text_of(&self.message(self.nth_last(standing, Role::Assistant, 1, 0, "").ok()?)));
-        let Some(plan) = plan.or_else(last_reply).filter(|plan| !plan.trim().is_empty()) else {
-            return refused("there is no plan: the last reply has no text, and none was given");
-        };
-        let (sized, budget) = (self.sized(standing).await, self.budget());
-        let end = again.as_ref().map_or(sized.position(sized.view.items.len()), |(end, _)| *end);
-        if end == 0 {
-            return refused("there is no conversation to hand off yet");
-        }
-        let asked =
-            Topic::Plan.instruction(again.as_ref().map(|(_, instruction)| instruction.as_str()), budget.summary);
-        let summary = self.summarise(standing, end, &asked, &budget).await?;
-        let contents = Contents {
-            kind: Kind::Handoff,
-            range: 0..end,
-            summary: Some(&summary),
-            plan: Some(&plan),
-            method: "a summary and the plan".into(),
-        };
-        Ok(self.folded("Handed off", self.fold(&sized, &budget, contents).await, Vec::new()))
-    }
+async fn outcome(
+    history: &History,
+    standing: &Standing,
+    range: std::ops::Range<usize>,
+    instruction: Option<String>,
+) -> Result<Done, FoldError> {
+    let is_prompt =
+        |at: &usize| history.request.history()[*at].role == Role::User && !history.request.history()[*at].is_command;
+    let opening =
+        range.clone().find(is_prompt).map(|at| after_tags(&text_of(&history.message(at))).chars().take(120).collect());
+    let (sized, mut budget) = (sized(history, standing).await, history.budget());
+    budget.summary = budget.summary.div_ceil(2);
+    let asked = Topic::Detour(opening.unwrap_or_default()).instruction(instruction.as_deref(), budget.summary);
+    let summary = summarise(history, standing, range.end, &asked, &budget).await?;
+    let contents =
+        Contents { kind: Kind::Tangent, range, summary: Some(&summary), plan: None, method: "its outcome".into() };
+    let mut done = folded(history, "Collapsed", make_fold(history, &sized, &budget, contents).await, Vec::new());
+    done.message += &format!("\n\n{}", summary.text);
+    Ok(done)
+}
 
-    /// The position of the `count`th last message of a role from `from` on. Compactions do not hide any from this.
-    fn nth_last(
-        &self,
-        standing: &Standing,
-        role: Role,
-        count: usize,
-        from: usize,
-        what: &str,
-    ) -> Result<usize, FoldError> {
-        let view = self.view(&standing.uncondensed());
-        let own =
-            view.items.iter().filter(|item| item.original.is_some() && item.role == role && item.range.start >= from);
-        let is_counted = |at: &usize| role != Role::User || !is_context(&self.message(*at));
-        let places: Vec<usize> = own.map(|item| item.range.start).filter(is_counted).collect();
-        let found = places.len().checked_sub(count).and_then(|index| places.get(index));
-        found.copied().ok_or_else(|| {
-            FoldError::Refused(format!("the number of {what} is {}, so {count} cannot be taken back", places.len()))
-        })
+/// `again` is the end and the instruction of a handoff that is being made again.
+async fn handoff(
+    history: &History,
+    standing: &Standing,
+    plan: Option<String>,
+    again: Option<(usize, String)>,
+) -> Result<Done, FoldError> {
+    let last_reply = || Some(text_of(&history.message(nth_last(history, standing, Role::Assistant, 1, 0, "").ok()?)));
+    let Some(plan) = plan.or_else(last_reply).filter(|plan| !plan.trim().is_empty()) else {
+        return refused("there is no plan: the last reply has no text, and none was given");
+    };
+    let (sized, budget) = (sized(history, standing).await, history.budget());
+    let end = again.as_ref().map_or(sized.position(sized.view.items.len()), |(end, _)| *end);
+    if end == 0 {
+        return refused("there is no conversation to hand off yet");
     }
+    let asked = Topic::Plan.instruction(again.as_ref().map(|(_, instruction)| instruction.as_str()), budget.summary);
+    let summary = summarise(history, standing, end, &asked, &budget).await?;
+    let contents = Contents {
+        kind: Kind::Handoff,
+        range: 0..end,
+        summary: Some(&summary),
+        plan: Some(&plan),
+        method: "a summary and the plan".into(),
+    };
+    Ok(folded(history, "Handed off", make_fold(history, &sized, &budget, contents).await, Vec::new()))
+}
 
-    fn folded(&self, verb: &str, fold: Arc<Fold>, mut actions: Actions) -> Done {
-        actions.push((self.tip(), Action::Fold(fold.clone())));
-        Done { message: format!("{verb} {}. ::undo brings them back.", sizes(&fold)), fold: Some(fold), actions }
-    }
+/// The position of the `count`th last message of a role from `from` on. Compactions do not hide any from this.
+fn nth_last(
+    history: &History,
+    standing: &Standing,
+    role: Role,
+    count: usize,
+    from: usize,
+    what: &str,
+) -> Result<usize, FoldError> {
+    let view = history.view(&standing.uncondensed());
+    let own = view.items.iter().filter(|item| item.original.is_some() && item.role == role && item.range.start >= from);
+    let is_counted = |at: &usize| role != Role::User || !is_context(&history.message(*at));
+    let places: Vec<usize> = own.map(|item| item.range.start).filter(is_counted).collect();
+    let found = places.len().checked_sub(count).and_then(|index| places.get(index));
+    found.copied().ok_or_else(|| {
+        FoldError::Refused(format!("the number of {what} is {}, so {count} cannot be taken back", places.len()))
+    })
+}
 
-    fn noted(&self, message: String, action: Action) -> Done {
-        Done { message, fold: None, actions: vec![(self.tip(), action)] }
-    }
+fn folded(history: &History, verb: &str, fold: Arc<Fold>, mut actions: Actions) -> Done {
+    actions.push((history.tip(), Action::Fold(fold.clone())));
+    Done { message: format!("{verb} {}. ::undo brings them back.", sizes(&fold)), fold: Some(fold), actions }
+}
+
+fn noted(history: &History, message: String, action: Action) -> Done {
+    Done { message, fold: None, actions: vec![(history.tip(), action)] }
 }
 
 /// The newest fold, and how things stand without it.

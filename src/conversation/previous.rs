@@ -1,8 +1,7 @@
 //! The latest request on each line of a conversation, which the next one is compared with.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::sync::Arc;
 
 use lru::LruCache;
@@ -10,10 +9,11 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::config::{Config, PrefixMode};
+use crate::conversation::History;
 use crate::digest::Digest;
-use crate::server::App;
 use crate::steady::{Patterns, PreviousRequest, SteadyRequest};
 use crate::tree::{ConversationId, Path};
+use crate::view::carried;
 use crate::wire::{ChatRequest, Message, Role};
 
 const MOST_LINES: usize = 256;
@@ -23,8 +23,6 @@ const OUTLINES: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 
 pub struct PreviousRequests {
     patterns: Patterns,
-    mode: PrefixMode,
-    models: HashMap<String, PrefixMode>,
     /// Newest first.
     lines: Mutex<VecDeque<Line>>,
     /// By the meaning of the system messages.
@@ -36,28 +34,13 @@ struct Line {
     previous: PreviousRequest,
 }
 
-/// A request in its steady form, and the one that it was found to build on.
-pub struct Steadied {
-    pub steady: Arc<SteadyRequest>,
-    pub earlier: Option<Arc<SteadyRequest>>,
-}
-
 impl PreviousRequests {
     pub fn new(config: &Config) -> Self {
-        let models = config.models.iter().filter_map(|(name, model)| Some((name.clone(), model.prefix.mode?)));
         Self {
             patterns: Patterns::new(&config.prefix),
-            mode: config.prefix.mode,
-            models: models.collect(),
             lines: Mutex::default(),
             outlines: Mutex::new(LruCache::new(OUTLINES)),
         }
-    }
-
-    /// `names` are a model's, in the order in which they count.
-    pub fn mode(&self, names: impl FnOnce() -> Vec<String>) -> PrefixMode {
-        let names = (!self.models.is_empty()).then(names);
-        names.iter().flatten().find_map(|name| self.models.get(name).copied()).unwrap_or(self.mode)
     }
 
     /// Of a request's head without what is volatile in it.
@@ -117,53 +100,60 @@ impl PreviousRequests {
     }
 }
 
-impl App {
-    /// A store that cannot be read only makes the request go as it came.
-    pub fn steady(
-        &self,
-        conversation: ConversationId,
-        client: &Arc<ChatRequest>,
-        mode: PrefixMode,
-        folded: &[Range<usize>],
-    ) -> Steadied {
-        let mut candidates = Vec::new();
-        // Only replies identify a conversation, so a request without one builds on nothing.
-        if client.history().iter().any(|message| message.role == Role::Assistant) {
-            candidates = self.previous.of(conversation);
-            if candidates.is_empty() {
-                let stored = self.store.last_steady(conversation).ok().flatten();
-                candidates.extend(stored.map(|steady| PreviousRequest { steady: Arc::new(steady), reply: None }));
-            }
+/// Puts the request in its steady form, on which the conversation's next request will build. Gives the request that
+/// this one builds on. A store that cannot be read only makes it go as it came.
+pub fn make_steady(history: &mut History, mode: PrefixMode) -> Option<Arc<SteadyRequest>> {
+    let folded: Vec<_> = history.standing().visible().into_iter().map(|fold| fold.range.clone()).collect();
+    let (tenant, conversation, client) = (&history.tenant, history.conversation, &history.request);
+    let mut candidates = Vec::new();
+    // Only replies identify a conversation, so a request without one builds on nothing.
+    if client.history().iter().any(|message| message.role == Role::Assistant) {
+        candidates = tenant.previous.of(conversation);
+        if candidates.is_empty() {
+            let stored = tenant.store.last_steady(conversation).ok().flatten();
+            candidates.extend(stored.map(|steady| PreviousRequest { steady: Arc::new(steady), reply: None }));
         }
-        let is_last_turn = |earlier: &PreviousRequest| {
-            let added = client.messages().iter().skip(earlier.steady.client.messages().len());
-            added.filter(|message| message.role == Role::Assistant).count() <= 1
-                && client.extends(&earlier.steady.client)
+    }
+    let is_last_turn = |earlier: &PreviousRequest| {
+        let added = client.messages().iter().skip(earlier.steady.client.messages().len());
+        added.filter(|message| message.role == Role::Assistant).count() <= 1 && client.extends(&earlier.steady.client)
+    };
+    if let Some(at) = candidates.iter().position(is_last_turn) {
+        candidates = vec![candidates.swap_remove(at)];
+    }
+    let has_choice = candidates.len() > 1;
+    let outcomes = candidates.into_iter().map(|earlier| {
+        let steady = match mode {
+            PrefixMode::Steady => earlier.steady(client.clone(), &tenant.previous.patterns, &folded),
+            PrefixMode::Exact => SteadyRequest::as_it_came(client.clone()),
         };
-        if let Some(at) = candidates.iter().position(is_last_turn) {
-            candidates = vec![candidates.swap_remove(at)];
-        }
-        let has_choice = candidates.len() > 1;
-        let outcomes = candidates.into_iter().map(|earlier| {
-            let steady = match mode {
-                PrefixMode::Steady => earlier.steady(client.clone(), &self.previous.patterns, folded),
-                PrefixMode::Exact => SteadyRequest::as_it_came(client.clone()),
-            };
-            (steady, earlier.steady)
-        });
-        let likeness = |(steady, earlier): &(SteadyRequest, Arc<SteadyRequest>)| {
-            let pairs = earlier.client.history().iter().zip(client.history());
-            has_choice.then(|| {
-                (
-                    steady.request.shared_text_size(&earlier.request),
-                    pairs.filter(|(a, b)| a.meaning == b.meaning).count(),
-                )
-            })
-        };
-        // Of equals, the newest.
-        match outcomes.rev().max_by_key(likeness) {
-            Some((steady, earlier)) => Steadied { steady: Arc::new(steady), earlier: Some(earlier) },
-            None => Steadied { steady: Arc::new(SteadyRequest::as_it_came(client.clone())), earlier: None },
-        }
+        (steady, earlier.steady)
+    });
+    let likeness = |(steady, earlier): &(SteadyRequest, Arc<SteadyRequest>)| {
+        let pairs = earlier.client.history().iter().zip(client.history());
+        has_choice.then(|| {
+            (steady.request.shared_text_size(&earlier.request), pairs.filter(|(a, b)| a.meaning == b.meaning).count())
+        })
+    };
+    // Of equals, the newest.
+    let (steady, earlier) = outcomes.rev().max_by_key(likeness).unzip();
+    history.steady = Arc::new(steady.unwrap_or_else(|| SteadyRequest::as_it_came(client.clone())));
+    tenant.previous.remember(conversation, history.steady.clone());
+    earlier
+}
+
+/// For a request that has the conversation's replies among rewritten messages: keeps its folds and pins.
+pub async fn carry_over(history: &History) {
+    if history.log().is_empty() {
+        return;
+    }
+    history.tenant.running.make_way();
+    let carry = async |history: History| {
+        let old = history.tenant.replay(history.conversation.to_string()).await?.request;
+        let (old, new) = ((&old, &*history.tenant.path_of(&old)), (&*history.request, &*history.path));
+        history.commit(carried(&history.log(), old, new)).await
+    };
+    if let Err(error) = history.exclusively(carry).await {
+        tracing::warn!("conversation {} has lost its folds: {error}", history.conversation.0.short());
     }
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::conversation::History;
-use crate::plan::Reach;
 use crate::view::{Fold, Standing};
 use crate::wire::ChatRequest;
 
@@ -22,18 +21,17 @@ pub struct Origin {
     pub fold: Option<Arc<Fold>>,
 }
 
-impl History {
-    pub fn sight(&self) -> ShownHistory {
-        let standing = self.standing();
-        let (view, mut folds) = (self.view(&standing), standing.visible().into_iter());
-        let origins = view.items.iter().map(|item| {
-            let is_fold = item.original.is_none() && !item.range.is_empty();
-            Origin { range: item.range.clone(), fold: is_fold.then(|| folds.next().cloned()).flatten() }
-        });
-        ShownHistory { sent: self.request.clone(), shown: self.shown(&standing), origins: origins.collect(), standing }
-    }
-
-    pub async fn reach(&self, shown: &ChatRequest) -> Option<Reach> {
-        self.backend()?.reach(shown).await
+pub fn of(history: &History) -> ShownHistory {
+    let standing = history.standing();
+    let (view, mut folds) = (history.view(&standing), standing.visible().into_iter());
+    let origins = view.items.iter().map(|item| {
+        let is_fold = item.original.is_none() && !item.range.is_empty();
+        Origin { range: item.range.clone(), fold: is_fold.then(|| folds.next().cloned()).flatten() }
+    });
+    ShownHistory {
+        sent: history.request.clone(),
+        shown: history.shown(&standing),
+        origins: origins.collect(),
+        standing,
     }
 }

@@ -28,22 +28,21 @@ pub struct Status {
     last_failure: Option<String>,
 }
 
-impl History {
-    pub async fn status(&self, standing: &Standing) -> Status {
-        let tokens = self.count(standing).await;
-        let will_fire = self.settings.is_auto() && (self.context().is_some() || self.settings.at.is_some());
-        Status {
-            conversation: self.conversation,
-            node: self.path.tip(),
-            tokens,
-            context: self.context(),
-            compacts_at: will_fire.then(|| self.budget().trigger(standing)),
-            folds: standing.folds.clone(),
-            undone: standing.undone.clone(),
-            pins: standing.pins.iter().map(|(_, pin)| pin.clone()).collect(),
-            open_tangents: standing.open_tangents().len(),
-            last_failure: standing.failure.clone().map(|(reason, _)| reason),
-        }
+pub async fn status(history: &History, standing: &Standing) -> Status {
+    let tokens = history.count(standing).await;
+    let will_fire = history.settings.compaction.is_auto()
+        && (history.context().is_some() || history.settings.compaction.at.is_some());
+    Status {
+        conversation: history.conversation,
+        node: history.path.tip(),
+        tokens,
+        context: history.context(),
+        compacts_at: will_fire.then(|| history.budget().trigger(standing)),
+        folds: standing.folds.clone(),
+        undone: standing.undone.clone(),
+        pins: standing.pins.iter().map(|(_, pin)| pin.clone()).collect(),
+        open_tangents: standing.open_tangents().len(),
+        last_failure: standing.failure.clone().map(|(reason, _)| reason),
     }
 }
 

@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::{Path, Request, State};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::{self, Seconds};
-use crate::conversation::History;
+use crate::conversation::{Error, History, Tenant};
 use crate::digest::Digest;
 use crate::engine::Warmed;
-use crate::server::admin::Answer;
-use crate::server::{App, Refusal};
 use crate::store::{self, Kept, Replay};
+use crate::view::Standing;
 use crate::warm::{Line, MOST_CONVERSATIONS};
 use crate::wire::{ChatRequest, Role};
 
@@ -43,16 +40,14 @@ pub struct WarmReport {
 }
 
 /// Has the engine read a prefix now, and answers when that has ended.
-#[utoipa::path(post, path = "/warm", request_body = WarmOrder, responses((status = OK, body = WarmReport)))]
-pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmReport> {
-    let (_, order): (_, WarmOrder) = app.read_json(request).await?;
+pub async fn on_order(tenant: Arc<Tenant>, order: WarmOrder) -> Result<WarmReport, Error> {
     let (mut request, mut name, mut home, mut conversation) = match (order.request, order.id) {
-        (Some(_), Some(_)) => return Err(Refusal::BadInput("give `id` or `request`, not both".into())),
+        (Some(_), Some(_)) => return Err(Error::BadInput("give `id` or `request`, not both".into())),
         (Some(request), None) => {
-            (ChatRequest::from_json_within(request.get(), app.bounds())?, "a request".into(), None, None)
+            (ChatRequest::from_json_within(request.get(), tenant.settings.bounds())?, "a request".into(), None, None)
         }
         (None, id) => {
-            let replay = app.as_shown(app.replay(id.unwrap_or("latest".into())).await?);
+            let replay = tenant.as_shown(tenant.replay(id.unwrap_or("latest".into())).await?);
             (
                 replay.request,
                 format!("conversation {}", replay.conversation.0.short()),
@@ -69,45 +64,45 @@ pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmR
     if order.head {
         let count = request.messages().iter().take_while(|message| message.role == Role::System).count();
         request = ChatRequest::parse(request.rebuilt(count, &[], &[]))
-            .map_err(|_| Refusal::BadInput(format!("{name} has no system message")))?;
+            .map_err(|_| Error::BadInput(format!("{name} has no system message")))?;
         (name, conversation) = (format!("the head of {name}"), None);
     }
 
     let body = String::from_utf8_lossy(request.body()).into_owned();
-    let mut line = Line { is_kept: order.keep, ..app.line_of(request, clock::now()) };
+    let mut line = Line { is_kept: order.keep, ..tenant.line_of(request, clock::now()) };
     if order.keep {
         let kept = Kept { id: line.id, name: name.clone(), created: line.used, request: body, conversation };
-        line.used = app.store.run(move |db| kept.add(db)).await?;
-        app.fleet.adopt(&line, None);
+        line.used = tenant.store.run(move |db| kept.add(db)).await?;
+        tenant.fleet.adopt(&line, None);
     } else {
         line.id = conversation.unwrap_or(line.id);
     }
     // In a task of its own, because a restore must be followed by its check even if the caller has gone.
     let (id, stop) = (line.id, CancellationToken::new());
     let _on_hang_up = stop.clone().drop_guard();
-    let backends = tokio::spawn(async move { app.fleet.warm(&line, home, &stop).await }).await.unwrap_or_default();
-    Ok(Json(WarmReport { id, name, kept: order.keep, backends }))
-}
-
-/// The prefixes that are kept warm for good.
-#[utoipa::path(get, path = "/kept", responses((status = OK, body = Vec<Kept>)))]
-pub async fn kept(State(app): State<Arc<App>>) -> Answer<Vec<Kept>> {
-    Ok(Json(app.store.run(Kept::all).await?))
+    let backends = tokio::spawn(async move { tenant.fleet.warm(&line, home, &stop).await }).await.unwrap_or_default();
+    Ok(WarmReport { id, name, kept: order.keep, backends })
 }
 
 /// Stops keeping a prefix.
-#[utoipa::path(delete, path = "/kept/{id}", responses((status = OK, body = Kept)))]
-pub async fn release(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Kept> {
-    let kept = app.store.run(move |db| Kept::remove(db, &id)).await?;
-    app.fleet.release(kept.id).await;
-    Ok(Json(kept))
+pub async fn release(tenant: &Tenant, id: String) -> Result<Kept, Error> {
+    let kept = tenant.store.run(move |db| Kept::remove(db, &id)).await?;
+    tenant.fleet.release(kept.id).await;
+    Ok(kept)
 }
 
-impl App {
+/// Has the conversation's new view read while the engine is idle.
+pub(super) fn warm_view(history: &History, standing: &Standing) {
+    let id = history.conversation.0;
+    let line = Line { id, ..Line::of(history.shown(standing), clock::now()) };
+    history.backend().inspect(|backend| history.tenant.fleet.follow_up(backend, id, Some(line), false));
+}
+
+impl Tenant {
     /// Two keys may keep the same prefix, and neither may release the other's.
     fn line_of(&self, request: ChatRequest, used: Seconds) -> Line {
         let line = Line::of(Arc::new(request), used);
-        Line { id: line.id.then(Digest::of(&self.tenant.name)), ..line }
+        Line { id: line.id.then(Digest::of(&self.account.name)), ..line }
     }
 
     /// With its folds in place, as the engine is given it.

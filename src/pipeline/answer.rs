@@ -1,65 +1,104 @@
-//! Works on a response as it goes to the client, streamed or whole.
+//! What a client gets for a request, streamed or whole, and the edits that can be made to it on its way.
 
-use axum::body::Body;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::Response;
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use reqwest::StatusCode;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use serde_json::Value;
 
 use crate::compact::usable_summary;
-use crate::wire::{Reply, cap_usage};
+use crate::engine::whole;
+use crate::wire::{Reply, cap_usage, nested, overflow};
 
-/// Lowers the count of prompt tokens that the client is told.
-pub fn with_prompt_of_at_most(tokens: usize, response: Response) -> Response {
-    edit(response, |pieces| {
-        let capped = pieces.map_ok(move |piece| match cap_usage(page_in(&piece), tokens) {
+pub struct Answer {
+    pub status: StatusCode,
+    /// As the engine gave them.
+    pub headers: HeaderMap,
+    pub body: Body,
+}
+
+pub enum Body {
+    Whole(Bytes),
+    /// Server-sent events. An error means that the engine broke off.
+    Stream(Chunks),
+}
+
+type Chunks = BoxStream<'static, reqwest::Result<Bytes>>;
+
+impl Answer {
+    /// The engine's refusal, in the nested form that clients expect.
+    pub async fn refusal(upstream: reqwest::Response) -> Self {
+        let (status, headers) = (upstream.status(), upstream.headers().clone());
+        let body = whole(upstream).await.unwrap_or_default();
+        Self { status, headers, body: Body::Whole(nested(&body).map_or(body, |nested| nested.to_string().into())) }
+    }
+
+    /// `pages` are the whole response, or the data of a stream's events.
+    pub(super) fn written(pages: &[Value], streams: bool) -> Self {
+        let (kind, body) = if streams {
+            let events: String =
+                pages.iter().map(|page| format!("data: {page}\n\n")).chain(["data: [DONE]\n\n".into()]).collect();
+            ("text/event-stream", Body::Stream(stream::iter([Ok(events.into())]).boxed()))
+        } else {
+            ("application/json", Body::Whole(pages.iter().map(Value::to_string).collect::<String>().into()))
+        };
+        Self {
+            status: StatusCode::OK,
+            headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(kind))]),
+            body,
+        }
+    }
+
+    /// Whether it refuses a prompt for its length; and if so the context, where the engine gives it.
+    pub(super) fn overflow(&self) -> Option<Option<usize>> {
+        let Body::Whole(body) = &self.body else { return None };
+        overflow(self.status.as_u16(), body)
+    }
+
+    /// Lowers the count of prompt tokens that the client is told.
+    pub(super) fn with_prompt_of_at_most(self, tokens: Option<usize>) -> Self {
+        let Some(tokens) = tokens else { return self };
+        let capped = move |piece: Bytes| match cap_usage(page_in(&piece), tokens) {
             Some(page) if piece.starts_with(b"data:") => format!("data: {page}\n").into(),
             Some(page) => page.into(),
             None => piece,
-        });
-        capped.boxed()
-    })
-}
+        };
+        let body = match self.body {
+            Body::Whole(body) => Body::Whole(capped(body)),
+            Body::Stream(chunks) => Body::Stream(pieces(chunks).map_ok(capped).boxed()),
+        };
+        Self { body, ..self }
+    }
 
-/// Runs `hear` on the reply's text, before the client can know that it has all of it.
-pub fn on_complete<F>(response: Response, hear: impl FnOnce(String) -> F + Send + 'static) -> Response
-where
-    F: Future<Output = ()> + Send + 'static,
-{
-    let (mut reply, mut hear) = (Reply::default(), Some(hear));
-    edit(response, |pieces| {
-        let heard = pieces.and_then(move |piece| {
+    /// Runs `hear` on the reply's text, before the client can know that it has all of it.
+    pub(super) async fn on_complete<F>(self, hear: impl FnOnce(String) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (mut reply, mut hear) = (Reply::default(), Some(hear));
+        let mut listen = move |piece: Bytes| {
             reply.absorb(page_in(&piece));
             let hearing = hear.take_if(|_| reply.is_complete(1)).and_then(|hear| usable_summary(&reply).ok().map(hear));
             async move {
                 if let Some(hearing) = hearing {
                     hearing.await;
                 }
-                Ok(piece)
+                piece
             }
-        });
-        heard.boxed()
-    })
+        };
+        let body = match self.body {
+            Body::Whole(body) => Body::Whole(listen(body).await),
+            Body::Stream(chunks) => Body::Stream(pieces(chunks).and_then(move |piece| listen(piece).map(Ok)).boxed()),
+        };
+        Self { body, ..self }
+    }
 }
 
-/// The lines of a stream, or else the whole body as one.
-type Pieces = BoxStream<'static, Result<Bytes, axum::Error>>;
-
-fn edit(mut response: Response, change: impl FnOnce(Pieces) -> Pieces) -> Response {
-    let kind = response.headers().get(CONTENT_TYPE);
-    let is_stream = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-    response.headers_mut().remove(CONTENT_LENGTH);
-    response.map(|body| {
-        if !is_stream {
-            return Body::from_stream(change(stream::once(axum::body::to_bytes(body, usize::MAX)).boxed()));
-        }
-        let (mut held, chunks) =
-            (Default::default(), body.into_data_stream().map_ok(Some).chain(stream::iter([Ok(None)])));
-        let lines =
-            chunks.map_ok(move |chunk| stream::iter(whole_lines(&mut held, chunk.as_deref()).into_iter().map(Ok)));
-        Body::from_stream(change(lines.try_flatten().boxed()))
-    })
+fn pieces(chunks: Chunks) -> Chunks {
+    let (mut held, chunks) = (Default::default(), chunks.map_ok(Some).chain(stream::iter([Ok(None)])));
+    let lines = chunks.map_ok(move |chunk| stream::iter(whole_lines(&mut held, chunk.as_deref()).into_iter().map(Ok)));
+    lines.try_flatten().boxed()
 }
 
 /// With no chunk, the stream has ended and whatever is held goes out.

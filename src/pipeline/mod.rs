@@ -1,179 +1,110 @@
-//! `/v1/chat/completions`.
+//! The way of a chat request, from its body to its record. Each stage is a file, and only this one calls them.
 
-pub mod answer;
-pub mod record;
+mod answer;
+mod command;
+mod fit;
+mod identify;
+mod parse;
+mod record;
+mod rejoin;
+mod relay;
+mod send;
+mod steady;
+mod summarise;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::HeaderValue;
-use axum::http::header::CONTENT_TYPE;
-use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::stream;
+use serde::{Deserialize, Serialize};
 
-use crate::clock;
-use crate::config::PrefixMode;
-use crate::conversation::History;
-use crate::conversation::agent::Arrival;
-use crate::engine::{Call, EngineError, Sent, Unsent, Work, whole};
-use crate::pipeline::record::{Origin, TurnRecorder};
-use crate::server::{App, Refusal, headers, keep_alive};
+pub use self::answer::{Answer, Body};
+pub use self::identify::Origin;
+use self::record::TurnRecorder;
+use self::send::Sending;
+use self::summarise::Summarised;
+use crate::conversation::{Error, Tenant};
+use crate::engine::{Call, Unsent, Work};
+use crate::store::{self, StoreError};
+use crate::tree::{ConversationId, NodeId};
 use crate::turn::Outcome;
-use crate::view::View;
-use crate::wire::{EventReader, UsageFilter, as_events, overflow, own_reply};
+use crate::wire::{BadRequest, ChatRequest};
 
-/// Agents send one of these only with a sub-agent's requests.
-const SUB_AGENT_HEADERS: [&str; 3] = ["x-parent-session-id", "x-codex-parent-thread-id", "x-claude-code-agent-id"];
-
-pub async fn complete(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
-    let (parts, body) = app.read_body(request).await?;
-    Ok(keep_alive::serve(app, parts, body).await)
+/// A request that has its place in a conversation, and has not been answered yet. Dropping `answer` hangs up.
+pub struct Accepted<F> {
+    pub conversation: ConversationId,
+    pub node: NodeId,
+    pub request: Arc<ChatRequest>,
+    pub answer: F,
 }
 
-/// Takes a Chat body, and gives a Chat response or stream.
-pub async fn serve(app: Arc<App>, parts: Parts, body: Bytes) -> Result<Response, Refusal> {
-    let request = app.recents.admit(body, app.bounds())?;
-    let is_sub_agent = SUB_AGENT_HEADERS.iter().any(|name| parts.headers.contains_key(*name));
-    let origin = if is_sub_agent { Origin::SubAgent } else { Origin::Client };
-    let mut call = headers::call(parts.clone(), "/v1/chat/completions", Work::Chat(request.clone()));
-    let arrival = Arrival::of(&app, request, &mut call).await;
-    let turn = TurnRecorder::begin(app.clone(), arrival.request.clone(), arrival.origin().unwrap_or(origin));
-    let ids = [("x-keepwarm-node", turn.path.tip().0), ("x-keepwarm-conversation", turn.conversation.0)];
-    keep_alive::announce(&parts, &arrival.request, &ids);
-    if app.fleet.backends.len() > 1 {
-        call.home = app.store.home(turn.conversation);
-    }
-    let mut response = arrival.respond(&app, call, turn).await.into_response();
-    for (name, id) in ids {
-        HeaderValue::try_from(id.to_string()).ok().and_then(|id| response.headers_mut().insert(name, id));
-    }
-    Ok(response)
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Imported {
+    pub conversation: ConversationId,
+    pub node: NodeId,
+    pub messages: usize,
 }
 
-/// Answers a command, or sends the request's view upstream: a second time, compacted, if the first was too long.
-pub async fn respond(app: &Arc<App>, mut call: Call, mut turn: TurnRecorder) -> Result<Response, Refusal> {
-    call.conversation = Some(turn.conversation.0);
-    let mut history =
-        History::new(app.clone(), turn.conversation, turn.request.clone(), turn.path.clone(), call.clone());
-    if turn.is_rewritten() {
-        history.carry_over().await;
-    }
-    turn.steadied = history.steady(None);
-    turn.history = Some(history.clone());
-    turn.changes.extend(history.cap(turn.steadied.earlier.as_deref()).await);
-    if let Some(command) = history.command().filter(|_| turn.is_persons()) {
-        let (answer, tokens) = history.obey(command).await;
-        let answer = own_answer(&answer, tokens, turn);
-        // Until its turn is stored, a restart might not know the conversation that the command has changed.
-        app.store.settle().await;
-        return Ok(answer);
-    }
-    turn.begin_snapshot();
-    let mut outgoing = history.outgoing(None);
-    turn.changes.extend(history.admit(&outgoing).await);
-    let mut is_retry = false;
-    loop {
-        outgoing = history.outgoing(Some(outgoing));
-        let (standing, shown) = (&outgoing.standing, &outgoing.shown);
-        (call.work, turn.shown) =
-            (Work::Chat(shown.clone()), (shown.clone(), standing.folds.last().map(|fold| fold.id)));
-        let sent = app.fleet.send(&call).await.inspect_err(|error| {
-            turn.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
-        })?;
-        if sent.response.status().is_success() {
-            turn.changes.extend(turn.steadied.steady.changes());
-            turn.changes.extend(View::changes(&turn.request, standing));
-            return relay(sent, turn).await;
-        }
-        let (response, body) = headers::refusal(sent.response).await;
-        let too_long = overflow(response.status().as_u16(), &body).filter(|_| !is_retry);
-        // The claim on the engine is given up first, or a summary would wait behind it.
-        turn.refused_by(sent.ticket);
-        match too_long {
-            Some(limit) if history.recover(shown, limit).await => is_retry = true,
-            // A strict template takes no user message, and so no note, straight after a tool result.
-            None if !is_retry && turn.steadied.steady.ends_with_note_after_result() => {
-                (turn.steadied, is_retry) = (history.steady(Some(PrefixMode::Exact)), true);
-                turn.history = Some(history.clone());
+pub async fn serve(
+    tenant: Arc<Tenant>,
+    body: Bytes,
+    call: Call,
+    origin: Origin,
+) -> Result<Accepted<impl Future<Output = Result<Answer, Unsent>> + Send + use<>>, BadRequest> {
+    let request = parse::body(&tenant, body, origin)?;
+    let rejoined = rejoin::history(&tenant, request, &call, origin).await;
+    let (history, identity) = identify::conversation(tenant, rejoined.request.clone(), call, rejoined.origin);
+    let (conversation, node, request) = (history.conversation, history.path.tip(), history.request.clone());
+    // From here on the turn is recorded, however it ends.
+    let mut turn = TurnRecorder::begin(history, identity);
+
+    let answer = async move {
+        let summarised = match summarise::from_cache(&mut turn, rejoined.summary_request.as_ref()).await {
+            Summarised::Done(pages) => return Ok(relay::own(&pages, turn)),
+            Summarised::Left(branches) => branches,
+        };
+        steady::prefix(&mut turn).await;
+        let told_tokens = rejoined.size_for_agent(&turn.history);
+
+        let answer = if let Some(pages) = command::obey(&mut turn).await {
+            relay::stored(&pages, turn).await
+        } else {
+            let prompt = fit::context(&mut turn).await;
+            let mut sent = send::upstream(&mut turn, prompt).await?;
+            if let Sending::Refused(refusal) = &sent
+                && let Some(prompt) = fit::after_refusal(&mut turn, refusal.overflow()).await
+            {
+                sent = send::upstream(&mut turn, prompt).await?;
             }
-            _ => {
-                turn.finish(Outcome::Refused);
-                return Ok(response.map(|_| body.into()));
-            }
-        }
-    }
-}
-
-fn own_answer(text: &str, tokens: usize, turn: TurnRecorder) -> Response {
-    let (model, streams) = (turn.request.get::<String>("model").unwrap_or_default(), turn.request.streams());
-    deliver(&own_reply(&model, text, tokens, streams, clock::now()), turn)
-}
-
-/// Answers with a reply that keepwarm has put together.
-pub fn deliver(pages: &[serde_json::Value], mut turn: TurnRecorder) -> Response {
-    turn.answer(pages);
-    if !turn.request.streams() {
-        return axum::Json(pages.first()).into_response();
-    }
-    let events: String =
-        pages.iter().map(|page| format!("data: {page}\n\n")).chain(["data: [DONE]\n\n".into()]).collect();
-    ([(CONTENT_TYPE, "text/event-stream")], events).into_response()
-}
-
-async fn relay(Sent { response: upstream, ticket }: Sent, mut turn: TurnRecorder) -> Result<Response, Refusal> {
-    let (backend, filter) = (ticket.backend().name.clone(), ticket.adds_usage().then(UsageFilter::default));
-    turn.ticket = Some(ticket);
-    let response = headers::like(&upstream);
-    let is_stream = match upstream.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes) {
-        Some(kind) if kind.starts_with(b"text/event-stream") => true,
-        Some(kind) if kind.starts_with(b"application/json") => false,
-        _ => turn.request.streams(),
+            relay::reply(sent, turn).await?
+        };
+        Ok(summarise::remembering(answer, summarised).await.with_prompt_of_at_most(told_tokens.await))
     };
-    if is_stream {
-        return Ok(response.map(|_| pass_on(upstream, turn, filter, &backend)));
-    }
-    let body = whole(upstream).await.inspect(|body| turn.absorb_whole(body));
-    turn.wait_for_snapshot(body.is_ok()).await;
-    let error = match body {
-        Ok(body) if turn.has_heard_sense() => return Ok(response.map(|_| body.into())),
-        Ok(_) => EngineError::Garbled,
-        Err(error) => error,
-    };
-    turn.finish(Outcome::Cut);
-    Err(Unsent::Lost { backend, cause: error.to_string() }.into())
+    Ok(Accepted { conversation, node, request, answer })
 }
 
-/// Each chunk goes on as it came. If the engine breaks off, so does the connection to the client. A stream that
-/// ends without a whole reply ends with an error.
-fn pass_on(upstream: reqwest::Response, turn: TurnRecorder, filter: Option<UsageFilter>, backend: &str) -> Body {
-    let start = (upstream, turn, EventReader::default(), filter, Some(backend.to_owned()));
-    Body::from_stream(stream::try_unfold(start, async |mut state| {
-        let (upstream, turn, events, filter, backend) = &mut state;
-        match upstream.chunk().await {
-            Ok(Some(chunk)) => {
-                events.feed(&chunk, |data| turn.absorb_event(data));
-                turn.wait_for_snapshot(false).await;
-                Ok(Some((filter.as_mut().map_or_else(|| chunk.clone(), |filter| filter.feed(&chunk)), state)))
-            }
-            Ok(None) => {
-                turn.finish_or(Outcome::Cut);
-                turn.wait_for_snapshot(true).await;
-                let mut rest = Vec::from(filter.take().map(|mut filter| filter.rest()).unwrap_or_default());
-                if let Some((backend, fault)) = backend.take().zip(turn.fault()) {
-                    let complaint = format!("backend {backend} {fault}");
-                    rest.extend(format!("\n\n{}", as_events(502, complaint.as_bytes())).bytes());
-                }
-                Ok((!rest.is_empty()).then(|| (rest.into(), state)))
-            }
-            Err(error) => {
-                turn.finish(Outcome::Cut);
-                // An error makes the server drop what it has not written yet, so let it write first.
-                tokio::task::yield_now().await;
-                Err(error)
-            }
-        }
-    }))
+/// Takes in a request from a file as a turn that went to no engine.
+pub async fn import(tenant: Arc<Tenant>, file: &[u8]) -> Result<Imported, Error> {
+    let request = parse::file(&tenant, file)?;
+    let (call, messages) = (Call::own(request.clone(), None), request.messages().len());
+    let (history, identity) = identify::conversation(tenant.clone(), request, call, Origin::Import);
+    let (conversation, node) = (history.conversation, history.path.tip());
+    TurnRecorder::begin(history, identity).finish(Outcome::Imported);
+    // Reading it back shows that it has been stored.
+    tenant.store.run(move |db| store::resolve(db, &node.to_string())).await.map_err(|error| match error {
+        StoreError::NotFound(_) => StoreError::Unwritable("see keepwarm's log".into()),
+        other => other,
+    })?;
+    Ok(Imported { conversation, node, messages })
+}
+
+/// The tokens of a body as it came, by the engine that it would go to.
+pub async fn count(tenant: &Tenant, body: Bytes, call: Call) -> Result<Result<usize, Unsent>, BadRequest> {
+    let request = parse::body(tenant, body, Origin::Client)?;
+    let call = Call { work: Work::Chat(request.clone()), ..call };
+    Ok(match tenant.fleet.first_for(&call).or(tenant.fleet.backends.first()) {
+        Some(backend) => Ok(backend.count(&call, &request).await),
+        None => Err(Unsent::Unavailable("there is no backend".into())),
+    })
 }

@@ -9,18 +9,15 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
-use crate::conversation::FoldError;
 use crate::conversation::files::FilesError;
+use crate::conversation::{Error, FoldError};
 use crate::engine::Unsent;
 use crate::store::StoreError;
-use crate::tree::ConversationId;
 use crate::wire::foreign::Untranslatable;
 use crate::wire::{self, BadRequest, error_body};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error(transparent)]
-    BadRequest(#[from] BadRequest),
     #[error(transparent)]
     Untranslatable(#[from] Untranslatable),
     #[error("there is no finished response with the id {0:?}; send the whole history instead")]
@@ -47,30 +44,19 @@ pub enum Refusal {
     NoRoute(String),
     #[error("this route does not take {0}")]
     WrongMethod(Method),
-    #[error("a request is running on conversation {}; try again when it has ended", .0.0.short())]
-    Running(ConversationId),
-    #[error("nothing has changed: {0}")]
-    Unchanged(FoldError),
     #[error(transparent)]
-    Fold(#[from] FoldError),
-    #[error(transparent)]
-    Files(#[from] FilesError),
+    Conversation(#[from] Error),
     #[error(transparent)]
     Engine(#[from] Unsent),
-    #[error(transparent)]
-    Store(#[from] StoreError),
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (status, code) = match &self {
-            Self::BadRequest(BadRequest::Json(_)) => (StatusCode::BAD_REQUEST, "invalid_json"),
-            Self::BadRequest(BadRequest::TooDeep(_)) => (StatusCode::BAD_REQUEST, "nested_too_deep"),
-            Self::BadRequest(BadRequest::TooMany(_)) => (StatusCode::BAD_REQUEST, "too_many_messages"),
-            Self::BadRequest(_) | Self::BadInput(_) | Self::BodyCutOff | Self::Store(StoreError::Unclear(_)) => {
+            Self::Conversation(error) => status_of(error),
+            Self::BadInput(_) | Self::BodyCutOff | Self::Untranslatable(_) => {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
-            Self::Untranslatable(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
             Self::NoResponse(_) => (StatusCode::NOT_FOUND, "previous_response_not_found"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
             Self::NoKey => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
@@ -79,20 +65,10 @@ impl IntoResponse for Refusal {
             Self::QueueFull(_) => (StatusCode::SERVICE_UNAVAILABLE, "queue_full"),
             Self::Host(_) => (StatusCode::FORBIDDEN, "host_not_allowed"),
             Self::Origin(_) => (StatusCode::FORBIDDEN, "origin_not_allowed"),
-            Self::NoRoute(_) | Self::Store(StoreError::NotFound(_)) => (StatusCode::NOT_FOUND, "not_found"),
+            Self::NoRoute(_) => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Engine(Unsent::Unavailable(_)) => (StatusCode::SERVICE_UNAVAILABLE, "backend_unavailable"),
             Self::Engine(Unsent::Lost { .. }) => (StatusCode::BAD_GATEWAY, "backend_failed"),
-            Self::Files(FilesError::Refused(_)) => (StatusCode::CONFLICT, "not_possible"),
-            Self::Files(FilesError::Workspace(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "snapshot_failed"),
-            Self::Running(_) => (StatusCode::CONFLICT, "conversation_running"),
-            Self::Fold(error) | Self::Unchanged(error) => match error {
-                FoldError::Refused(_) => (StatusCode::CONFLICT, "not_possible"),
-                FoldError::FilesRewound => (StatusCode::CONFLICT, "files_rewound"),
-                FoldError::Failed(_) => (StatusCode::BAD_GATEWAY, "summary_failed"),
-                FoldError::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
-            },
-            Self::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
         };
         let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
         let mut response = (status, Json(error_body(kind, code, &self.to_string()))).into_response();
@@ -104,6 +80,40 @@ impl IntoResponse for Refusal {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
+    }
+}
+
+impl From<BadRequest> for Refusal {
+    fn from(error: BadRequest) -> Self {
+        Self::Conversation(error.into())
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::Conversation(error.into())
+    }
+}
+
+fn status_of(error: &Error) -> (StatusCode, &'static str) {
+    match error {
+        Error::BadRequest(BadRequest::Json(_)) => (StatusCode::BAD_REQUEST, "invalid_json"),
+        Error::BadRequest(BadRequest::TooDeep(_)) => (StatusCode::BAD_REQUEST, "nested_too_deep"),
+        Error::BadRequest(BadRequest::TooMany(_)) => (StatusCode::BAD_REQUEST, "too_many_messages"),
+        Error::BadRequest(_) | Error::BadInput(_) | Error::Store(StoreError::Unclear(_)) => {
+            (StatusCode::BAD_REQUEST, "invalid_request")
+        }
+        Error::Store(StoreError::NotFound(_)) => (StatusCode::NOT_FOUND, "not_found"),
+        Error::Files(FilesError::Refused(_)) => (StatusCode::CONFLICT, "not_possible"),
+        Error::Files(FilesError::Workspace(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "snapshot_failed"),
+        Error::Running(_) => (StatusCode::CONFLICT, "conversation_running"),
+        Error::Fold(error) | Error::Unchanged(error) => match error {
+            FoldError::Refused(_) => (StatusCode::CONFLICT, "not_possible"),
+            FoldError::FilesRewound => (StatusCode::CONFLICT, "files_rewound"),
+            FoldError::Failed(_) => (StatusCode::BAD_GATEWAY, "summary_failed"),
+            FoldError::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
+        },
+        Error::Store(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
     }
 }
 

@@ -3,12 +3,11 @@
 use axum::body::Body;
 use axum::http::header::{CONNECTION, CONTENT_TYPE};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, Method};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
 
-use crate::engine::{Call, Work, whole};
-use crate::wire::nested;
+use crate::engine::{Call, Work};
 
 /// These describe one connection, not the message.
 const HOP_BY_HOP: &[&str] = &[
@@ -28,29 +27,29 @@ const HOP_BY_HOP: &[&str] = &[
 /// generating after a hang-up. A browser's cookies for localhost belong to other programs.
 const NOT_UPSTREAM: &[&str] = &["accept-encoding", "cookie", "expect", "host", "origin", "x-conversation-id"];
 
+pub const CHAT: &str = "/v1/chat/completions";
+
+/// The pipeline gives it its work.
+pub fn chat_call(parts: Parts) -> Call {
+    call(parts, CHAT, Work::Question(Bytes::new()))
+}
+
 pub fn call(parts: Parts, route: &str, work: Work) -> Call {
     let mut headers = without(parts.headers, |name| NOT_UPSTREAM.contains(&name));
     // curl's default type would make the engine read the body as a form.
     let is_form = headers.get(CONTENT_TYPE).is_none_or(|kind| kind == "application/x-www-form-urlencoded");
-    if parts.method == Method::POST && (is_form || matches!(work, Work::Chat(_))) {
+    if parts.method == Method::POST && (is_form || route == CHAT) {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
     let route = parts.uri.query().map_or(route.into(), |query| format!("{route}?{query}"));
     Call { method: parts.method, route, headers, work, home: None, is_own: false, aside: None, conversation: None }
 }
 
-/// The engine's refusal, in the nested form that clients expect.
-pub async fn refusal(upstream: reqwest::Response) -> (Response, Bytes) {
-    let response = like(&upstream);
-    let body = whole(upstream).await.unwrap_or_default();
-    (response, nested(&body).map_or(body, |nested| nested.to_string().into()))
-}
-
-/// A response with the engine's status and headers, and no body yet. Engines let any web page read their answers.
-pub fn like(upstream: &reqwest::Response) -> Response {
-    let mut response = Response::new(Body::empty());
-    *response.status_mut() = upstream.status();
-    *response.headers_mut() = without(upstream.headers().clone(), |name| name.starts_with("access-control-"));
+/// A response with an engine's status and headers. Engines let any web page read their answers.
+pub fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    *response.headers_mut() = without(headers, |name| name.starts_with("access-control-"));
     response
 }
 

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
 use super::{App, Refusal, openapi};
-use crate::wire::{Bounds, buffer};
+use crate::wire::buffer;
 
 /// Each of a body's bytes buys its client this much more time, so a trickle runs out and a slow link does not.
 const TIME_PER_BYTE: Duration = Duration::from_micros(100);
@@ -38,10 +38,6 @@ pub async fn queue(State(app): State<Arc<App>>, request: Request, next: Next) ->
 }
 
 impl App {
-    pub fn bounds(&self) -> Bounds {
-        Bounds { depth: self.settings.max_depth, messages: self.settings.max_messages.get() as usize }
-    }
-
     /// An empty body counts as an empty object.
     pub async fn read_json<T: DeserializeOwned>(&self, request: Request) -> Result<(Parts, T), Refusal> {
         let (parts, body) = self.read_body(request).await?;

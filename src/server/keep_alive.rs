@@ -1,57 +1,35 @@
 //! Keeps a client from timing out while its stream waits for a queue, a prefill or a summary.
 
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::http::HeaderValue;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
-use super::{App, error};
+use super::error;
 use crate::clock;
-use crate::digest::Digest;
-use crate::pipeline;
-use crate::wire::{ChatRequest, as_events, beat, reworded_event};
+use crate::wire::{as_events, beat, reworded_event};
 
-/// What is known of a streamed request before its response: the model, and keepwarm's own headers.
-#[derive(Clone, Default)]
-struct Notice(Arc<OnceLock<(String, HeaderMap)>>);
-
-/// [`pipeline::serve`], for a client. An error keeps its status unless the headers had to go out before it.
-pub async fn serve(app: Arc<App>, mut parts: Parts, body: Bytes) -> Response {
-    let (period, notice) = (app.settings.keep_alive.0, Notice::default());
-    parts.extensions.insert(notice.clone());
-    let mut answer = Box::pin(async { error::reworded(pipeline::serve(app, parts, body).await.into_response()).await });
-    loop {
-        match (timeout(period, &mut answer).await, notice.0.get()) {
-            (Ok(response), Some((model, _))) if is_stream(&response) => {
-                return response.map(|body| with_beats(body.into_data_stream(), model.clone(), period));
-            }
-            (Ok(response), _) => return response,
-            (Err(_), Some((model, ids))) => {
-                let first = stream::iter([Ok(beat(model, clock::now()).into())]);
-                let rest = stream::once(async { late(answer.await).await.into_data_stream() }).flatten();
-                let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")];
-                return (ids.clone(), headers, with_beats(first.chain(rest), model.clone(), period)).into_response();
-            }
-            (Err(_), None) => {}
+/// The response to a request for a stream. An error keeps its status unless the headers had to go out before it.
+pub async fn stream(
+    mut answer: impl Future<Output = Response> + Send + Unpin + 'static,
+    model: String,
+    arrived: Instant,
+    period: Duration,
+) -> Response {
+    match timeout_at(arrived + period, &mut answer).await {
+        Ok(response) if is_stream(&response) => response.map(|body| with_beats(body.into_data_stream(), model, period)),
+        Ok(response) => response,
+        Err(_) => {
+            let first = stream::iter([Ok(beat(&model, clock::now()).into())]);
+            let rest = stream::once(async { late(answer.await).await.into_data_stream() }).flatten();
+            let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")];
+            (headers, with_beats(first.chain(rest), model, period)).into_response()
         }
-    }
-}
-
-/// Lets the response's headers go out ahead of the engine's, if the request is for a stream.
-pub fn announce(parts: &Parts, request: &ChatRequest, ids: &[(&'static str, Digest)]) {
-    if let Some(notice) = parts.extensions.get::<Notice>().filter(|_| request.streams()) {
-        let mut headers = HeaderMap::new();
-        for (name, id) in ids {
-            HeaderValue::try_from(id.to_string()).ok().and_then(|id| headers.insert(*name, id));
-        }
-        _ = notice.0.set((request.get("model").unwrap_or_default(), headers));
     }
 }
 

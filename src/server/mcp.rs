@@ -13,7 +13,8 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 
-use super::{App, Inquiry, Recalled, Refusal};
+use super::{App, Refusal};
+use crate::conversation::recall::{Inquiry, Recalled, inquire};
 
 /// There are no sessions and no standing streams, so a connected client never holds up a shutdown.
 pub fn route(app: Arc<App>) -> MethodRouter<Arc<App>> {
@@ -130,6 +131,6 @@ impl Recall {
             Self::Ask => Inquiry { ask: Some(text("question")?), ..about },
             Self::Answers => Inquiry { answers: true, ..about },
         };
-        app.recall(inquiry).await
+        Ok(inquire(&app.tenant, inquiry).await?)
     }
 }

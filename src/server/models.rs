@@ -14,15 +14,15 @@ use crate::engine::{Sent, Work, whole};
 pub async fn list(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = app.read_body(request).await?;
     let call = headers::call(parts, "/v1/models", Work::Question(body));
-    let mut answers = app.fleet.ask_all(&call).await;
+    let mut answers = app.tenant.fleet.ask_all(&call).await;
     answers.retain(|sent| sent.response.status().is_success());
     if answers.is_empty() {
-        answers.push(app.fleet.send(&call).await?);
+        answers.push(app.tenant.fleet.send(&call).await?);
     }
     let is_capped = |sent: &Sent| sent.ticket.backend().overstates_context();
-    if let Some(only) = answers
-        .pop_if(|last| !last.response.status().is_success() || (app.fleet.backends.len() == 1 && !is_capped(last)))
-    {
+    if let Some(only) = answers.pop_if(|last| {
+        !last.response.status().is_success() || (app.tenant.fleet.backends.len() == 1 && !is_capped(last))
+    }) {
         return pass::pass_on(only).await;
     }
     let mut models: Vec<Value> = Vec::new();

@@ -11,8 +11,9 @@ use axum::routing::{get, post};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 
-use super::{App, Refusal, headers};
+use super::{App, Refusal, chat, headers};
 use crate::engine::{Sent, Work};
+use crate::pipeline::Answer;
 
 const LISTINGS: &[&str] = &["/v1/models/{id}", "/models", "/props"];
 const QUESTIONS: &[&str] = &[
@@ -53,18 +54,17 @@ async fn relay(app: Arc<App>, request: Request, work: fn(Bytes) -> Work) -> Resu
     if route.contains('\\') || route.to_ascii_lowercase().replace("%2e", ".").contains("..") {
         return Err(Refusal::NoRoute(route));
     }
-    pass_on(app.fleet.send(&headers::call(parts, &route, work(body))).await?).await
+    pass_on(app.tenant.fleet.send(&headers::call(parts, &route, work(body))).await?).await
 }
 
 pub async fn pass_on(Sent { response: upstream, ticket }: Sent) -> Result<Response, Refusal> {
     if !upstream.status().is_success() {
-        let (response, body) = headers::refusal(upstream).await;
-        return Ok(response.map(|_| body.into()));
+        return Ok(chat::response(Ok(Answer::refusal(upstream).await)));
     }
-    let response = headers::like(&upstream);
+    let (status, head) = (upstream.status(), upstream.headers().clone());
     // The ticket lives as long as the body.
     let chunks = stream::try_unfold((upstream, ticket), async |(mut upstream, ticket)| {
         Ok(upstream.chunk().await?.map(|chunk| (chunk, (upstream, ticket))))
     });
-    Ok(response.map(|_| Body::from_stream(chunks.map_err(|error: reqwest::Error| error))))
+    Ok(headers::response(status, head, Body::from_stream(chunks.map_err(|error: reqwest::Error| error))))
 }

@@ -3,21 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::response::Response;
-
-use super::link;
+use super::is_allowed;
 use crate::agent::{Quotation, SummaryRequest, best};
 use crate::compact::{appended, usable_summary};
-use crate::conversation::History;
+use crate::conversation::consult::consult;
+use crate::conversation::{History, Tenant};
 use crate::engine::Call;
-use crate::pipeline::answer;
-use crate::pipeline::record::TurnRecorder;
-use crate::server::{App, Refusal};
 use crate::steady::SteadyRequest;
 use crate::store::{self, Replay};
 use crate::tree::ConversationId;
-use crate::wire::{ChatRequest, json_array, written_reply};
-use crate::{clock, pipeline};
+use crate::wire::{ChatRequest, json_array};
 
 /// The two requests of a pair are sent together, and arrive within this time of each other.
 const PAIR_GAP: Duration = Duration::from_millis(300);
@@ -28,59 +23,37 @@ struct Source {
     quotation: Option<Quotation>,
 }
 
-struct Converted {
-    summary: String,
-    is_cut: bool,
-    change: String,
+pub struct Converted {
+    pub summary: String,
+    pub is_cut: bool,
+    /// What was done, for the turn's record.
+    pub change: String,
 }
 
-pub async fn respond(
-    app: &Arc<App>,
-    asked: &SummaryRequest,
-    call: Call,
-    mut turn: TurnRecorder,
-) -> Result<Response, Refusal> {
-    let (arrived, request) = (Instant::now(), turn.request.clone());
+/// `own` is the request's own history. Gives the branches that it may be about, and the summary or why there is none.
+pub async fn convert(own: &History, asked: &SummaryRequest) -> (Vec<History>, Result<Converted, String>) {
+    let (History { tenant, request, call, .. }, arrived) = (own, Instant::now());
     if asked.is_second_of_pair() {
-        *app.agents.last_pair.lock() = Some(arrived);
+        *tenant.agents.last_pair.lock() = Some(arrived);
     }
     let sources = match asked.transcript {
-        Some(_) => quoted(app, asked, &call).await,
-        None => Vec::from_iter(carried(app, &request, turn.conversation, &call).await),
+        Some(_) => quoted(tenant, asked, call).await,
+        None => Vec::from_iter(carried(tenant, request, own.conversation, call).await),
     };
-    app.folding.make_way();
+    tenant.running.make_way();
     let converted = match &sources[..] {
-        [only] => only.convert(asked, &request, arrived).await,
+        [only] => only.convert(asked, request, arrived).await,
         [] => Err("no recent conversation matches it".into()),
         _ => Err("several branches match it".into()),
     };
-    let (histories, name) =
-        (sources.into_iter().map(|source| source.history).collect::<Vec<_>>(), &asked.pattern.name.0);
-    match converted {
-        Ok(Converted { summary, is_cut, change }) => {
-            tracing::info!("{name}'s compaction: {change}");
-            turn.changes.push(format!("{name}'s compaction: {change}"));
-            // What the agent sent, since it takes a large count for a reason to compact.
-            let tokens = asked.transcript.as_ref().map_or(1, |_| request.size() / 4);
-            let model: String = request.get("model").unwrap_or_default();
-            let pages = written_reply(&model, (&summary, is_cut), tokens, request.streams(), clock::now());
-            let response = pipeline::deliver(&pages, turn);
-            link::remember(&histories, &summary).await;
-            Ok(response)
-        }
-        Err(reason) => {
-            tracing::info!("{name}'s compaction is not converted: {reason}");
-            let response = pipeline::respond(app, call, turn).await?;
-            Ok(answer::on_complete(response, async move |summary| link::remember(&histories, &summary).await))
-        }
-    }
+    (sources.into_iter().map(|source| source.history).collect(), converted)
 }
 
 /// The live leaves that a transcript fits best.
-async fn quoted(app: &Arc<App>, asked: &SummaryRequest, call: &Call) -> Vec<Source> {
-    let tenant = app.tenant.name.clone();
-    let leaves = app.store.run(move |db| store::leaves(db, &tenant)).await.unwrap_or_default();
-    let matches = leaves.into_iter().map(|leaf| history_at(app, leaf, call)).filter_map(|history| {
+async fn quoted(tenant: &Arc<Tenant>, asked: &SummaryRequest, call: &Call) -> Vec<Source> {
+    let name = tenant.account.name.clone();
+    let leaves = tenant.store.run(move |db| store::leaves(db, &name)).await.unwrap_or_default();
+    let matches = leaves.into_iter().map(|leaf| history_at(tenant, leaf, call)).filter_map(|history| {
         let summaries = history.standing().summaries;
         let summaries: Vec<&str> = summaries.iter().map(|summary| summary.text.as_str()).collect();
         Quotation::of(asked, &history.request, &summaries).map(|found| (history, found))
@@ -89,8 +62,13 @@ async fn quoted(app: &Arc<App>, asked: &SummaryRequest, call: &Call) -> Vec<Sour
 }
 
 /// The request's own history without the instruction, under the tools and options of its conversation's last turn.
-async fn carried(app: &Arc<App>, request: &ChatRequest, conversation: ConversationId, call: &Call) -> Option<Source> {
-    let leaf = app.replay(conversation.to_string()).await.ok()?;
+async fn carried(
+    tenant: &Arc<Tenant>,
+    request: &ChatRequest,
+    conversation: ConversationId,
+    call: &Call,
+) -> Option<Source> {
+    let leaf = tenant.replay(conversation.to_string()).await.ok()?;
     let (_, messages) = request.messages().split_last()?;
     let messages = json_array(messages.iter().map(|message| request.bytes_of(message)));
     let request = ChatRequest::parse(leaf.request.with_fields(&[("messages", messages)])).ok()?;
@@ -99,12 +77,12 @@ async fn carried(app: &Arc<App>, request: &ChatRequest, conversation: Conversati
     } else {
         SteadyRequest::as_it_came(Arc::new(request.clone()))
     };
-    Some(Source { history: history_at(app, Replay { request, steady, ..leaf }, call), quotation: None })
+    Some(Source { history: history_at(tenant, Replay { request, steady, ..leaf }, call), quotation: None })
 }
 
 /// It reaches the leaf's backend with the client's key.
-fn history_at(app: &Arc<App>, leaf: Replay, call: &Call) -> History {
-    let mut history = History::at(app.clone(), leaf);
+fn history_at(tenant: &Arc<Tenant>, leaf: Replay, call: &Call) -> History {
+    let mut history = History::at(tenant.clone(), leaf);
     (history.call.headers, history.call.conversation) = (call.headers.clone(), Some(history.conversation.0));
     history
 }
@@ -118,7 +96,7 @@ impl Source {
         arrived: Instant,
     ) -> Result<Converted, String> {
         let history = &self.history;
-        if !history.is_allowed(history.app.agents.settings.convert) {
+        if !is_allowed(history, history.tenant.agents.settings.convert) {
             return Err("that is turned off".into());
         } else if asked.pattern.pair.is_some() && self.may_be_paired(arrived).await {
             return Err("it may be one of a pair for a split turn".into());
@@ -149,7 +127,7 @@ impl Source {
 
         // Twice the usual, because the agent sets no limit and the model's reasoning counts too.
         let limit = wanted.unwrap_or(2 * budget.summary).min(room);
-        let reply = history.consult(&base, &instruction, limit).await.map_err(|error| error.to_string())?;
+        let reply = consult(history, &base, &instruction, limit).await.map_err(|error| error.to_string())?;
         let summary = usable_summary(&reply)?;
         if reply.is_cut() && wanted != Some(limit) {
             return Err(format!("the summary was cut off at {limit} tokens"));
@@ -161,7 +139,8 @@ impl Source {
 
     /// The first of a pair looks like any other request. It is known by where it stops, or by the second's coming.
     async fn may_be_paired(&self, arrived: Instant) -> bool {
-        let has_come = || self.history.app.agents.last_pair.lock().is_some_and(|second| second + PAIR_GAP >= arrived);
+        let has_come =
+            || self.history.tenant.agents.last_pair.lock().is_some_and(|second| second + PAIR_GAP >= arrived);
         if has_come() || self.quotation.as_ref().is_some_and(|quotation| quotation.stops_before_long_turn) {
             return true;
         }

@@ -1,12 +1,12 @@
 //! Makes a fold: gets its summary, in stages if the history does not fit, and writes its text.
 
-mod auto;
+pub mod auto;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::compact::{Budget, Draft, Scale, Topic, plan_in, usable_summary};
-use crate::conversation::consult::Unanswered;
+use crate::conversation::consult::{Unanswered, consult};
 use crate::conversation::{Actions, FoldError, History};
 use crate::digest::Digest;
 use crate::view::{Action, Fold, Kind, Standing, Summary, View};
@@ -60,165 +60,161 @@ impl SizedView<'_> {
     }
 }
 
-impl History {
-    pub async fn sized<'a>(&'a self, standing: &'a Standing) -> SizedView<'a> {
-        let (view, tokens) = (self.view(standing), self.count(standing).await);
-        let scale = Scale::new(&view, tokens, !self.shown(standing).missing_results().is_empty());
-        SizedView { standing, view, scale, tokens }
+pub async fn sized<'a>(history: &'a History, standing: &'a Standing) -> SizedView<'a> {
+    let (view, tokens) = (history.view(standing), history.count(standing).await);
+    let scale = Scale::new(&view, tokens, !history.shown(standing).missing_results().is_empty());
+    SizedView { standing, view, scale, tokens }
+}
+
+/// Gives the fold, and an entry for its summary if that is new. Nothing is stored yet.
+pub async fn compaction(
+    history: &History,
+    sized: &SizedView<'_>,
+    budget: &Budget,
+    options: &Options,
+) -> Result<(Arc<Fold>, Actions), FoldError> {
+    let SizedView { standing, view, scale, .. } = sized;
+    let tail = budget.tail(scale.from(0));
+    let start = scale.tail_start(view, tail, budget.threshold / 2);
+    let nothing =
+        || FoldError::Refused(format!("there is nothing to compact but the newest {tail} tokens, which are kept"));
+    let mut end = options.end.or(start.map(|start| sized.position(start))).ok_or_else(nothing)?;
+
+    let topic = Topic::Everything(budget.strategy, history.settings.compaction.prompt.clone());
+    let instruction = topic.instruction(options.instruction.as_deref(), budget.summary);
+    let unseen = standing.uncondensed().folds.into_iter().map(|fold| fold.id);
+    let basis = unseen.fold(Digest::of(&instruction), Digest::then);
+    let is_usable = |summary: &&Arc<Summary>| {
+        let cut = sized.items_before(summary.end);
+        let is_near = match options.is_automatic && standing.undone_at.is_none() {
+            true => cut < view.items.len() && scale.from(cut) <= tail + 2 * budget.lead(),
+            // By hand, only a preview is used again: whoever undid a summary wants another.
+            false => {
+                summary.end == end && standing.folds.iter().chain(&standing.undone).all(|fold| fold.range.end != end)
+            }
+        };
+        let folds_more = view.items[..cut].iter().any(|item| item.original.is_some());
+        summary.basis == basis && is_near && folds_more && scale.cuts().any(|other| other == cut)
+    };
+    let (mut actions, mut method) = (Vec::new(), budget.strategy.name().to_owned());
+    let summary = if let Some(text) = &options.summary {
+        method = "the person's own summary".into();
+        Some(Arc::new(Summary { end, basis, text: text.clone(), is_cut: false }))
+    } else if !budget.strategy.calls_model() {
+        // The last summary is all that is left of what it covered.
+        let last = standing.visible().into_iter().find(|fold| fold.range.start == 0).map(|fold| fold.range.end);
+        standing
+            .summaries
+            .iter()
+            .rfind(|summary| Some(summary.end) == last)
+            .map(|old| Arc::new(Summary { end, ..Summary::clone(old) }))
+    } else if let Some(stored) = standing.summaries.iter().rfind(is_usable) {
+        end = stored.end;
+        Some(stored.clone())
+    } else {
+        Some(Arc::new(Summary { basis, ..summarise(history, standing, end, &instruction, budget).await? }))
+    };
+    let is_new = |summary: &&Arc<Summary>| standing.summaries.iter().all(|stored| !Arc::ptr_eq(stored, summary));
+    // One that was not written for this range by the model is no answer to the instruction.
+    let is_answer = options.summary.is_none() && budget.strategy.calls_model();
+    let basis = if is_answer { basis } else { Digest::default() };
+    actions.extend(
+        summary
+            .iter()
+            .filter(is_new)
+            .map(|summary| (end - 1, Action::Summary(Arc::new(Summary { basis, ..Summary::clone(summary) })))),
+    );
+
+    let contents = Contents { kind: Kind::Compaction, range: 0..end, summary: summary.as_deref(), plan: None, method };
+    let fold = make_fold(history, sized, budget, contents).await;
+    if fold.tokens_after >= fold.tokens_before {
+        let (before, after) = (fold.tokens_before, fold.tokens_after);
+        return Err(FoldError::Failed(format!("it would save nothing: {before} tokens would become {after}")));
     }
+    Ok((fold, actions))
+}
 
-    /// Gives the fold, and an entry for its summary if that is new. Nothing is stored yet.
-    pub async fn compaction(
-        &self,
-        sized: &SizedView<'_>,
-        budget: &Budget,
-        options: &Options,
-    ) -> Result<(Arc<Fold>, Actions), FoldError> {
-        let SizedView { standing, view, scale, .. } = sized;
-        let tail = budget.tail(scale.from(0));
-        let start = scale.tail_start(view, tail, budget.threshold / 2);
-        let nothing =
-            || FoldError::Refused(format!("there is nothing to compact but the newest {tail} tokens, which are kept"));
-        let mut end = options.end.or(start.map(|start| sized.position(start))).ok_or_else(nothing)?;
-
-        let topic = Topic::Everything(budget.strategy, self.settings.prompt.clone());
-        let instruction = topic.instruction(options.instruction.as_deref(), budget.summary);
-        let unseen = standing.uncondensed().folds.into_iter().map(|fold| fold.id);
-        let basis = unseen.fold(Digest::of(&instruction), Digest::then);
-        let is_usable = |summary: &&Arc<Summary>| {
-            let cut = sized.items_before(summary.end);
-            let is_near = match options.is_automatic && standing.undone_at.is_none() {
-                true => cut < view.items.len() && scale.from(cut) <= tail + 2 * budget.lead(),
-                // By hand, only a preview is used again: whoever undid a summary wants another.
-                false => {
-                    summary.end == end
-                        && standing.folds.iter().chain(&standing.undone).all(|fold| fold.range.end != end)
+/// Has the model summarise the history up to `end`. What does not fit is folded first, a part at a time.
+pub async fn summarise(
+    history: &History,
+    standing: &Standing,
+    end: usize,
+    instruction: &str,
+    budget: &Budget,
+) -> Result<Summary, FoldError> {
+    // A summary takes minutes, and one that cannot be stored would be asked for again with every request.
+    history.tenant.store.try_writing().await?;
+    let mut room = budget.context.saturating_sub(budget.summary + instruction.len() / 3 + MARGIN);
+    let (mut standing, mut so_far, mut overflows) = (standing.clone(), None::<Summary>, 0);
+    loop {
+        let sized = sized(history, &standing).await;
+        let (items, needed) = (&sized.view.items, sized.items_before(end));
+        // The engine has cached the view up to its last reply, and no further.
+        let cached = items.iter().rposition(|item| item.role == Role::Assistant).map_or(0, |reply| reply + 1);
+        let progress = items.iter().position(|item| item.original.is_some()).unwrap_or(items.len());
+        let stages = sized.scale.cuts().filter(|cut| *cut > progress && *cut < needed);
+        let lengths = [needed.max(cached), needed].into_iter().chain(stages.rev());
+        let fitting = lengths.into_iter().find(|length| sized.scale.before(*length) <= room);
+        if let Some(length) = fitting {
+            let base =
+                ChatRequest::parse(sized.view.body(length)).map_err(|error| FoldError::Failed(error.to_string()))?;
+            match consult(history, &base, instruction, budget.summary).await {
+                Err(Unanswered::TooLong) if overflows < MOST_OVERFLOWS => {
+                    (room, overflows) = (room.min(sized.scale.before(length)) * 3 / 4, overflows + 1);
+                    continue;
                 }
-            };
-            let folds_more = view.items[..cut].iter().any(|item| item.original.is_some());
-            summary.basis == basis && is_near && folds_more && scale.cuts().any(|other| other == cut)
-        };
-        let (mut actions, mut method) = (Vec::new(), budget.strategy.name().to_owned());
-        let summary = if let Some(text) = &options.summary {
-            method = "the person's own summary".into();
-            Some(Arc::new(Summary { end, basis, text: text.clone(), is_cut: false }))
-        } else if !budget.strategy.calls_model() {
-            // The last summary is all that is left of what it covered.
-            let last = standing.visible().into_iter().find(|fold| fold.range.start == 0).map(|fold| fold.range.end);
-            standing
-                .summaries
-                .iter()
-                .rfind(|summary| Some(summary.end) == last)
-                .map(|old| Arc::new(Summary { end, ..Summary::clone(old) }))
-        } else if let Some(stored) = standing.summaries.iter().rfind(is_usable) {
-            end = stored.end;
-            Some(stored.clone())
-        } else {
-            Some(Arc::new(Summary { basis, ..self.summarise(standing, end, &instruction, budget).await? }))
-        };
-        let is_new = |summary: &&Arc<Summary>| standing.summaries.iter().all(|stored| !Arc::ptr_eq(stored, summary));
-        // One that was not written for this range by the model is no answer to the instruction.
-        let is_answer = options.summary.is_none() && budget.strategy.calls_model();
-        let basis = if is_answer { basis } else { Digest::default() };
-        actions.extend(
-            summary
-                .iter()
-                .filter(is_new)
-                .map(|summary| (end - 1, Action::Summary(Arc::new(Summary { basis, ..Summary::clone(summary) })))),
-        );
-
-        let contents =
-            Contents { kind: Kind::Compaction, range: 0..end, summary: summary.as_deref(), plan: None, method };
-        let fold = self.fold(sized, budget, contents).await;
-        if fold.tokens_after >= fold.tokens_before {
-            let (before, after) = (fold.tokens_before, fold.tokens_after);
-            return Err(FoldError::Failed(format!("it would save nothing: {before} tokens would become {after}")));
-        }
-        Ok((fold, actions))
-    }
-
-    /// Has the model summarise the history up to `end`. What does not fit is folded first, a part at a time.
-    pub async fn summarise(
-        &self,
-        standing: &Standing,
-        end: usize,
-        instruction: &str,
-        budget: &Budget,
-    ) -> Result<Summary, FoldError> {
-        // A summary takes minutes, and one that cannot be stored would be asked for again with every request.
-        self.app.store.try_writing().await?;
-        let mut room = budget.context.saturating_sub(budget.summary + instruction.len() / 3 + MARGIN);
-        let (mut standing, mut so_far, mut overflows) = (standing.clone(), None::<Summary>, 0);
-        loop {
-            let sized = self.sized(&standing).await;
-            let (items, needed) = (&sized.view.items, sized.items_before(end));
-            // The engine has cached the view up to its last reply, and no further.
-            let cached = items.iter().rposition(|item| item.role == Role::Assistant).map_or(0, |reply| reply + 1);
-            let progress = items.iter().position(|item| item.original.is_some()).unwrap_or(items.len());
-            let stages = sized.scale.cuts().filter(|cut| *cut > progress && *cut < needed);
-            let lengths = [needed.max(cached), needed].into_iter().chain(stages.rev());
-            let fitting = lengths.into_iter().find(|length| sized.scale.before(*length) <= room);
-            if let Some(length) = fitting {
-                let base = ChatRequest::parse(sized.view.body(length))
-                    .map_err(|error| FoldError::Failed(error.to_string()))?;
-                match self.consult(&base, instruction, budget.summary).await {
-                    Err(Unanswered::TooLong) if overflows < MOST_OVERFLOWS => {
-                        (room, overflows) = (room.min(sized.scale.before(length)) * 3 / 4, overflows + 1);
-                        continue;
-                    }
-                    Err(error) => return Err(FoldError::Failed(error.to_string())),
-                    Ok(reply) => {
-                        let text = usable_summary(&reply).map_err(|why| FoldError::Failed(why.into()))?;
-                        so_far = Some(Summary { end, basis: Digest::default(), text, is_cut: reply.is_cut() });
-                    }
+                Err(error) => return Err(FoldError::Failed(error.to_string())),
+                Ok(reply) => {
+                    let text = usable_summary(&reply).map_err(|why| FoldError::Failed(why.into()))?;
+                    so_far = Some(Summary { end, basis: Digest::default(), text, is_cut: reply.is_cut() });
                 }
             }
-            // An exchange that is too long for the engine even alone is folded unread.
-            let reached = fitting.or_else(|| sized.scale.cuts().find(|cut| *cut > progress)).unwrap_or(needed);
-            if reached >= needed {
-                return so_far.ok_or_else(|| {
-                    FoldError::Failed("no part of the history fits the context with room for a summary".into())
-                });
-            }
-            let range = 0..sized.position(reached);
-            let stage =
-                Contents { kind: Kind::Compaction, range, summary: so_far.as_ref(), plan: None, method: String::new() };
-            let text = self.write(&sized, budget, &stage);
-            standing = standing.with(Arc::new(stage.into_fold(text, 0)));
         }
+        // An exchange that is too long for the engine even alone is folded unread.
+        let reached = fitting.or_else(|| sized.scale.cuts().find(|cut| *cut > progress)).unwrap_or(needed);
+        if reached >= needed {
+            return so_far.ok_or_else(|| {
+                FoldError::Failed("no part of the history fits the context with room for a summary".into())
+            });
+        }
+        let range = 0..sized.position(reached);
+        let stage =
+            Contents { kind: Kind::Compaction, range, summary: so_far.as_ref(), plan: None, method: String::new() };
+        let text = write(history, &sized, budget, &stage);
+        standing = standing.with(Arc::new(stage.into_fold(text, 0)));
     }
+}
 
-    pub async fn fold(&self, sized: &SizedView<'_>, budget: &Budget, contents: Contents<'_>) -> Arc<Fold> {
-        let text = self.write(sized, budget, &contents);
-        let fold = contents.into_fold(text, sized.tokens);
-        Arc::new(Fold { tokens_after: self.count(&sized.standing.with(Arc::new(fold.clone()))).await, ..fold })
-    }
+pub async fn make_fold(history: &History, sized: &SizedView<'_>, budget: &Budget, contents: Contents<'_>) -> Arc<Fold> {
+    let text = write(history, sized, budget, &contents);
+    let fold = contents.into_fold(text, sized.tokens);
+    Arc::new(Fold { tokens_after: history.count(&sized.standing.with(Arc::new(fold.clone()))).await, ..fold })
+}
 
-    fn write(&self, sized: &SizedView<'_>, budget: &Budget, contents: &Contents<'_>) -> String {
-        let Contents { kind, range, summary, plan, .. } = contents;
-        let folded =
-            sized.scale.before(sized.items_before(range.end)) - sized.scale.before(sized.items_before(range.start));
-        // Paths and numbers take more tokens for their bytes than the prose that the ratio may come from.
-        let bytes = |tokens: usize| (tokens as f64 * sized.scale.bytes_per_token.min(3.5)) as usize;
-        // A plan holds until the next handoff, unless it would leave a compaction too little to save.
-        let in_force = self.standing().folds;
-        let handoff = in_force.iter().rfind(|fold| fold.kind == Kind::Handoff && fold.range.end <= range.end);
-        let carried = handoff
-            .and_then(|fold| plan_in(&fold.text))
-            .filter(|plan| *kind == Kind::Compaction && plan.len() <= bytes(budget.threshold / 3));
-        let draft = Draft {
-            request: &self.request,
-            standing: sized.standing,
-            kind: *kind,
-            range: range.clone(),
-            node: self.path.tip(),
-            summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
-            plan: plan.or(carried),
-            budget: bytes(budget.verbatim),
-            spare: bytes((folded / 2).max(LEAST_SPARE)),
-        };
-        draft.write()
-    }
+fn write(history: &History, sized: &SizedView<'_>, budget: &Budget, contents: &Contents<'_>) -> String {
+    let Contents { kind, range, summary, plan, .. } = contents;
+    let folded =
+        sized.scale.before(sized.items_before(range.end)) - sized.scale.before(sized.items_before(range.start));
+    // Paths and numbers take more tokens for their bytes than the prose that the ratio may come from.
+    let bytes = |tokens: usize| (tokens as f64 * sized.scale.bytes_per_token.min(3.5)) as usize;
+    // A plan holds until the next handoff, unless it would leave a compaction too little to save.
+    let in_force = history.standing().folds;
+    let handoff = in_force.iter().rfind(|fold| fold.kind == Kind::Handoff && fold.range.end <= range.end);
+    let carried = handoff
+        .and_then(|fold| plan_in(&fold.text))
+        .filter(|plan| *kind == Kind::Compaction && plan.len() <= bytes(budget.threshold / 3));
+    let draft = Draft {
+        request: &history.request,
+        standing: sized.standing,
+        kind: *kind,
+        range: range.clone(),
+        node: history.path.tip(),
+        summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
+        plan: plan.or(carried),
+        budget: bytes(budget.verbatim),
+        spare: bytes((folded / 2).max(LEAST_SPARE)),
+    };
+    draft.write()
 }
 
 impl Contents<'_> {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::steps::spans;
 use crate::conversation::files::{FilesError, Folder, aside};
-use crate::conversation::{FoldError, History, Order};
-use crate::server::Refusal;
+use crate::conversation::orders::Order;
+use crate::conversation::{Error, FoldError, History};
 use crate::store::{Moment, Occasion};
 use crate::view::{Fold, Kind, Standing};
 use crate::workspace::SnapshotId;
@@ -33,94 +34,92 @@ pub enum Effect {
     Nothing,
 }
 
-pub fn refused<T>(why: impl Into<String>) -> Result<T, Refusal> {
+pub fn refused<T>(why: impl Into<String>) -> Result<T, Error> {
     Err(FilesError::Refused(why.into()).into())
 }
 
-impl History {
-    pub async fn aim(
-        &self,
-        to: Destination,
-        moments: &[Moment],
-        folder: &Folder,
-        present: &SnapshotId,
-    ) -> Result<(SnapshotId, Effect), Refusal> {
-        let in_force = || Vec::from_iter(self.spans(moments).into_iter().filter(|(step, _)| step.back.is_some()));
-        let (spans, count, what) = match to {
-            Destination::Steps(count) => (in_force(), count, "model steps"),
-            Destination::Edits(count) => {
-                let (spans, repository, present) = (in_force(), folder.repository.clone(), present.clone());
-                let edits = aside(move || {
-                    let mut edits = Vec::new();
-                    for (step, after) in spans.into_iter().rev().filter(|(step, _)| !step.by_hand) {
-                        let Some(from) = step.snapshot.as_ref().filter(|_| edits.len() < count.max(1)) else {
-                            continue;
-                        };
-                        if repository.is_edit(from, after.as_ref().unwrap_or(&present))? {
-                            edits.insert(0, (step, after));
-                        }
+pub async fn aim(
+    history: &History,
+    to: Destination,
+    moments: &[Moment],
+    folder: &Folder,
+    present: &SnapshotId,
+) -> Result<(SnapshotId, Effect), Error> {
+    let in_force = || Vec::from_iter(spans(history, moments).into_iter().filter(|(step, _)| step.back.is_some()));
+    let (spans, count, what) = match to {
+        Destination::Steps(count) => (in_force(), count, "model steps"),
+        Destination::Edits(count) => {
+            let (spans, repository, present) = (in_force(), folder.repository.clone(), present.clone());
+            let edits = aside(move || {
+                let mut edits = Vec::new();
+                for (step, after) in spans.into_iter().rev().filter(|(step, _)| !step.by_hand) {
+                    let Some(from) = step.snapshot.as_ref().filter(|_| edits.len() < count.max(1)) else {
+                        continue;
+                    };
+                    if repository.is_edit(from, after.as_ref().unwrap_or(&present))? {
+                        edits.insert(0, (step, after));
                     }
-                    Ok(edits)
-                });
-                (edits.await?, count, "steps that changed files")
-            }
-            Destination::Redo => {
-                return match rewind_in(self.standing().folds.last(), moments) {
-                    Some((before, target)) => Ok((before.clone(), Effect::Redo(target.clone()))),
-                    None => refused("the last change to the conversation was not a rewind with files"),
-                };
-            }
-            Destination::Snapshot(start) => {
-                let all = moments.iter().filter_map(|moment| moment.snapshot.as_ref().ok());
-                let mut found = all.filter(|id| id.0.starts_with(&start.to_lowercase()));
-                return match found.next() {
-                    Some(id) if found.all(|other| other == id) => Ok((id.clone(), Effect::Nothing)),
-                    Some(_) => refused(format!("several snapshots start with {start:?}; give more digits")),
-                    None => refused(format!("this conversation has no snapshot that starts with {start:?}")),
-                };
-            }
-        };
-        if count == 0 {
-            return refused("say how many steps, from 1 up");
+                }
+                Ok(edits)
+            });
+            (edits.await?, count, "steps that changed files")
         }
-        let Some((step, _)) = spans.len().checked_sub(count).map(|index| &spans[index]) else {
-            return refused(format!("the number of {what} is {}, so {count} cannot be taken back", spans.len()));
-        };
-        match &step.snapshot {
-            Some(snapshot) => Ok((snapshot.clone(), Effect::Rewind(step.at))),
-            None => refused(format!(
-                "that step is not covered: {}. `keepwarm show --files` shows which are",
-                step.not_covered.as_deref().unwrap_or_default()
-            )),
+        Destination::Redo => {
+            return match rewind_in(history.standing().folds.last(), moments) {
+                Some((before, target)) => Ok((before.clone(), Effect::Redo(target.clone()))),
+                None => refused("the last change to the conversation was not a rewind with files"),
+            };
         }
+        Destination::Snapshot(start) => {
+            let all = moments.iter().filter_map(|moment| moment.snapshot.as_ref().ok());
+            let mut found = all.filter(|id| id.0.starts_with(&start.to_lowercase()));
+            return match found.next() {
+                Some(id) if found.all(|other| other == id) => Ok((id.clone(), Effect::Nothing)),
+                Some(_) => refused(format!("several snapshots start with {start:?}; give more digits")),
+                None => refused(format!("this conversation has no snapshot that starts with {start:?}")),
+            };
+        }
+    };
+    if count == 0 {
+        return refused("say how many steps, from 1 up");
     }
+    let Some((step, _)) = spans.len().checked_sub(count).map(|index| &spans[index]) else {
+        return refused(format!("the number of {what} is {}, so {count} cannot be taken back", spans.len()));
+    };
+    match &step.snapshot {
+        Some(snapshot) => Ok((snapshot.clone(), Effect::Rewind(step.at))),
+        None => refused(format!(
+            "that step is not covered: {}. `keepwarm show --files` shows which are",
+            step.not_covered.as_deref().unwrap_or_default()
+        )),
+    }
+}
 
-    /// An order that touches no file must not part a rewind from its files.
-    pub async fn keep_with_files(&self, order: &Order, standing: &Standing) -> Result<(), FoldError> {
-        let (last, undone) = (standing.folds.last(), standing.undone.last());
-        let concerns_rewind = standing.folds.iter().chain(undone).any(|fold| fold.kind == Kind::Rewind);
-        if !concerns_rewind || !matches!(order, Order::Undo { instruction: None } | Order::Redo {}) {
-            return Ok(());
-        }
-        let conversation = self.conversation;
-        let moments = self.app.store.run(move |db| Moment::all(db, conversation)).await?;
-        let has_files = |fold| rewind_in(fold, &moments).is_some();
-        match order {
-            Order::Redo {} if undone.is_some() && !has_files(undone) => Ok(()),
-            _ if has_files(last) => Err(FoldError::FilesRewound),
-            Order::Redo {} => Err(FoldError::Refused(
-                match standing.folds.iter().rev().find_map(|fold| rewind_in(Some(fold), &moments)) {
-                    Some((before, _)) => format!(
-                        "the conversation has been folded since its rewind, so the steps cannot come back. `keepwarm \
-                         restore {} {}` brings back the files",
-                        before.short(),
-                        conversation.0.short()
-                    ),
-                    None => "there is nothing to redo".into(),
-                },
-            )),
-            _ => Ok(()),
-        }
+/// An order that touches no file must not part a rewind from its files.
+pub async fn keep_with_files(history: &History, order: &Order, standing: &Standing) -> Result<(), FoldError> {
+    let (last, undone) = (standing.folds.last(), standing.undone.last());
+    let concerns_rewind = standing.folds.iter().chain(undone).any(|fold| fold.kind == Kind::Rewind);
+    if !concerns_rewind || !matches!(order, Order::Undo { instruction: None } | Order::Redo {}) {
+        return Ok(());
+    }
+    let conversation = history.conversation;
+    let moments = history.tenant.store.run(move |db| Moment::all(db, conversation)).await?;
+    let has_files = |fold| rewind_in(fold, &moments).is_some();
+    match order {
+        Order::Redo {} if undone.is_some() && !has_files(undone) => Ok(()),
+        _ if has_files(last) => Err(FoldError::FilesRewound),
+        Order::Redo {} => Err(FoldError::Refused(
+            match standing.folds.iter().rev().find_map(|fold| rewind_in(Some(fold), &moments)) {
+                Some((before, _)) => format!(
+                    "the conversation has been folded since its rewind, so the steps cannot come back. `keepwarm \
+                     restore {} {}` brings back the files",
+                    before.short(),
+                    conversation.0.short()
+                ),
+                None => "there is nothing to redo".into(),
+            },
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ mod aim;
 mod restore;
 mod snapshot;
 mod steps;
+mod watch;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,13 +15,14 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
-pub use self::aim::Destination;
-pub use self::restore::{RestoreOrder, RestoreReport};
+pub use self::aim::{Destination, keep_with_files};
+pub use self::restore::{RestoreOrder, RestoreReport, restore};
 pub use self::snapshot::Step;
-pub use self::steps::{FileHistory, FileStep};
+pub use self::steps::{FileHistory, FileStep, file_history};
+pub use self::watch::{WatchOrder, WatchReport, unwatch, watch};
 use crate::config::Config;
+use crate::conversation::{Account, Error, Tenant};
 use crate::digest::Digest;
-use crate::server::{App, Tenant};
 use crate::store::{Moment, Store, StoreError, Watched};
 use crate::tree::ConversationId;
 use crate::wire::{ChatRequest, Role};
@@ -31,10 +33,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// One tenant's. Only an owner has any.
 pub struct Files {
-    pub data_dir: PathBuf,
+    data_dir: PathBuf,
     tenant: String,
     wait: Duration,
-    pub watched: RwLock<Vec<Watched>>,
+    watched: RwLock<Vec<Watched>>,
     folders: Mutex<HashMap<String, Arc<Folder>>>,
 }
 
@@ -56,11 +58,11 @@ pub enum FilesError {
 }
 
 impl Files {
-    pub fn new(config: &Config, tenant: &Tenant, store: &Store) -> Self {
+    pub fn new(config: &Config, account: &Account, store: &Store) -> Self {
         let data_dir = config.server.data_dir().unwrap_or_default();
         let data_dir = data_dir.canonicalize().unwrap_or(data_dir);
         let mut watched = Vec::new();
-        if tenant.is_owner {
+        if account.is_owner {
             let configured = config.files.watch.iter().map(|folder| describe(&folder.0, &data_dir, true));
             let lament = |error: &dyn std::error::Error| tracing::warn!("cannot watch a folder: {error}");
             watched.extend(configured.filter_map(|folder| folder.inspect_err(|error| lament(error)).ok()));
@@ -68,7 +70,7 @@ impl Files {
             stored.retain(|one| watched.iter().all(|other| other.folder != one.folder));
             watched.extend(stored);
         }
-        let (tenant, wait) = (tenant.name.clone(), config.files.wait.0);
+        let (tenant, wait) = (account.name.clone(), config.files.wait.0);
         Self { data_dir, tenant, wait, watched: watched.into(), folders: Mutex::default() }
     }
 
@@ -114,7 +116,7 @@ impl Files {
     }
 }
 
-pub fn describe(given: &Path, data_dir: &Path, is_configured: bool) -> Result<Watched, WorkspaceError> {
+fn describe(given: &Path, data_dir: &Path, is_configured: bool) -> Result<Watched, WorkspaceError> {
     let text = |path: PathBuf| path.components().collect::<PathBuf>().to_string_lossy().into_owned();
     Ok(Watched { folder: text(locate(given, data_dir)?), alias: text(std::path::absolute(given)?), is_configured })
 }
@@ -144,14 +146,14 @@ pub async fn aside<T: Send + 'static>(
     Ok(answered.await.map_err(|error| WorkspaceError::from(std::io::Error::other(error)))??)
 }
 
-impl App {
+impl Tenant {
     /// Drops every copy of a file of this folder that no conversation's snapshots hold. Gives what remains.
     pub async fn forget_files(&self, path: String) -> Option<String> {
         let folder = self.files.folder(&path);
         let prune = async {
             let _turn = folder.turn().await?;
             let keep = self.store.run(move |db| Moment::snapshots(db, &path)).await?;
-            Ok::<_, crate::server::Refusal>(folder.work(move |workspace| workspace.prune(&keep)).await?)
+            Ok::<_, Error>(folder.work(move |workspace| workspace.prune(&keep)).await?)
         };
         let error = prune.await.err()?;
         Some(format!("Copies of files in {}: {error}.", folder.repository.0.display()))

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use tokio::task::JoinHandle;
 
+use crate::conversation::Tenant;
 use crate::digest::Digest;
-use crate::server::App;
 use crate::store::{Moment, Occasion};
 use crate::telemetry;
 use crate::tree::{ConversationId, Path};
@@ -21,7 +21,7 @@ pub struct Step {
 }
 
 struct Record {
-    app: Arc<App>,
+    tenant: Arc<Tenant>,
     id: Digest,
     conversation: ConversationId,
     began: Instant,
@@ -30,19 +30,24 @@ struct Record {
 
 impl Step {
     /// `None` if the conversation has no watched folder.
-    pub fn begin(app: &Arc<App>, conversation: ConversationId, request: &ChatRequest, path: &Path) -> Option<Self> {
-        if app.files.watched.read().is_empty() {
+    pub fn begin(
+        tenant: &Arc<Tenant>,
+        conversation: ConversationId,
+        request: &ChatRequest,
+        path: &Path,
+    ) -> Option<Self> {
+        if tenant.files.watched.read().is_empty() {
             return None;
         }
-        let name = app.store.folder_of(conversation).ok()?.or_else(|| app.files.named_in(request))?;
-        let is_watched = app.files.watched.read().iter().any(|one| one.folder == name);
-        let (folder, id) = (is_watched.then(|| app.files.folder(&name))?, Digest::random());
+        let name = tenant.store.folder_of(conversation).ok()?.or_else(|| tenant.files.named_in(request))?;
+        let is_watched = tenant.files.watched.read().iter().any(|one| one.folder == name);
+        let (folder, id) = (is_watched.then(|| tenant.files.folder(&name))?, Digest::random());
         let occasion = Occasion::Step { node: path.tip(), at: path.nodes.len(), reply: None };
         let snapshot = Err("its snapshot was not finished".into());
-        app.store.record_moment(Moment { id, conversation, folder: name, occasion, snapshot });
+        tenant.store.record_moment(Moment { id, conversation, folder: name, occasion, snapshot });
 
-        let (app, began) = (app.clone(), Instant::now());
-        let record = Arc::new(Record { app, id, conversation, began, is_settled: false.into() });
+        let (tenant, began) = (tenant.clone(), Instant::now());
+        let record = Arc::new(Record { tenant, id, conversation, began, is_settled: false.into() });
         let pending = record.clone();
         let job = tokio::spawn(async move {
             let turn = folder.turn().await;
@@ -55,7 +60,7 @@ impl Step {
 
     /// Call before the agent gets anything that it can act on. A snapshot that ends later might hold its effects.
     pub async fn wait(&mut self) {
-        let (Some(job), wait) = (self.job.take(), self.record.app.files.wait) else { return };
+        let (Some(job), wait) = (self.job.take(), self.record.tenant.files.wait) else { return };
         _ = tokio::time::timeout(wait, job).await;
         let wait = humantime::format_duration(wait);
         self.record.settle(Err(format!("its snapshot was not ready within {wait} of the reply (files.wait)")));
@@ -63,7 +68,7 @@ impl Step {
 
     /// By its reply a step is found again in a history whose earlier messages the client has rewritten.
     pub fn note_reply(&self, reply: &Message) {
-        self.record.app.store.answer_moment(self.record.id, reply.meaning);
+        self.record.tenant.store.answer_moment(self.record.id, reply.meaning);
     }
 }
 
@@ -77,6 +82,6 @@ impl Record {
         if let Err(trouble) = &snapshot {
             tracing::warn!("conversation {}: a step's files are not covered: {trouble}", self.conversation.0.short());
         }
-        self.app.store.settle_moment(self.id, snapshot);
+        self.tenant.store.settle_moment(self.id, snapshot);
     }
 }

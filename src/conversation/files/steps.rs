@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::History;
 use crate::conversation::files::aside;
-use crate::server::Refusal;
+use crate::conversation::{Error, History};
 use crate::store::{self, Moment, Occasion};
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::Role;
@@ -44,88 +43,83 @@ pub struct FileStep {
 /// A step, and the snapshot after it.
 pub type Span = (FileStep, Option<SnapshotId>);
 
-impl History {
-    pub async fn file_history(&self, with_diffs: bool, only: Option<usize>) -> Result<FileHistory, Refusal> {
-        let conversation = self.conversation;
-        let Some((path, moments)) = self.app.moments(conversation).await? else {
-            return Ok(FileHistory { conversation, folder: None, steps: Vec::new() });
-        };
-        let (folder, mut spans) = (self.app.files.folder(&path), self.spans(&moments));
-        spans.retain(|(step, _)| only.is_none_or(|at| step.at == at));
-        let mut present = None;
-        if spans.iter().any(|(step, _)| step.until_now) && self.app.files.find(&path).is_ok() {
-            let _turn = folder.turn().await?;
-            // A folder that has gone still has its past.
-            present = folder.work(Workspace::snapshot).await.ok();
-        }
-        let steps = aside(move || {
-            let compare = |(mut step, after): Span| {
-                if let Some((from, to)) = step.snapshot.as_ref().zip(after.as_ref().or(present.as_ref())) {
-                    step.changes = folder.repository.changes(from, to, with_diffs)?;
-                }
-                Ok(step)
-            };
-            spans.into_iter().map(compare).collect()
-        });
-        Ok(FileHistory { conversation, folder: Some(path), steps: steps.await? })
+pub async fn file_history(history: &History, with_diffs: bool, only: Option<usize>) -> Result<FileHistory, Error> {
+    let conversation = history.conversation;
+    let Some((path, moments)) = history.tenant.moments(conversation).await? else {
+        return Ok(FileHistory { conversation, folder: None, steps: Vec::new() });
+    };
+    let (folder, mut spans) = (history.tenant.files.folder(&path), spans(history, &moments));
+    spans.retain(|(step, _)| only.is_none_or(|at| step.at == at));
+    let mut present = None;
+    if spans.iter().any(|(step, _)| step.until_now) && history.tenant.files.find(&path).is_ok() {
+        let _turn = folder.turn().await?;
+        // A folder that has gone still has its past.
+        present = folder.work(Workspace::snapshot).await.ok();
     }
-
-    /// Every step on this path, with its changes not filled in.
-    pub fn spans(&self, moments: &[Moment]) -> Vec<Span> {
-        let (messages, view) = (self.request.history(), self.view(&self.standing().uncondensed()));
-        let shown = view.items.iter().filter(|item| item.original.is_some() && item.role == Role::Assistant);
-        let back: HashMap<usize, usize> = shown.rev().map(|item| item.range.start).zip(1..).collect();
-        let places =
-            (1..messages.len()).filter(|at| messages[*at].role == Role::Assistant && !messages[*at].is_own_answer);
-        let steps: Vec<(usize, Option<usize>)> = places.map(|at| (at, self.moment_before(at, moments))).collect();
-        let is_covered = |index: &usize| moments[*index].snapshot.is_ok();
-        let has_tools = self.request.get::<Vec<serde::de::IgnoredAny>>("tools").is_some_and(|tools| !tools.is_empty());
-        let calls_tool = |at: usize| self.message(at)["tool_calls"].get(0).is_some();
-
-        let spans = steps.iter().enumerate().map(|(number, &(at, own))| {
-            let next_step = steps[number + 1..].iter().filter_map(|(_, index)| *index).find(is_covered);
-            // Other branches' steps count only where this one has no more.
-            let ends_it = |index: &usize| {
-                next_step.is_none_or(|next| next == *index)
-                    || matches!(moments[*index].occasion, Occasion::Restore { .. })
-            };
-            let end = own.and_then(|own| (own + 1..moments.len()).filter(is_covered).find(ends_it)).or(next_step);
-            let snapshot = own.map_or(Err("no snapshot was taken".into()), |own| moments[own].snapshot.clone());
-            let mut uncovered =
-                steps[number + 1..].iter().take_while(|(_, index)| !index.as_ref().is_some_and(is_covered));
-            let step = FileStep {
-                node: self.path.nodes[at],
-                at,
-                preview: store::preview(&self.message(at)),
-                back: back.get(&at).copied(),
-                by_hand: has_tools && !calls_tool(at) && !uncovered.any(|(at, _)| calls_tool(*at)),
-                until_now: snapshot.is_ok() && end.is_none(),
-                not_covered: snapshot.as_ref().err().cloned(),
-                snapshot: snapshot.ok(),
-                changes: Vec::new(),
-            };
-            (step, end.and_then(|end| moments[end].snapshot.clone().ok()))
-        });
-        spans.collect()
-    }
-
-    /// A node may have been answered several times. Its id changes if the client rewrites anything before it, and its
-    /// position too if the client drops something.
-    fn moment_before(&self, at: usize, moments: &[Moment]) -> Option<usize> {
-        let (meaning, parent) = (self.request.history()[at].meaning, self.path.nodes[at - 1]);
-        let ranked = moments.iter().enumerate().filter_map(|(index, moment)| match moment.occasion {
-            Occasion::Step { node, at: place, reply } if place == at => {
-                Some((reply == Some(meaning), node == parent, index))
+    let steps = aside(move || {
+        let compare = |(mut step, after): Span| {
+            if let Some((from, to)) = step.snapshot.as_ref().zip(after.as_ref().or(present.as_ref())) {
+                step.changes = folder.repository.changes(from, to, with_diffs)?;
             }
-            _ => None,
-        });
-        let in_place = ranked.filter(|(same_reply, same_node, _)| *same_reply || *same_node).max();
-        in_place.map(|(_, _, index)| index).or_else(|| {
-            let has_reply =
-                |moment: &Moment| matches!(moment.occasion, Occasion::Step { reply, .. } if reply == Some(meaning));
-            let first = moments.iter().position(has_reply)?;
-            let copies = self.request.history().iter().filter(|message| message.meaning == meaning).count();
-            (copies == 1 && moments.iter().rposition(has_reply) == Some(first)).then_some(first)
-        })
-    }
+            Ok(step)
+        };
+        spans.into_iter().map(compare).collect()
+    });
+    Ok(FileHistory { conversation, folder: Some(path), steps: steps.await? })
+}
+
+/// Every step on this path, with its changes not filled in.
+pub fn spans(history: &History, moments: &[Moment]) -> Vec<Span> {
+    let (messages, view) = (history.request.history(), history.view(&history.standing().uncondensed()));
+    let shown = view.items.iter().filter(|item| item.original.is_some() && item.role == Role::Assistant);
+    let back: HashMap<usize, usize> = shown.rev().map(|item| item.range.start).zip(1..).collect();
+    let places = (1..messages.len()).filter(|at| messages[*at].role == Role::Assistant && !messages[*at].is_own_answer);
+    let steps: Vec<(usize, Option<usize>)> = places.map(|at| (at, moment_before(history, at, moments))).collect();
+    let is_covered = |index: &usize| moments[*index].snapshot.is_ok();
+    let has_tools = history.request.get::<Vec<serde::de::IgnoredAny>>("tools").is_some_and(|tools| !tools.is_empty());
+    let calls_tool = |at: usize| history.message(at)["tool_calls"].get(0).is_some();
+
+    let spans = steps.iter().enumerate().map(|(number, &(at, own))| {
+        let next_step = steps[number + 1..].iter().filter_map(|(_, index)| *index).find(is_covered);
+        // Other branches' steps count only where this one has no more.
+        let ends_it = |index: &usize| {
+            next_step.is_none_or(|next| next == *index) || matches!(moments[*index].occasion, Occasion::Restore { .. })
+        };
+        let end = own.and_then(|own| (own + 1..moments.len()).filter(is_covered).find(ends_it)).or(next_step);
+        let snapshot = own.map_or(Err("no snapshot was taken".into()), |own| moments[own].snapshot.clone());
+        let mut uncovered = steps[number + 1..].iter().take_while(|(_, index)| !index.as_ref().is_some_and(is_covered));
+        let step = FileStep {
+            node: history.path.nodes[at],
+            at,
+            preview: store::preview(&history.message(at)),
+            back: back.get(&at).copied(),
+            by_hand: has_tools && !calls_tool(at) && !uncovered.any(|(at, _)| calls_tool(*at)),
+            until_now: snapshot.is_ok() && end.is_none(),
+            not_covered: snapshot.as_ref().err().cloned(),
+            snapshot: snapshot.ok(),
+            changes: Vec::new(),
+        };
+        (step, end.and_then(|end| moments[end].snapshot.clone().ok()))
+    });
+    spans.collect()
+}
+
+/// A node may have been answered several times. Its id changes if the client rewrites anything before it, and its
+/// position too if the client drops something.
+fn moment_before(history: &History, at: usize, moments: &[Moment]) -> Option<usize> {
+    let (meaning, parent) = (history.request.history()[at].meaning, history.path.nodes[at - 1]);
+    let ranked = moments.iter().enumerate().filter_map(|(index, moment)| match moment.occasion {
+        Occasion::Step { node, at: place, reply } if place == at => {
+            Some((reply == Some(meaning), node == parent, index))
+        }
+        _ => None,
+    });
+    let in_place = ranked.filter(|(same_reply, same_node, _)| *same_reply || *same_node).max();
+    in_place.map(|(_, _, index)| index).or_else(|| {
+        let has_reply =
+            |moment: &Moment| matches!(moment.occasion, Occasion::Step { reply, .. } if reply == Some(meaning));
+        let first = moments.iter().position(has_reply)?;
+        let copies = history.request.history().iter().filter(|message| message.meaning == meaning).count();
+        (copies == 1 && moments.iter().rposition(has_reply) == Some(first)).then_some(first)
+    })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Selection;
 use super::family::Family;
 use super::row::{Folded, Residence, Row, Said, Text};
-use crate::conversation::ShownHistory;
+use crate::conversation::shown::ShownHistory;
 use crate::plan::Reach;
 use crate::store::TurnRow;
 use crate::tree::NodeId;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{FoldError, History};
-use crate::server::{App, Refusal};
+use self::ask::answer;
+use crate::conversation::{Error, FoldError, History, Tenant};
 use crate::tree::Path;
 use crate::view::{Answer, Standing};
 use crate::wire::searchable;
@@ -58,30 +58,26 @@ struct Handle {
     skip: usize,
 }
 
-impl App {
-    pub async fn recall(self: &Arc<Self>, inquiry: Inquiry) -> Result<Recalled, Refusal> {
-        let history = async |id: Option<String>| {
-            Ok::<_, Refusal>(History::at(self.clone(), self.replay(id.unwrap_or("latest".into())).await?))
-        };
-        Ok(match (inquiry.search, inquiry.read, inquiry.ask, inquiry.answers) {
-            (Some(words), None, None, false) => {
-                let history = history(inquiry.id).await?;
-                history.search(&history.standing(), &words).await?
-            }
-            (None, Some(handle), None, false) => {
-                let bad = || Refusal::BadInput(format!("{handle:?} is not a handle; one looks like 3fa91c07:12-20"));
-                let handle = Handle::parse(&handle).ok_or_else(bad)?;
-                history(Some(handle.node.clone())).await?.read(&handle)?
-            }
-            (None, None, Some(question), false) => {
-                self.folding.make_way();
-                let ask = async move |history: History| history.answer(&history.standing(), question).await;
-                Recalled::of(vec![history(inquiry.id).await?.exclusively(ask).await?])
-            }
-            (None, None, None, true) => Recalled::of(history(inquiry.id).await?.standing().answers),
-            _ => return Err(Refusal::BadInput("give exactly one of `search`, `read`, `ask` and `answers`".into())),
-        })
-    }
+pub async fn inquire(tenant: &Arc<Tenant>, inquiry: Inquiry) -> Result<Recalled, Error> {
+    let open = async |id: Option<String>| History::open(tenant, id.unwrap_or("latest".into())).await;
+    Ok(match (inquiry.search, inquiry.read, inquiry.ask, inquiry.answers) {
+        (Some(words), None, None, false) => {
+            let history = open(inquiry.id).await?;
+            search(&history, &history.standing(), &words).await?
+        }
+        (None, Some(handle), None, false) => {
+            let bad = || Error::BadInput(format!("{handle:?} is not a handle; one looks like 3fa91c07:12-20"));
+            let handle = Handle::parse(&handle).ok_or_else(bad)?;
+            read(&open(Some(handle.node.clone())).await?, &handle)?
+        }
+        (None, None, Some(question), false) => {
+            tenant.running.make_way();
+            let ask = async move |history: History| answer(&history, &history.standing(), question).await;
+            Recalled::of(vec![open(inquiry.id).await?.exclusively(ask).await?])
+        }
+        (None, None, None, true) => Recalled::of(open(inquiry.id).await?.standing().answers),
+        _ => return Err(Error::BadInput("give exactly one of `search`, `read`, `ask` and `answers`".into())),
+    })
 }
 
 impl Recalled {
@@ -94,83 +90,79 @@ impl Recalled {
     }
 }
 
-impl History {
-    /// For `::recall`, which takes the command line's flags. Call within [`History::exclusively`].
-    pub async fn recall(&self, standing: &Standing, typed: &str) -> Result<Recalled, FoldError> {
-        match typed.split_once(char::is_whitespace).unwrap_or((typed, "")) {
-            ("--ask", question) => Ok(Recalled::of(vec![self.answer(standing, question.trim().into()).await?])),
-            ("--answers", _) => Ok(Recalled::of(standing.answers.clone())),
-            ("--read", handle) => self.search(standing, handle).await,
-            _ => self.search(standing, typed).await,
+/// For `::recall`, which takes the command line's flags. Call within [`History::exclusively`].
+pub async fn typed(history: &History, standing: &Standing, typed: &str) -> Result<Recalled, FoldError> {
+    match typed.split_once(char::is_whitespace).unwrap_or((typed, "")) {
+        ("--ask", question) => Ok(Recalled::of(vec![answer(history, standing, question.trim().into()).await?])),
+        ("--answers", _) => Ok(Recalled::of(standing.answers.clone())),
+        ("--read", handle) => search(history, standing, handle).await,
+        _ => search(history, standing, typed).await,
+    }
+}
+
+/// A handle on this path is read instead.
+async fn search(history: &History, standing: &Standing, words: &str) -> Result<Recalled, FoldError> {
+    let is_here = |handle: &Handle| history.path.nodes.iter().any(|node| node.to_string().starts_with(&handle.node));
+    if let Some(handle) = Handle::parse(words).filter(is_here) {
+        return read(history, &handle);
+    } else if words.trim().is_empty() {
+        return Err(FoldError::Refused("say what to look for, as in ::recall the migration error".into()));
+    } else if standing.folds.is_empty() && standing.caps.is_empty() {
+        return Err(FoldError::Refused("nothing in this conversation is folded, so the model sees all of it".into()));
+    }
+    let excerpted = |at: usize| passage(history, at, |text| excerpt(text, words));
+    Ok(Recalled {
+        passages: hits(history, standing, words).await?.into_iter().map(excerpted).collect(),
+        ..Recalled::default()
+    })
+}
+
+/// Positions in the history, best first.
+pub async fn hits(history: &History, standing: &Standing, words: &str) -> Result<Vec<usize>, FoldError> {
+    let folded = standing.visible().into_iter().flat_map(|fold| fold.range.clone());
+    let folded = folded.chain(standing.caps.keys().copied());
+    let is_said =
+        |at: &usize| !history.request.history()[*at].is_command && !history.request.history()[*at].is_own_answer;
+    let (within, words): (HashSet<_>, _) =
+        (folded.filter(is_said).map(|at| history.path.nodes[at]).collect(), words.to_owned());
+    let nodes = history.tenant.store.run(move |db| store::search(db, &words, &within, MOST_HITS)).await?;
+    Ok(nodes.iter().filter_map(|node| history.path.nodes.iter().position(|other| other == node)).collect())
+}
+
+fn read(history: &History, Handle { node, first, last, skip }: &Handle) -> Result<Recalled, FoldError> {
+    let count = history.path.nodes.len();
+    if !(1..=*last).contains(first) || *last > count {
+        return Err(FoldError::Refused(format!("the messages up to {node} are numbered 1 to {count}")));
+    }
+    // A page comes back as a tool result, and must not be cut again.
+    let (lines, bytes) = cap::room(history.settings.caps.tool_output);
+    let (mut lines, mut room) =
+        (lines.saturating_sub(FRAME.0).max(1), bytes.saturating_sub(FRAME.1).clamp(FRAME.1, MOST_READ_BYTES));
+    let mut recalled = Recalled::default();
+    for number in *first..=*last {
+        let mut rest = None;
+        let passage = passage(history, number - 1, |text| {
+            let start = text.floor_char_boundary(if number == *first { *skip } else { 0 });
+            let length: usize = text[start..].split_inclusive('\n').take(lines).map(str::len).sum();
+            let end = text.floor_char_boundary(start + length.min(room));
+            rest = (end < text.len()).then_some(end);
+            text[start..end].into()
+        });
+        room = room.saturating_sub(passage.text.len() + FRAME.1 / 2);
+        lines = lines.saturating_sub(passage.text.lines().count() + 1);
+        recalled.passages.extend((!passage.text.is_empty() || rest.is_none()).then_some(passage));
+        if let Some(rest) = rest {
+            recalled.more = Some(format!("{node}:{number}-{last}+{rest}"));
+            break;
         }
     }
+    Ok(recalled)
+}
 
-    /// A handle on this path is read instead.
-    async fn search(&self, standing: &Standing, words: &str) -> Result<Recalled, FoldError> {
-        let is_here = |handle: &Handle| self.path.nodes.iter().any(|node| node.to_string().starts_with(&handle.node));
-        if let Some(handle) = Handle::parse(words).filter(is_here) {
-            return self.read(&handle);
-        } else if words.trim().is_empty() {
-            return Err(FoldError::Refused("say what to look for, as in ::recall the migration error".into()));
-        } else if standing.folds.is_empty() && standing.caps.is_empty() {
-            return Err(FoldError::Refused(
-                "nothing in this conversation is folded, so the model sees all of it".into(),
-            ));
-        }
-        let passage = |at: usize| self.passage(at, |text| excerpt(text, words));
-        Ok(Recalled {
-            passages: self.hits(standing, words).await?.into_iter().map(passage).collect(),
-            ..Recalled::default()
-        })
-    }
-
-    /// Positions in the history, best first.
-    pub async fn hits(&self, standing: &Standing, words: &str) -> Result<Vec<usize>, FoldError> {
-        let folded = standing.visible().into_iter().flat_map(|fold| fold.range.clone());
-        let folded = folded.chain(standing.caps.keys().copied());
-        let is_said =
-            |at: &usize| !self.request.history()[*at].is_command && !self.request.history()[*at].is_own_answer;
-        let (within, words): (HashSet<_>, _) =
-            (folded.filter(is_said).map(|at| self.path.nodes[at]).collect(), words.to_owned());
-        let nodes = self.app.store.run(move |db| store::search(db, &words, &within, MOST_HITS)).await?;
-        Ok(nodes.iter().filter_map(|node| self.path.nodes.iter().position(|other| other == node)).collect())
-    }
-
-    fn read(&self, Handle { node, first, last, skip }: &Handle) -> Result<Recalled, FoldError> {
-        let count = self.path.nodes.len();
-        if !(1..=*last).contains(first) || *last > count {
-            return Err(FoldError::Refused(format!("the messages up to {node} are numbered 1 to {count}")));
-        }
-        // A page comes back as a tool result, and must not be cut again.
-        let (lines, bytes) = cap::room(self.caps().tool_output);
-        let (mut lines, mut room) =
-            (lines.saturating_sub(FRAME.0).max(1), bytes.saturating_sub(FRAME.1).clamp(FRAME.1, MOST_READ_BYTES));
-        let mut recalled = Recalled::default();
-        for number in *first..=*last {
-            let mut rest = None;
-            let passage = self.passage(number - 1, |text| {
-                let start = text.floor_char_boundary(if number == *first { *skip } else { 0 });
-                let length: usize = text[start..].split_inclusive('\n').take(lines).map(str::len).sum();
-                let end = text.floor_char_boundary(start + length.min(room));
-                rest = (end < text.len()).then_some(end);
-                text[start..end].into()
-            });
-            room = room.saturating_sub(passage.text.len() + FRAME.1 / 2);
-            lines = lines.saturating_sub(passage.text.lines().count() + 1);
-            recalled.passages.extend((!passage.text.is_empty() || rest.is_none()).then_some(passage));
-            if let Some(rest) = rest {
-                recalled.more = Some(format!("{node}:{number}-{last}+{rest}"));
-                break;
-            }
-        }
-        Ok(recalled)
-    }
-
-    fn passage(&self, at: usize, part: impl FnOnce(&str) -> String) -> Passage {
-        let message = self.message(at);
-        let role = message["role"].as_str().unwrap_or_default().into();
-        Passage { handle: handle_of(&self.path, at), role, text: part(&searchable(&message)) }
-    }
+fn passage(history: &History, at: usize, part: impl FnOnce(&str) -> String) -> Passage {
+    let message = history.message(at);
+    let role = message["role"].as_str().unwrap_or_default().into();
+    Passage { handle: handle_of(&history.path, at), role, text: part(&searchable(&message)) }
 }
 
 /// For the one message at this position.
@@ -214,5 +206,28 @@ impl fmt::Display for Recalled {
         let parts: Vec<_> =
             passages.chain(answers).chain(self.more.iter().map(|more| format!("(There is more at {more}.)"))).collect();
         f.write_str(&if parts.is_empty() { "Nothing was found.".into() } else { parts.join("\n\n") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handle_names_a_node_a_range_and_a_place_to_go_on_from() {
+        let parse = |text| Handle::parse(text).map(|Handle { node, first, last, skip }| (node, first, last, skip));
+        assert_eq!(parse(" 3FA91c07:12 "), Some(("3fa91c07".into(), 12, 12, 0)));
+        assert_eq!(parse("3fa9:12-20+700"), Some(("3fa9".into(), 12, 20, 700)));
+        for text in ["3fa:1", "main.rs:12", "3fa91c07", "3fa91c07:1-", "3fa91c07:1+x"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_excerpt_lies_around_the_longest_word_that_occurs() {
+        let text = format!("the start {0} the Migration failed {0}", "é".repeat(EXCERPT_BYTES));
+        let found = excerpt(&text, "the migration vanished");
+        assert!(found.contains("the Migration failed") && found.starts_with('…') && found.ends_with('…'), "{found}");
+        assert_eq!(excerpt("short", "absent"), "short");
     }
 }

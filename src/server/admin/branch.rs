@@ -16,12 +16,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::engine::{Call, Work};
-use crate::pipeline;
-use crate::pipeline::record::{Origin, TurnRecorder};
-use crate::server::{App, Refusal, headers};
+use crate::conversation::branch::alternatives;
+use crate::engine::Call;
+use crate::pipeline::{self, Origin};
+use crate::server::{App, Refusal, chat, headers};
 use crate::tree::NodeId;
-use crate::wire::{ChatRequest, EventReader, Message, Reply, Role, json_array};
+use crate::wire::{EventReader, Message, Reply};
 
 const MOST_BRANCHES: usize = 64;
 
@@ -55,17 +55,15 @@ pub async fn branch(
     } else if let Some(name) = ["messages", "n"].into_iter().find(|name| fields.contains_key(*name)) {
         return Err(Refusal::BadInput(format!("a branch takes no `{name}`; give one `ask` for each alternative")));
     }
-    let replay = app.replay(id).await?;
-    let requests = alternatives(&replay.request, &asks, &fields)?;
-    let streams = requests[0].streams();
-
-    let call = headers::call(parts, "/v1/chat/completions", Work::Question(Default::default()));
-    let answers = requests.into_iter().map(|request| {
-        let turn = TurnRecorder::begin(app.clone(), request.clone(), Origin::Branch(replay.conversation));
-        let (app, asked, home) = (app.clone(), turn.path.tip(), Some(replay.backend.clone()));
-        let call = Call { work: Work::Chat(request), home, is_own: true, ..call.clone() };
-        async move { (asked, pipeline::respond(&app, call, turn).await.into_response()) }
-    });
+    let replay = app.tenant.replay(id).await?;
+    let call = Call { home: Some(replay.backend), is_own: true, ..headers::chat_call(parts) };
+    let mut branches = Vec::new();
+    for body in alternatives(&replay.request, &asks, &fields) {
+        branches
+            .push(pipeline::serve(app.tenant.clone(), body, call.clone(), Origin::Branch(replay.conversation)).await?);
+    }
+    let streams = branches[0].request.streams();
+    let answers = branches.into_iter().map(async |branch| (branch.node, chat::response(branch.answer.await)));
     let ids =
         [("x-keepwarm-node", replay.node.to_string()), ("x-keepwarm-conversation", replay.conversation.to_string())];
     if streams {
@@ -86,31 +84,6 @@ pub async fn branch(
     let choices: Vec<Value> = choices.into_iter().map(|(_, choice)| choice).collect();
     let whole = json!({"object": "chat.completion", "conversation": replay.conversation, "node": replay.node, "choices": choices});
     Ok((ids, Json(whole)).into_response())
-}
-
-/// With nothing to ask, the node is answered again, or made again if it is itself a reply.
-fn alternatives(
-    base: &ChatRequest,
-    asks: &[String],
-    fields: &BTreeMap<String, Box<RawValue>>,
-) -> Result<Vec<Arc<ChatRequest>>, Refusal> {
-    let is_redone = asks.is_empty() && base.messages().last().is_some_and(|last| last.role == Role::Assistant);
-    let kept = &base.messages()[..base.messages().len() - usize::from(is_redone)];
-    let results = if is_redone { Vec::new() } else { base.missing_results() };
-    let questions = asks.iter().map(|ask| Some(json!({"role": "user", "content": ask}).to_string()));
-    let build = |question: Option<String>| {
-        let added = results.iter().chain(&question).map(String::as_bytes);
-        let messages = json_array(kept.iter().map(|message| base.bytes_of(message)).chain(added));
-        let mut changes: Vec<_> = fields.iter().map(|(name, raw)| (name.as_str(), raw.get().to_owned())).collect();
-        changes.push(("messages", String::from_utf8_lossy(&messages).into_owned()));
-        // The engines prefer this one, so the original's would win over the caller's `max_tokens`.
-        let limit = fields
-            .get("max_tokens")
-            .filter(|_| base.raw("max_completion_tokens").is_some() && !fields.contains_key("max_completion_tokens"));
-        changes.extend(limit.map(|limit| ("max_completion_tokens", limit.get().to_owned())));
-        Ok(Arc::new(ChatRequest::parse(base.with_fields(&changes))?))
-    };
-    questions.chain(asks.is_empty().then_some(None)).map(build).collect()
 }
 
 async fn choice(index: usize, (asked, response): (NodeId, Response)) -> (StatusCode, Value) {

@@ -1,10 +1,13 @@
 //! The admin API under `/keepwarm/v1`, which the commands other than `serve` use.
 
 mod branch;
-pub mod files;
+mod files;
 pub mod folds;
+mod forget;
 mod overview;
-pub mod transfer;
+mod transfer;
+mod tree;
+mod warm;
 
 use std::sync::Arc;
 
@@ -17,7 +20,6 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::clock::{self, Seconds};
-use crate::conversation::{drawing, forget, outline, warm};
 use crate::engine::{Exam, Status};
 use crate::server::{App, Refusal};
 use crate::store::{self, ConversationRow, Scope, Stats, Transcript};
@@ -29,7 +31,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
         .routes(routes!(conversations))
         .routes(routes!(why))
-        .routes(routes!(drawing::tree))
+        .routes(routes!(tree::tree))
         .routes(routes!(folds::status))
         .routes(routes!(folds::order))
         .routes(routes!(folds::recall))
@@ -50,8 +52,8 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(overview::caches))
         .routes(routes!(overview::savings))
         .routes(routes!(overview::revision))
-        .routes(routes!(outline::outline))
-        .routes(routes!(outline::search))
+        .routes(routes!(tree::outline))
+        .routes(routes!(tree::search))
         .routes(routes!(stats))
 }
 
@@ -69,25 +71,25 @@ async fn conversations(
     page: Result<Query<Page>, QueryRejection>,
 ) -> Answer<Vec<ConversationRow>> {
     let limit = page.map_err(|error| Refusal::BadInput(error.body_text()))?.limit.unwrap_or(50);
-    Ok(Json(app.store.run(move |db| store::conversations(db, limit)).await?))
+    Ok(Json(app.tenant.store.run(move |db| store::conversations(db, limit)).await?))
 }
 
 /// A conversation's misses, each with its cause, its cost and what to do.
 #[utoipa::path(get, path = "/conversations/{id}/why", responses((status = OK, body = store::Explanations)))]
 async fn why(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<store::Explanations> {
-    Ok(Json(app.store.run(move |db| store::misses(db, store::resolve(db, &id)?.conversation)).await?))
+    Ok(Json(app.tenant.store.run(move |db| store::misses(db, store::resolve(db, &id)?.conversation)).await?))
 }
 
 /// The messages from a conversation's start to a node.
 #[utoipa::path(get, path = "/nodes/{id}", responses((status = OK, body = Transcript)))]
 async fn node(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Transcript> {
-    Ok(Json(app.store.run(move |db| store::transcript(db, store::resolve(db, &id)?)).await?))
+    Ok(Json(app.tenant.store.run(move |db| store::transcript(db, store::resolve(db, &id)?)).await?))
 }
 
 /// Each backend's kind, health and models.
 #[utoipa::path(get, path = "/backends", responses((status = OK, body = Vec<Status>)))]
 async fn backends(State(app): State<Arc<App>>) -> Json<Vec<Status>> {
-    Json(app.fleet.backends.iter().map(|backend| backend.status()).collect())
+    Json(app.tenant.fleet.backends.iter().map(|backend| backend.status()).collect())
 }
 
 #[derive(Default, Deserialize, utoipa::ToSchema)]
@@ -103,8 +105,8 @@ async fn doctor(State(app): State<Arc<App>>, request: Request) -> Answer<Vec<Exa
     let (_, ExamOrder { force }) = app.read_json(request).await?;
     // In a task of its own, because a slot that was put aside must come back even if the caller has gone.
     let exams = tokio::spawn(async move {
-        let has_engine = app.fleet.backends.iter().any(|backend| !backend.models().is_empty());
-        join_all(app.fleet.backends.iter().map(|backend| backend.examine(force, has_engine))).await
+        let has_engine = app.tenant.fleet.backends.iter().any(|backend| !backend.models().is_empty());
+        join_all(app.tenant.fleet.backends.iter().map(|backend| backend.examine(force, has_engine))).await
     });
     Ok(Json(exams.await.unwrap_or_default().into_iter().flatten().collect()))
 }
@@ -123,7 +125,7 @@ struct Filter {
 #[utoipa::path(get, path = "/stats", params(Filter), responses((status = OK, body = Stats)))]
 async fn stats(State(app): State<Arc<App>>, filter: Result<Query<Filter>, QueryRejection>) -> Answer<Stats> {
     let Query(Filter { id, seconds }) = filter.map_err(|error| Refusal::BadInput(error.body_text()))?;
-    let stats = app.store.run(move |db| {
+    let stats = app.tenant.store.run(move |db| {
         let conversation = id.map(|id| store::resolve(db, &id)).transpose()?.map(|place| place.conversation);
         store::stats(db, Scope { since: seconds.map_or(0.0, |seconds| clock::now() - seconds), conversation })
     });

@@ -33,17 +33,17 @@ pub struct Caches {
 /// The work that is running, and how far it has got.
 #[utoipa::path(get, path = "/activity", responses((status = OK, body = Vec<Activity>)))]
 pub async fn activity(State(app): State<Arc<App>>) -> Json<Vec<Activity>> {
-    let mut running: Vec<_> = app.fleet.backends.iter().flat_map(|backend| backend.activity()).collect();
-    running.iter_mut().for_each(|work| app.hide_foreign(&mut work.conversation));
+    let mut running: Vec<_> = app.tenant.fleet.backends.iter().flat_map(|backend| backend.activity()).collect();
+    running.iter_mut().for_each(|work| app.tenant.hide_foreign(&mut work.conversation));
     Json(running)
 }
 
 /// What each backend's slots, RAM cache and snapshots hold.
 #[utoipa::path(get, path = "/caches", responses((status = OK, body = Vec<Caches>)))]
 pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
-    let caches = app.fleet.backends.iter().map(|backend| {
+    let caches = app.tenant.fleet.backends.iter().map(|backend| {
         let mut models = backend.caches();
-        models.iter_mut().flat_map(Cache::conversations).for_each(|conversation| app.hide_foreign(conversation));
+        models.iter_mut().flat_map(Cache::conversations).for_each(|conversation| app.tenant.hide_foreign(conversation));
         Caches { backend: backend.name.clone(), models }
     });
     Json(caches.collect())
@@ -53,7 +53,7 @@ pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
 #[utoipa::path(get, path = "/savings", params(Period), responses((status = OK, body = Savings)))]
 pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, QueryRejection>) -> Answer<Savings> {
     let seconds = period.map_err(|error| Refusal::BadInput(error.body_text()))?.seconds.unwrap_or(86_400);
-    let savings = app.store.run(move |db| {
+    let savings = app.tenant.store.run(move |db| {
         let now = clock::now();
         store::savings(db, now - f64::from(seconds), now)
     });
@@ -63,5 +63,5 @@ pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, 
 /// A text that changes whenever the store does.
 #[utoipa::path(get, path = "/revision", responses((status = OK, body = Revision)))]
 pub async fn revision(State(app): State<Arc<App>>) -> Answer<Revision> {
-    Ok(Json(Revision { revision: app.store.run(store::revision).await? }))
+    Ok(Json(Revision { revision: app.tenant.store.run(store::revision).await? }))
 }

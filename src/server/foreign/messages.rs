@@ -8,7 +8,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use serde_json::Value;
 
-use crate::server::{App, Refusal, error, keep_alive};
+use crate::server::{App, Refusal, chat, error};
 use crate::wire::as_error;
 use crate::wire::messages::{self, Telling};
 
@@ -16,7 +16,7 @@ pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Res
     let (parts, body) = super::read(&app, request).await?;
     let (chat, telling, streams) = (messages::to_chat(&body)?, Telling::new(&body), body["stream"] == true);
     drop(body);
-    Ok(super::retell(keep_alive::serve(app, parts, chat).await, telling, streams, drop).await)
+    Ok(super::retell(chat::serve(&app, parts, chat).await?, telling, streams, drop).await)
 }
 
 pub async fn count(State(app): State<Arc<App>>, request: Request) -> Result<Json<Value>, Refusal> {

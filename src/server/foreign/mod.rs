@@ -19,11 +19,9 @@ use serde_json::{Value, json};
 
 pub use self::messages::{in_shape_for, reshape_errors};
 use super::{App, Refusal, error, headers, keep_alive};
-use crate::engine::Work;
+use crate::pipeline;
 use crate::wire::EventReader;
 use crate::wire::foreign::{Retelling, Teller};
-
-const CHAT: &str = "/v1/chat/completions";
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -37,22 +35,18 @@ pub fn routes() -> Router<Arc<App>> {
 /// Gives the parts as a Chat client would have sent them.
 async fn read(app: &App, request: Request) -> Result<(Parts, Value), Refusal> {
     let (mut parts, body) = app.read_body(request).await?;
-    parts.uri = Uri::from_static(CHAT);
+    parts.uri = Uri::from_static(headers::CHAT);
     // Not every engine looks for a key in `x-api-key`.
     let key = parts.headers.get("x-api-key").map(|key| [b"Bearer ", key.as_bytes()].concat());
     if let Some(mut bearer) = key.and_then(|bearer| HeaderValue::try_from(bearer).ok()) {
         bearer.set_sensitive(true);
         parts.headers.entry(AUTHORIZATION).or_insert(bearer);
     }
-    Ok((parts, app.bounds().value(&body)?))
+    Ok((parts, app.tenant.settings.bounds().value(&body)?))
 }
 
 async fn count(app: &App, parts: Parts, chat: Bytes) -> Result<Json<Value>, Refusal> {
-    let request = app.recents.admit(chat, app.bounds())?;
-    let call = headers::call(parts, CHAT, Work::Chat(request.clone()));
-    let backend = app.fleet.first_for(&call).or(app.fleet.backends.first());
-    let backend = backend.ok_or_else(|| crate::engine::Unsent::Unavailable("there is no backend".into()))?;
-    Ok(Json(json!({"input_tokens": backend.count(&call, &request).await})))
+    Ok(Json(json!({"input_tokens": pipeline::count(&app.tenant, chat, headers::chat_call(parts)).await??})))
 }
 
 /// Puts a Chat response into the teller's API. An error is left as it is. `on_whole` is given the reply as a Chat

@@ -9,7 +9,7 @@ use axum::response::Response;
 use serde_json::Value;
 
 use crate::digest::Digest;
-use crate::server::{App, Refusal, error, keep_alive};
+use crate::server::{App, Refusal, chat, error};
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::responses::{Earlier, Telling, to_chat};
 use crate::wire::{Message, as_events, overflow};
@@ -24,7 +24,7 @@ pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Res
     drop(body);
     let is_codex = parts.headers.keys().any(|name| name == "originator" || name.as_str().starts_with("x-codex-"));
 
-    let mut response = keep_alive::serve(app.clone(), parts, chat).await;
+    let mut response = chat::serve(&app, parts, chat).await?;
     if is_codex && streams {
         response = overflow_as_stream(response).await;
     }
@@ -33,7 +33,7 @@ pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Res
     let place = header("x-keepwarm-conversation").map(ConversationId).zip(header("x-keepwarm-node").map(NodeId));
     let name_reply = move |reply: Value| {
         if let (Some((conversation, asked)), Ok(reply)) = (place, Message::read(&reply.to_string(), 0)) {
-            app.store.name_response(id, conversation, asked.child(&reply), instructions);
+            app.tenant.store.name_response(id, conversation, asked.child(&reply), instructions);
         }
     };
     Ok(super::retell(response, telling, streams, name_reply).await)
@@ -50,7 +50,7 @@ pub async fn count(State(app): State<Arc<App>>, request: Request) -> Result<Json
 async fn earlier(app: &App, body: &Value) -> Result<Option<Earlier>, Refusal> {
     let Some(name) = body["previous_response_id"].as_str() else { return Ok(None) };
     let found = match Telling::id_in(name) {
-        Some(id) => app.store.run(move |db| store::response(db, id)).await?,
+        Some(id) => app.tenant.store.run(move |db| store::response(db, id)).await?,
         None => None,
     };
     found.map(Some).ok_or_else(|| Refusal::NoResponse(name.into()))

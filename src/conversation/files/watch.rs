@@ -1,0 +1,71 @@
+//! Starting and ending the watch on a folder.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FilesError, aside, describe};
+use crate::conversation::{Error, Tenant};
+use crate::store::{self, Watched};
+use crate::tree::ConversationId;
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WatchOrder {
+    /// An absolute path on keepwarm's machine.
+    pub folder: String,
+    /// A conversation that is to belong to it, by the start of its id or `latest`.
+    pub link: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct WatchReport {
+    pub folder: String,
+    /// How many files are covered now.
+    pub files: usize,
+    /// How many are over 2 MiB or unreadable.
+    pub skipped: usize,
+    pub linked: Option<ConversationId>,
+}
+
+/// Answers once the first snapshot is made.
+pub async fn watch(tenant: &Tenant, WatchOrder { folder: given, link }: WatchOrder) -> Result<WatchReport, Error> {
+    if !Path::new(&given).is_absolute() {
+        return Err(Error::BadInput(format!("{given:?} is not an absolute path")));
+    }
+    let data_dir = tenant.files.data_dir.clone();
+    let wanted = aside(move || describe(given.as_ref(), &data_dir, false)).await;
+    let wanted = wanted.map_err(|error| Error::BadInput(format!("cannot watch {error}")))?;
+    let linked =
+        tenant.store.run(move |db| link.map(|id| Ok(store::resolve(db, &id)?.conversation)).transpose()).await?;
+    let (folder, path) = (tenant.files.folder(&wanted.folder), wanted.folder.clone());
+    let _turn = folder.turn().await?;
+    let (files, skipped) = folder.work(|workspace| workspace.snapshot().map(|_| workspace.census())).await?;
+
+    // Its real path does not replace a name that it was given before.
+    let known = tenant.files.find(&path).ok().filter(|known| known.is_configured || wanted.alias == path);
+    let wanted = known.unwrap_or(wanted);
+    let stored = tenant.store.run(move |db| {
+        (!wanted.is_configured).then(|| wanted.add(db)).transpose()?;
+        linked.map(|conversation| wanted.link(db, conversation)).transpose()?;
+        Ok(wanted)
+    });
+    let stored = stored.await?;
+    let mut watched = tenant.files.watched.write();
+    watched.retain(|other| other.folder != path);
+    watched.push(stored);
+    Ok(WatchReport { folder: path, files, skipped, linked })
+}
+
+pub async fn unwatch(tenant: &Tenant, folder: String) -> Result<Watched, Error> {
+    let given = folder.clone();
+    let real = aside(move || Ok(Path::new(&given).canonicalize()?.to_string_lossy().into_owned())).await;
+    let one = real.and_then(|real| tenant.files.find(&real)).or_else(|_| tenant.files.find(&folder))?;
+    if one.is_configured {
+        return Err(FilesError::Refused(format!("{} is in the config; take it out of files.watch", one.folder)).into());
+    }
+    let one = tenant.store.run(move |db| one.remove(db).map(|()| one)).await?;
+    tenant.files.watched.write().retain(|other| other.folder != one.folder);
+    tenant.forget_files(one.folder.clone()).await.inspect(|remains| tracing::warn!("not removed: {remains}"));
+    Ok(one)
+}

@@ -1,0 +1,175 @@
+//! One path through one conversation, with the log that says how the model is to see it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::settings::ModelSettings;
+use super::{FoldError, Tenant};
+use crate::clock;
+use crate::compact::Budget;
+use crate::engine::{Backend, Call};
+use crate::steady::SteadyRequest;
+use crate::store::{self, Replay, StoreError};
+use crate::tree::{ConversationId, Path};
+use crate::view::{Action, Entry, Standing, View};
+use crate::wire::{ChatRequest, Role, searchable};
+
+#[derive(Clone)]
+pub struct History {
+    pub tenant: Arc<Tenant>,
+    pub conversation: ConversationId,
+    pub request: Arc<ChatRequest>,
+    /// The same in its steady form, from which views are made.
+    pub steady: Arc<SteadyRequest>,
+    pub path: Arc<Path>,
+    /// How to reach its engine.
+    pub call: Call,
+    pub settings: ModelSettings,
+    /// Who speaks next.
+    pub(super) next: Role,
+}
+
+/// A request as it would go upstream now, and what that was made from.
+pub struct Prompt {
+    pub standing: Standing,
+    pub shown: Arc<ChatRequest>,
+    log: Arc<Vec<Entry>>,
+    steady: Arc<SteadyRequest>,
+}
+
+/// Entries for the log, each with its position in the history.
+pub type Actions = Vec<(usize, Action)>;
+
+impl History {
+    pub fn new(
+        tenant: Arc<Tenant>,
+        conversation: ConversationId,
+        request: Arc<ChatRequest>,
+        path: Arc<Path>,
+        call: Call,
+    ) -> Self {
+        // The client's name for the model, then the backend's.
+        let settings = tenant.settings.for_model(|| {
+            let asked: Option<String> = request.get("model");
+            asked.clone().into_iter().chain(tenant.fleet.first_for(&call).map(|backend| backend.label(asked))).collect()
+        });
+        let is_asking = request.history().last().is_some_and(|last| last.role != Role::Assistant);
+        let (steady, next) = (
+            Arc::new(SteadyRequest::as_it_came(request.clone())),
+            if is_asking { Role::Assistant } else { Role::User },
+        );
+        Self { tenant, conversation, request, steady, path, call, settings, next }
+    }
+
+    /// At a stored node or a conversation's leaf, by the start of its id.
+    pub async fn open(tenant: &Arc<Tenant>, id: String) -> Result<Self, StoreError> {
+        Ok(Self::at(tenant.clone(), tenant.replay(id).await?))
+    }
+
+    pub fn at(tenant: Arc<Tenant>, replay: Replay) -> Self {
+        let request = Arc::new(replay.request);
+        let (path, call) = (tenant.path_of(&request), Call::own(request.clone(), Some(replay.backend)));
+        let steady = Arc::new(replay.steady.along(request.clone()));
+        Self { steady, ..Self::new(tenant, replay.conversation, request, path, call) }
+    }
+
+    /// For the same history, cut short or carried further.
+    pub(super) fn along(self, request: Arc<ChatRequest>) -> Self {
+        let (path, steady) = (self.tenant.path_of(&request), Arc::new(self.steady.along(request.clone())));
+        Self { request, path, steady, ..self }
+    }
+
+    pub(super) fn log(&self) -> Arc<Vec<Entry>> {
+        self.tenant.logs.of(self.conversation)
+    }
+
+    pub fn standing(&self) -> Standing {
+        let mut standing = Standing::of(&self.log(), &self.path);
+        standing.updates.clone_from(&self.steady.updates);
+        standing
+    }
+
+    pub(super) fn view(&self, standing: &Standing) -> View<'_> {
+        View::new(&self.steady.request, standing, self.next)
+    }
+
+    /// The request as the model is to see it.
+    pub(super) fn shown(&self, standing: &Standing) -> Arc<ChatRequest> {
+        if !View::is_needed(&self.request, standing) {
+            return self.steady.request.clone();
+        }
+        let view = self.view(standing);
+        self.tenant.recents.parse(view.body(view.items.len())).unwrap_or_else(|_| self.request.clone())
+    }
+
+    /// `earlier` is used again if nothing has changed since, as making a view copies the whole prompt.
+    pub fn prompt(&self, earlier: Option<Prompt>) -> Prompt {
+        let (log, steady) = (self.log(), self.steady.clone());
+        earlier.filter(|old| Arc::ptr_eq(&old.log, &log) && Arc::ptr_eq(&old.steady, &steady)).unwrap_or_else(|| {
+            let standing = self.standing();
+            Prompt { shown: self.shown(&standing), standing, log, steady }
+        })
+    }
+
+    pub(super) fn tip(&self) -> usize {
+        self.path.nodes.len() - 1
+    }
+
+    pub(super) fn message(&self, at: usize) -> Value {
+        self.request.value_of(&self.request.history()[at])
+    }
+
+    pub fn backend(&self) -> Option<&Arc<Backend>> {
+        self.tenant.fleet.first_for(&self.call)
+    }
+
+    pub(super) fn context(&self) -> Option<usize> {
+        self.backend()?.context_for(self.request.get("model"))
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        Budget::new(&self.settings.compaction, self.context())
+    }
+
+    /// Never zero: agents take that for an error, or for an empty context.
+    pub(super) async fn count(&self, standing: &Standing) -> usize {
+        let Some(backend) = self.backend() else { return 1 };
+        backend.count(&self.call, &self.shown(standing)).await.max(1)
+    }
+
+    /// Runs a change to the conversation while no other runs. It goes on if the caller hangs up.
+    pub(super) async fn exclusively<T: Send + 'static, F>(
+        &self,
+        change: impl FnOnce(Self) -> F + Send + 'static,
+    ) -> Result<T, FoldError>
+    where
+        F: Future<Output = Result<T, FoldError>> + Send,
+    {
+        let history = self.clone();
+        let job = self.tenant.running.change(self.conversation, async move { change(history).await });
+        job.await.map_err(|_| FoldError::Failed("keepwarm is stopping".into()))?
+    }
+
+    /// Returns once the entries are stored, and the messages that they fold can be searched.
+    pub(super) async fn commit(&self, actions: Actions) -> Result<(), FoldError> {
+        let (conversation, request, path) = (self.conversation, self.request.clone(), self.path.clone());
+        let entries: Vec<_> =
+            actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }).collect();
+        let stored = self.tenant.store.run(move |db| {
+            let hidden = entries.iter().flat_map(|entry| match &entry.action {
+                Action::Fold(fold) => fold.range.clone(),
+                Action::Cap(_) => entry.at..entry.at + 1,
+                _ => 0..0,
+            });
+            for at in hidden {
+                store::index(db, path.nodes[at], || searchable(&request.value_of(&request.history()[at])))?;
+            }
+            store::append(db, conversation, &entries, clock::now())
+        });
+        let stored = stored.await;
+        self.tenant.logs.forget(&HashSet::from([conversation]));
+        Ok(stored?)
+    }
+}

@@ -1,0 +1,29 @@
+//! Sends a prompt to the engine that can answer it soonest.
+
+use super::{Answer, TurnRecorder};
+use crate::conversation::Prompt;
+use crate::engine::{Call, Sent, Unsent, Work};
+use crate::turn::Outcome;
+use crate::view::View;
+
+pub enum Sending {
+    Accepted(Box<Sent>),
+    Refused(Answer),
+}
+
+pub async fn upstream(turn: &mut TurnRecorder, prompt: Prompt) -> Result<Sending, Unsent> {
+    let call = Call { work: Work::Chat(prompt.shown.clone()), ..turn.history.call.clone() };
+    let changes = View::changes(&turn.history.request, &prompt.standing);
+    turn.prompt = Some(prompt);
+    let sent = turn.history.tenant.fleet.send(&call).await.inspect_err(|error| {
+        turn.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
+    })?;
+    if sent.response.status().is_success() {
+        turn.changes.extend(turn.history.steady.changes().into_iter().chain(changes));
+        return Ok(Sending::Accepted(sent.into()));
+    }
+    let refusal = Answer::refusal(sent.response).await;
+    // The claim on the engine is given up now, or a summary would wait behind it.
+    turn.refused_by(sent.ticket);
+    Ok(Sending::Refused(refusal))
+}

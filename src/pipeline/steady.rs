@@ -1,0 +1,14 @@
+//! Keeps what the model has read in place of the client's small changes to it, and caps what is new.
+
+use super::TurnRecorder;
+use crate::conversation::{caps, previous};
+
+pub async fn prefix(turn: &mut TurnRecorder) {
+    if turn.identity.is_rewritten() {
+        previous::carry_over(&turn.history).await;
+    }
+    let mode = turn.history.settings.prefix_mode;
+    turn.earlier = previous::make_steady(&mut turn.history, mode);
+    let troubles = caps::apply(&turn.history, turn.earlier.as_deref()).await;
+    turn.changes.extend(troubles);
+}

@@ -1,0 +1,29 @@
+//! The admin routes for warming.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, Request, State};
+
+use super::Answer;
+use crate::conversation::warm::{self, WarmOrder, WarmReport};
+use crate::server::App;
+use crate::store::Kept;
+
+/// Has the engine read a prefix now, and answers when that has ended.
+#[utoipa::path(post, path = "/warm", request_body = WarmOrder, responses((status = OK, body = WarmReport)))]
+pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmReport> {
+    Ok(Json(warm::on_order(app.tenant.clone(), app.read_json(request).await?.1).await?))
+}
+
+/// The prefixes that are kept warm for good.
+#[utoipa::path(get, path = "/kept", responses((status = OK, body = Vec<Kept>)))]
+pub async fn kept(State(app): State<Arc<App>>) -> Answer<Vec<Kept>> {
+    Ok(Json(app.tenant.store.run(Kept::all).await?))
+}
+
+/// Stops keeping a prefix.
+#[utoipa::path(delete, path = "/kept/{id}", responses((status = OK, body = Kept)))]
+pub async fn release(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Kept> {
+    Ok(Json(warm::release(&app.tenant, id).await?))
+}
