@@ -2,11 +2,8 @@
 
 mod difference;
 mod patterns;
-mod reminder;
-mod spelling;
+mod rules;
 mod succession;
-#[cfg(test)]
-mod tests;
 mod update;
 
 use std::borrow::Cow;

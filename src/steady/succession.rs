@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::patterns::Line;
-use super::reminder::without_moved;
-use super::spelling::{same_but_for_text, same_extras, same_tools, with_arguments_of};
+use super::rules::reminder::without_moved;
+use super::rules::spelling::{same_but_for_text, same_extras, same_tools, with_arguments_of};
 use super::update::Revision;
 use super::{Patterns, PreviousRequest, SteadyRequest, Update, is_spelt_alike};
 use crate::wire::{ChatRequest, Message, Role, text_of};

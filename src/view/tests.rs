@@ -1,301 +1,297 @@
+//! What the model sees of a request in its steady form.
+
 use std::sync::Arc;
 
 use proptest::prelude::*;
-use proptest::sample::Index;
-use serde_json::{Value, json};
 
 use super::*;
-use crate::compact::{Scale, appended};
+use crate::config::Prefix;
 use crate::digest::Digest;
 use crate::seeded;
-use crate::tree::Path;
+use crate::steady::{Difference, Patterns, PreviousRequest, SteadyRequest};
+use crate::tree::MissReason;
+use crate::wire::text_of;
 
-/// A branch of a conversation, as its client holds it.
-#[derive(Clone, Default)]
-struct Branch(Vec<Value>);
+const PLAN: &str = "<reminder>\nPlan only. Change no file.\n</reminder>";
 
-impl Branch {
-    fn request(&self) -> ChatRequest {
-        let messages = [&[json!({"role": "system", "content": "head"})][..], &self.0].concat();
-        ChatRequest::parse(json!({"messages": messages}).to_string()).unwrap()
+/// A client and what the model saw of its last request.
+struct Talk {
+    body: Value,
+    steady: SteadyRequest,
+    patterns: Patterns,
+    standing: Standing,
+}
+
+fn said(role: &str, text: &str) -> Value {
+    json!({"role": role, "content": text})
+}
+
+fn parse(body: &Value) -> Arc<ChatRequest> {
+    Arc::new(ChatRequest::parse(body.to_string()).unwrap())
+}
+
+fn tool(name: &str) -> Value {
+    json!({"type": "function", "function": {"name": name, "description": "Does it."}})
+}
+
+impl Talk {
+    /// Has had two turns, with a long reply between them.
+    fn new(head: &str, opening: &str) -> Self {
+        let messages = [
+            said("system", head),
+            said("user", opening),
+            said("assistant", &"Done. ".repeat(900)),
+            said("user", "On."),
+        ];
+        let body = json!({"model": "m", "tools": [tool("read"), tool("write")], "messages": messages});
+        let (steady, patterns) = (SteadyRequest::as_it_came(parse(&body)), Patterns::new(&Prefix::default()));
+        Self { body, steady, patterns, standing: Standing::default() }
     }
 
-    fn standing(&self, log: &[Entry]) -> Standing {
-        Standing::of(log, &Path::of("", &self.request()))
-    }
-
-    fn shown(&self, log: &[Entry], next: Role) -> Vec<Value> {
-        let request = self.request();
-        let view = View::new(&request, &self.standing(log), next);
-        view.items.iter().map(|item| serde_json::from_slice(view.bytes_of(item)).unwrap()).collect()
-    }
-
-    fn say(&mut self, role: &str, text: &str) -> &mut Self {
-        self.0.push(json!({"role": role, "content": text}));
+    fn set(&mut self, message: usize, text: &str) -> &mut Self {
+        self.body["messages"][message]["content"] = text.into();
         self
     }
 
-    fn step(&mut self, name: &str, calls: usize) -> &mut Self {
-        let ids: Vec<_> = (0..calls).map(|call| format!("{name}.{call}")).collect();
-        let calls: Vec<_> =
-            ids.iter().map(|id| json!({"id": id, "function": {"name": "f", "arguments": "{}"}})).collect();
-        self.0.push(json!({"role": "assistant", "content": name, "reasoning_content": "hm", "tool_calls": calls}));
-        self.0.extend(ids.iter().map(|id| json!({"role": "tool", "tool_call_id": id, "content": id})));
-        self
+    fn seen(&self) -> Vec<Value> {
+        let mut standing = self.standing.clone();
+        standing.updates.clone_from(&self.steady.updates);
+        let view = View::new(&self.steady.request, &standing, Role::Assistant);
+        let mut body: Value = serde_json::from_slice(&view.body(view.items.len())).unwrap();
+        let messages = body["messages"].take();
+        [body["tools"].take()].into_iter().chain(messages.as_array().unwrap().clone()).collect()
     }
 
-    fn log(&self, log: &mut Vec<Entry>, action: Action) {
-        log.push(Entry { node: Path::of("", &self.request()).tip(), at: self.0.len() - 1, action });
+    /// Gives the text of the last message if the prompt has only grown; else checks that the client was obeyed.
+    fn send(&mut self, more: &[Value]) -> Option<String> {
+        let before = self.seen();
+        self.body["messages"].as_array_mut().unwrap().extend_from_slice(more);
+        let folded: Vec<_> = self.standing.folds.iter().map(|fold| fold.range.clone()).collect();
+        let previous = PreviousRequest { steady: Arc::new(self.steady.clone()), reply: None };
+        self.steady = previous.steady(parse(&self.body), &self.patterns, &folded);
+        let after = self.seen();
+        // As text, because the order of keys counts.
+        let has_grown = format!("{before:?}") == format!("{:?}", &after[..before.len()]);
+        has_grown.then(|| text_of(after.last().unwrap()))
     }
 
-    /// Types a command, logs what it does, and echoes its answer.
-    fn command(&mut self, log: &mut Vec<Entry>, action: Action) -> &mut Self {
-        // Numbered, so that it is not taken for a retry.
-        self.say("user", &format!("::pin {}", log.len())).log(log, action);
-        self.say("assistant", "[keepwarm] done")
+    fn ask(&mut self, text: &str) -> Option<String> {
+        self.send(&[said("assistant", "Yes."), said("user", text)])
+    }
+
+    #[track_caller]
+    fn assert_obeyed(&mut self) {
+        assert_eq!(self.ask("Next."), None);
+        assert!(self.steady.is_as_it_came(), "{:?}", self.steady.changes());
     }
 }
 
-fn fold(kind: Kind, range: std::ops::Range<usize>, text: &str) -> Action {
-    let (id, text, method) = (Digest::of(text), text.into(), String::new());
-    Action::Fold(Arc::new(Fold { id, kind, range, text, method, tokens_before: 0, tokens_after: 0 }))
-}
-
-fn check(branch: &Branch, log: &[Entry], expected: &str) {
-    let line =
-        |message: &Value| format!("{:.1}:{}", message["role"].as_str().unwrap(), message["content"].as_str().unwrap());
-    assert_eq!(branch.shown(log, Role::Assistant).iter().map(line).collect::<Vec<_>>().join(" "), expected);
-}
-
-/// Every call has its result and the reverse, and no two messages of a person's or the model's are in a row.
-fn assert_well_formed(messages: &[Value]) {
-    let (mut open, mut last) = (Vec::new(), "assistant");
-    for message in messages.iter().filter(|message| message["role"] != "system") {
-        let role = message["role"].as_str().unwrap();
-        if role == "tool" {
-            let call = open.iter().position(|id| *id == &message["tool_call_id"]);
-            open.remove(call.unwrap_or_else(|| panic!("a result with no call in {messages:#?}")));
-        } else {
-            assert!(open.is_empty(), "a call with no result in {messages:#?}");
-            assert!((role == "user") == (last == "assistant"), "{role} after {last} in {messages:#?}");
-            open = message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["id"]).collect();
-        }
-        last = role;
-    }
-    assert!(open.is_empty() && last != "assistant", "not ready to be sent: {messages:#?}");
+fn noted(note: &str) -> Option<String> {
+    Some(format!("Next.\n\n<keepwarm>\n{note}\n</keepwarm>"))
 }
 
 #[test]
-fn a_fold_takes_the_role_that_keeps_the_turns_alternating() {
-    let (mut branch, mut log) = (Branch::default(), Vec::new());
-    branch.say("user", "a").step("b", 1).step("c", 1).say("assistant", "d");
-    branch.command(&mut log, fold(Kind::Rewind, 3..6, "R")).say("user", "e");
-    check(&branch, &log, "u:a a:b t:b.0 a:R u:e");
-    branch.log(&mut log, fold(Kind::Compaction, 0..6, "C"));
-    check(&branch, &log, "u:C a:Understood. u:e");
-    branch.log(&mut log, Action::Undo { fold: Digest::of("C"), tokens: 0 });
-    check(&branch, &log, "u:a a:b t:b.0 a:R u:e");
-}
-
-#[test]
-fn collapsing_a_tangent_takes_a_compaction_made_inside_it_along() {
-    let (mut branch, mut log) = (Branch::default(), Vec::new());
-    branch
-        .say("user", "a")
-        .say("assistant", "b")
-        .command(&mut log, Action::Tangent)
-        .say("user", "c")
-        .say("assistant", "d");
-    branch.log(&mut log, fold(Kind::Compaction, 0..5, "C"));
-    assert_eq!(branch.standing(&log).open_tangents(), [2]);
-    branch.command(&mut log, fold(Kind::Tangent, 2..6, "T")).say("user", "e");
-    check(&branch, &log, "u:a a:b u:T a:Understood. u:e");
-    assert!(branch.standing(&log).open_tangents().is_empty());
-}
-
-#[test]
-fn a_pin_goes_with_the_next_message_and_stays_there() {
-    let (mut branch, mut log) = (Branch::default(), Vec::new());
-    branch.command(&mut log, Action::Pin("tabs".into())).say("user", "a").say("assistant", "b").say("user", "c");
-    check(&branch, &log, "u:<keepwarm>\nPinned by the person, to hold from now on: tabs\n</keepwarm>\n\na a:b u:c");
-}
-
-#[test]
-fn text_that_the_model_answered_is_no_command() {
+fn volatile_lines_are_told_and_stamps_are_not() {
+    let check = |old: &str, new: &str, topic: &str| {
+        let mut talk = Talk::new(&format!("You code.\n{old}\nBe brief."), "Hi.");
+        let told = talk.set(0, &format!("You code.\n{new}\nBe brief.")).ask("Next.");
+        assert_eq!(told, noted(&format!("The {topic} in the system prompt now reads:\n{new}")), "{old}");
+        assert_eq!(talk.ask("Next.").unwrap(), "Next.");
+    };
+    check("  Today's date: Mon Mar 03 2031", "  Today's date: Tue Mar 04 2031", "date or time");
+    check("Today is Monday, 3rd March.", "Today is Tuesday, 4th March.", "date or time");
     check(
-        Branch::default().say("user", "::undo").say("assistant", "what?").say("user", "a"),
-        &[],
-        "u:::undo a:what? u:a",
+        "The current date and time is: 2031-03-03T23:59",
+        "The current date and time is: 2031-03-04T00:01",
+        "date or time",
     );
+    check("Be kind. Time: 9:59 AM (UTC). Be quick.", "Be kind. Time: 12:01 PM (UTC). Be quick.", "date or time");
+    check("<date>2031-03-03</date>", "<date>2031-03-04</date>", "date or time");
+    check("(clean)", " M src/a.rs\n?? notes", "git status");
+    check("├── a.rs\n└── b.rs", "├── a.rs\n├── ab.rs\n└── b.rs", "directory listing");
+
+    check("**Date**: Monday, the 3rd of March", "**Date**: Tuesday, the 4th of March", "date or time");
+    check("## main...origin/main", "## main...origin/main [ahead 2]", "git status");
+    let told = Talk::new("Project structure:\n- a.rs\nMakefile\nEnd.", "Hi.")
+        .set(0, "Project structure:\n- b.rs\nEnd.")
+        .ask("Next.");
+    assert_eq!(told, noted("The directory listing in the system prompt now reads:\n- b.rs"));
+
+    let stamped = |stamp: &str| format!("x-anthropic-billing-header: v={stamp};\nYou code.");
+    assert_eq!(Talk::new(&stamped("1a"), "Hi.").set(0, &stamped("2b")).ask("Next.").unwrap(), "Next.");
 }
 
-#[derive(Clone, Debug)]
-enum Move {
-    /// A prompt and its tool steps, each with its number of calls and perhaps a compaction to a tail of that size.
-    Prompt(Vec<(usize, Option<usize>)>),
-    Compact(usize),
-    Back(Index),
-    Rewind(Index),
-    Undo,
-    Redo,
-    Pin,
-    Fork(Index),
-}
-
-fn moves() -> impl Strategy<Value = Vec<(Index, Move)>> {
-    let tail = || prop_oneof![Just(0), 1..150usize];
-    let one = prop_oneof![
-        4 => prop::collection::vec((1..3usize, prop::option::weighted(0.2, tail())), 0..4).prop_map(Move::Prompt),
-        1 => tail().prop_map(Move::Compact),
-        1 => any::<Index>().prop_map(Move::Back),
-        1 => any::<Index>().prop_map(Move::Rewind),
-        1 => any::<Index>().prop_map(Move::Fork),
-        2 => prop::sample::select(vec![Move::Undo, Move::Redo, Move::Pin]),
-    ];
-    prop::collection::vec((any::<Index>(), one), 1..25)
-}
-
-fn compaction(branch: &Branch, log: &[Entry], tail: usize, next: Role) -> Option<Action> {
-    let request = branch.request();
-    let view = View::new(&request, &branch.standing(log), next);
-    let start = Scale::new(&view, view.body(view.items.len()).len() / 4, false).tail_start(&view, tail, 100)?;
-    Some(fold(Kind::Compaction, 0..view.items[start - 1].range.end, &format!("fold {}", log.len())))
-}
-
-/// Folds from an earlier prompt, or for a rewind from a step since the last prompt.
-fn taking_back(branch: &Branch, log: &[Entry], kind: Kind, which: Index) -> Option<Action> {
-    let request = branch.request();
-    let view = View::new(&request, &branch.standing(log).uncondensed(), Role::User);
-    let own = view.items.iter().rev().filter(|item| item.original.is_some());
-    let starts: Vec<_> = match kind {
-        Kind::Rewind => {
-            own.take_while(|item| item.role != Role::User).filter(|item| item.role == Role::Assistant).collect()
-        }
-        _ => own.filter(|item| item.role == Role::User).collect(),
-    };
-    let start = (!starts.is_empty()).then(|| which.get(&starts).range.start)?;
-    Some(fold(kind, start..view.items.last()?.range.end, &format!("fold {}", log.len())))
-}
-
-/// Checks a request that is about to be sent, and gives its view.
-fn send(branch: &Branch, log: &[Entry]) -> Vec<Value> {
-    let (request, shown) = (branch.request(), branch.shown(log, Role::Assistant));
-    assert_well_formed(&shown);
-    assert!(
-        shown
-            .iter()
-            .all(|message| !message.to_string().contains("::pin") && !message.to_string().contains("[keepwarm] done"))
-    );
-
-    // Every original is either shown or inside the range that a fold's handle names.
-    let view = View::new(&request, &branch.standing(log), Role::Assistant);
-    let covered: Vec<usize> = view.items.iter().flat_map(|item| item.range.clone()).collect();
-    assert!(covered.is_sorted_by(|a, b| a < b));
-    let is_accounted_for = |(at, message): (usize, &crate::wire::Message)| {
-        covered.contains(&at) || message.is_command || message.is_own_answer
-    };
-    assert!(request.history().iter().enumerate().all(is_accounted_for));
-
-    // So is a request for a summary, wherever the view is cut for it.
-    for (length, is_loop_closed) in
-        (1..=view.items.len()).flat_map(|length| [(length, false), (length, true)]).rev().take(12)
-    {
-        let asked: Value = serde_json::from_slice(&appended(
-            &ChatRequest::parse(view.body(length)).unwrap(),
-            "sum up",
-            9,
-            is_loop_closed,
-        ))
-        .unwrap();
-        assert_well_formed(asked["messages"].as_array().unwrap());
+#[test]
+fn a_change_of_instruction_or_of_place_is_obeyed() {
+    let head = "You code.\nNever push.\nShip by 2031-03-03.\nDate: 2031-03-03, in /home/shop\n- secrets.env\nDelete:\nbuild/\nKeep:";
+    for (old, new) in [
+        ("Never push.\n", ""),
+        ("Never push.", "Never push, unless asked."),
+        ("by 2031-03-03", "by 2031-04-01"),
+        ("/home/shop", "/home/bank"),
+        ("\n- secrets.env", ""),
+        ("build/\nKeep:", "Keep:\nbuild/"),
+        ("You code.", "You code.\nWorking directory: /home/bank"),
+        ("You code.\nNever push.", "Never push.\nYou code."),
+    ] {
+        Talk::new(head, "Hi.").set(0, &head.replace(old, new)).assert_obeyed();
     }
-    shown
+    let mut talk = Talk::new(head, "Hi.");
+    talk.body["tools"][1] = tool("delete");
+    talk.assert_obeyed();
+}
+
+#[test]
+fn an_added_rule_is_told_once_and_obeyed_when_it_is_taken_back() {
+    let mut talk = Talk::new("Rules:\n- Test.\nEnd.", "Hi.");
+    let told = talk.set(0, "Rules:\n- Test.\n- Use tabs.\nEnd.").ask("Next.");
+    assert_eq!(told, noted("Added to the system prompt, after \"- Test.\":\n- Use tabs."));
+    let told = talk.set(0, "First.\nRules:\n- Test.\n- Use tabs.\nEnd.").ask("Next.");
+    assert_eq!(told, noted("Added to the system prompt, near its start:\nFirst."));
+    talk.set(0, "Rules:\n- Test.\nEnd.").assert_obeyed();
+}
+
+#[test]
+fn an_added_rule_that_moves_under_another_heading_is_obeyed() {
+    let mut talk = Talk::new("Do:\nNever:", "Hi.");
+    talk.set(0, "Do:\n- Push.\nNever:").ask("Next.").unwrap();
+    talk.set(0, "Do:\nNever:\n- Push.").assert_obeyed();
+}
+
+#[test]
+fn a_value_that_returns_is_told_like_any_other() {
+    let mut talk = Talk::new("(clean)", "Hi.");
+    talk.set(0, " M a.rs").ask("Next.").unwrap();
+    talk.ask(&"Go on. ".repeat(300));
+    assert_eq!(talk.set(0, "(clean)").ask("Next."), noted("The git status in the system prompt now reads:\n(clean)"));
+}
+
+#[test]
+fn the_opening_context_may_change_but_not_what_the_person_typed() {
+    let opening = |context: &str, typed: &str| format!("<context>\nYou are in a shop.\n{context}</context>\n{typed}");
+    let talk = || Talk::new("You code.", &opening("", "Fix it."));
+    let told = talk().set(1, &opening("Mind the cat.\n", "Fix it.")).ask("Next.");
+    assert_eq!(told, noted("Added to the opening context, after \"You are in a shop.\":\nMind the cat."));
+    talk().set(1, &opening("", "Fix it.\nAnd test it.")).assert_obeyed();
+    talk().set(3, "On!\nDate: 2031-03-03").assert_obeyed();
+}
+
+#[test]
+fn a_change_that_spares_little_is_obeyed() {
+    let mut talk = Talk::new("Date: 2031-03-03", "Hi.");
+    talk.set(2, "Done.").assert_obeyed();
+    talk.set(0, "Date: 2031-03-04").assert_obeyed();
+}
+
+#[test]
+fn spelling_alone_changes_nothing_but_reasoning_does() {
+    let call = |arguments: &str| json!([{"id": "c1", "function": {"name": "read", "arguments": arguments}}]);
+    let mut talk = Talk::new("You code.", "Hi.");
+    let caller = json!({"role": "assistant", "reasoning_content": "Hm.", "tool_calls": call(r#"{"a": 1, "b": 2}"#)});
+    talk.send(&[caller, json!({"role": "tool", "tool_call_id": "c1", "content": "Read."})]);
+    talk.body["tools"] = json!([tool("write"), {"function": tool("read")["function"], "type": "function"}]);
+    talk.body["messages"][0]["content"] = json!([{"type": "text", "text": "You code.", "cache_control": {}}]);
+    talk.body["messages"][1] = json!({"content": [{"type": "text", "text": "Hi."}], "role": "user"});
+    talk.body["messages"][4]["tool_calls"] = call(r#"{"b":2,"a":1}"#);
+    assert_eq!(talk.ask("Next.").unwrap(), "Next.");
+    assert_eq!(talk.steady.changes().len(), 3);
+
+    talk.body["messages"][4]["reasoning_content"] = Value::Null;
+    assert_eq!(talk.ask("Next."), None);
+    assert_eq!(talk.seen()[5], talk.body["messages"][4]);
+}
+
+#[test]
+fn a_reminder_stays_while_the_newest_message_has_it() {
+    let with = |text: &str, reminder: &str| format!("{text}\n{reminder}");
+    for (reminder, later) in [
+        (PLAN, PLAN),
+        ("Answer in\nthis format.", "Answer in\nthis format."),
+        ("<now>\nToday is Monday.\n</now>", "<now>\nToday is Tuesday.\n</now>"),
+    ] {
+        let mut talk = Talk::new("You code.", "Hi.");
+        talk.ask(&with("One.", reminder));
+        let newest = with("Two.", later);
+        assert_eq!(talk.set(5, "One.").ask(&newest), Some(newest));
+        assert_eq!(talk.set(7, "Two.").ask(&with("Three.", "<reminder>\nBuild now.\n</reminder>")), None);
+        assert!(talk.steady.is_as_it_came());
+    }
+}
+
+#[test]
+fn a_note_follows_tool_results_and_outlasts_a_fold() {
+    let mut talk = Talk::new("Time: 09:00\nEnd.", "Hi.");
+    let step = |id: &str| {
+        let calls = json!([{"id": id, "function": {"name": "read", "arguments": "{}"}}]);
+        [json!({"role": "assistant", "tool_calls": calls}), json!({"role": "tool", "tool_call_id": id, "content": "R"})]
+    };
+    assert!(talk.set(0, "Time: 09:01\nUse tabs.\nEnd.").send(&step("a")).unwrap().contains("09:01"));
+    assert!(talk.set(0, "Time: 09:02\nUse tabs.\nEnd.").send(&step("b")).unwrap().contains("09:02"));
+    let seen = talk.seen();
+    assert_eq!((&seen[seen.len() - 2], &seen[seen.len() - 1]["role"]), (&step("b")[1], &json!("user")));
+    assert_eq!(talk.send(&step("c")).unwrap(), "R");
+
+    let (id, text, method) = (Digest::default(), "Summary.".into(), String::new());
+    let fold = Fold { id, kind: Kind::Compaction, range: 0..7, text, method, tokens_before: 0, tokens_after: 0 };
+    talk.standing.folds.push(Arc::new(fold));
+    let folded = text_of(&talk.seen()[2]);
+    assert!(folded.contains("Use tabs.") && folded.contains("09:02") && !folded.contains("09:01"), "{folded}");
+    assert_eq!(talk.set(5, "(cleared)").send(&step("d")).unwrap(), "R");
+}
+
+#[test]
+fn the_table_can_be_extended_and_its_rows_turned_off() {
+    let settings: Prefix =
+        toml::from_str("[volatile]\nbuild = ['^Build (?<value>\\d+)']\n'date or time' = []").unwrap();
+    let talk = || Talk { patterns: Patterns::new(&settings), ..Talk::new("Build 1 passed\nTime: 09:00", "Hi.") };
+    let told = talk().set(0, "Build 2 passed\nTime: 09:00").ask("Next.");
+    assert_eq!(told, noted("The build in the system prompt now reads:\nBuild 2 passed"));
+    talk().set(0, "Build 2 failed\nTime: 09:00").assert_obeyed();
+    talk().set(0, "Build 1 passed\nTime: 09:01").assert_obeyed();
+}
+
+#[test]
+fn a_difference_is_the_first_few_lines_that_differ() {
+    let check = |change: fn(&mut Talk), expected: Option<(MissReason, &str, &str, &str)>| {
+        let mut talk = Talk::new("One.\nTwo.\nThree.", "Hi.");
+        change(&mut talk);
+        let found = Difference::between(&talk.steady.request, &parse(&talk.body));
+        let found = found.as_ref().map(|(reason, d)| (*reason, d.place.as_str(), d.before.as_str(), d.after.as_str()));
+        assert_eq!(found, expected);
+    };
+    let (head, tools, edit) = (MissReason::HeadChanged, MissReason::ToolsChanged, MissReason::HistoryEdited);
+    check(|talk| _ = talk.set(0, "One.\n2\nThree."), Some((head, "the system prompt, line 2", "Two.", "2")));
+    check(|talk| _ = talk.set(0, "One.\nTwo."), Some((head, "the system prompt, line 3", "Three.", "")));
+    check(|talk| talk.body["model"] = "n".into(), Some((head, "the options, line 1", "model: \"m\"", "model: \"n\"")));
+    check(|talk| talk.body["tools"] = json!([tool("write")]), Some((tools, "the list of tools, line 1", "read", "")));
+    check(|talk| _ = talk.set(1, "Ho."), Some((edit, "message 1, line 1", "Hi.", "Ho.")));
+    check(|talk| _ = talk.set(3, "Another question."), None);
 }
 
 proptest! {
     #![proptest_config(seeded::cases(48))]
 
+    /// Each step sets the time and the rules, and may first go back to an earlier message.
     #[test]
-    fn any_history_of_folds_gives_sound_views(moves in moves()) {
-        let (mut branches, mut log) = (vec![Branch::default()], Vec::new());
-        branches[0].say("user", "first").say("assistant", "reply");
-        for (number, (which, next)) in moves.into_iter().enumerate() {
-            let index = which.index(branches.len());
-            let mut branch = branches[index].clone();
-            let (standing, length) = (branch.standing(&log), branch.0.len());
-            let before = branch.shown(&log, Role::User);
-            let others: Vec<_> = branches.iter().map(|other| other.shown(&log, Role::User)).collect();
-            let action = match next {
-                Move::Prompt(steps) => {
-                    let mut last = send(branch.say("user", &format!("prompt {number}")), &log);
-                    prop_assert!(last.starts_with(&before), "a prompt only appends");
-                    for (step, (calls, tail)) in steps.into_iter().enumerate() {
-                        prop_assert!(send(branch.step(&format!("step {number}.{step}"), calls), &log).starts_with(&last), "a step only appends");
-                        if let Some(action) = tail.and_then(|tail| compaction(&branch, &log, tail, Role::Assistant)) {
-                            branch.log(&mut log, action);
-                        }
-                        last = send(&branch, &log);
-                    }
-                    branch.say("assistant", &format!("reply {number}"));
-                    None
-                }
-                Move::Compact(tail) => compaction(&branch, &log, tail, Role::User),
-                Move::Back(which) => taking_back(&branch, &log, Kind::Tangent, which),
-                Move::Rewind(which) => taking_back(&branch, &log, Kind::Rewind, which),
-                Move::Undo => standing.folds.last().map(|fold| Action::Undo { fold: fold.id, tokens: 0 }),
-                Move::Redo => standing.undone.last().map(|fold| Action::Redo { fold: fold.id }),
-                Move::Pin => Some(Action::Pin(format!("rule {number}"))),
-                Move::Fork(at) => {
-                    let prompts: Vec<_> = (1..length).filter(|at| branch.0[*at]["role"] == "user").chain([length]).collect();
-                    branches.push(Branch(branch.0[..*at.get(&prompts)].to_vec()));
-                    None
-                }
-            };
-            if let Some(action) = action {
-                branch.command(&mut log, action.clone());
-                if let Action::Fold(fold) = action {
-                    let (mut undone, mut log) = (branch.clone(), log.clone());
-                    undone.command(&mut log, Action::Undo { fold: fold.id, tokens: 0 });
-                    prop_assert_eq!(undone.shown(&log, Role::User), before, "undo gives back the very view");
-                }
+    fn the_model_always_knows_the_current_text_and_no_other(
+        steps in prop::collection::vec((0..3u8, 0..8u8, prop::option::weighted(0.3, 0..6usize)), 1..10),
+    ) {
+        let mut talk = Talk::new("Time: 09:00\nEnd.", "Hi.");
+        for (minute, rules, back) in steps {
+            let has = |rule: u8| rules & (1 << rule) != 0;
+            let lines: String = (0..3).filter(|rule| has(*rule)).map(|rule| format!("Rule {rule}.\n")).collect();
+            talk.set(0, &format!("Time: 09:0{minute}\n{lines}End."));
+            let messages = talk.body["messages"].as_array_mut().unwrap();
+            messages.truncate(back.map_or(usize::MAX, |turns| 4 + 2 * turns));
+            messages.extend([said("assistant", &format!("At {minute}.")), said("user", "Next.")]);
+            let previous = PreviousRequest { steady: Arc::new(talk.steady.clone()), reply: None };
+            talk.steady = previous.steady(parse(&talk.body), &talk.patterns, &[]);
+
+            let seen = json!(talk.seen()).to_string();
+            prop_assert!(seen.rsplit("Time: 09:0").next().unwrap().starts_with(&minute.to_string()), "{seen}");
+            for rule in 0..3 {
+                prop_assert_eq!(seen.contains(&format!("Rule {rule}.")), has(rule), "{}", seen);
             }
-            for (other, before) in branches.iter().zip(others) {
-                prop_assert_eq!(other.shown(&log, Role::User), before, "nothing leaks to a branch that left earlier");
-            }
-            branches[index] = branch;
         }
     }
-}
-
-#[test]
-fn folds_follow_a_rewritten_history_and_a_real_change_is_passed_on() {
-    let (mut old, mut log) = (Branch::default(), Vec::new());
-    old.say("user", "Today is Monday.\nFix it.\n<reminder>plan</reminder>").step("b", 1).say("assistant", "c");
-    old.command(&mut log, fold(Kind::Compaction, 0..4, "C"));
-    let mut rewrite = |first: &str| {
-        let mut new = old.clone();
-        (new.0[0]["content"], new.0[2]["content"]) = (first.into(), "(cleared)".into());
-        let (before, after) = (old.request(), new.say("user", "d").request());
-        let path = Path::of("", &after);
-        let actions = carried(&log, (&before, &Path::of("", &before)), (&after, &path));
-        log.extend(actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }));
-        (new, log.clone())
-    };
-    let (new, log) = rewrite("Today is Monday.\nFix it.");
-    check(&new, &log, "u:C a:Understood. u:d");
-    let (new, log) = rewrite("Today is Tuesday.\nFix it.");
-    let note = "Message #1, which is folded, has changed.\nIt now says:\nToday is Tuesday.\nIt no longer says:\nToday is Monday.";
-    check(&new, &log, &format!("u:C a:Understood. u:<keepwarm>\n{note}\n</keepwarm>\n\nd"));
-}
-
-#[test]
-fn a_rule_taken_out_of_folded_context_is_passed_on() {
-    let (mut old, mut log) = (Branch::default(), Vec::new());
-    old.say("user", "<rules>\nTest.\nPush.\n</rules>\nFix it.").say("assistant", "c");
-    old.command(&mut log, fold(Kind::Compaction, 0..2, "C"));
-    let mut new = old.clone();
-    new.0[0]["content"] = "<rules>\nTest.\n</rules>\nFix it.".into();
-    let (before, after) = (old.request(), new.request());
-    let actions = carried(&log, (&before, &Path::of("", &before)), (&after, &Path::of("", &after)));
-    assert!(matches!(actions.last(), Some((_, Action::Note(note))) if note.ends_with("It no longer says:\nPush.")));
 }

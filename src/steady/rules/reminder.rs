@@ -1,6 +1,6 @@
 //! Reminders: lines that a client takes off each message as soon as there is a newer one to put them on.
 
-use super::patterns::Line;
+use crate::steady::patterns::Line;
 
 /// The lines of a message as it was, without each reminder that it has lost and that the newest message carries. A
 /// reminder is a tagged block, or the lines with which both messages start or end. Its date may have moved on.

@@ -1,3 +1,5 @@
+mod views;
+
 use serde_json::{Value, json};
 
 use super::*;
