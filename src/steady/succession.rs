@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::patterns::Line;
 use super::rules::reminder::without_moved;
-use super::rules::spelling::{same_but_for_text, same_extras, same_tools, with_arguments_of};
+use super::rules::spelling::with_arguments_of;
+use super::rules::{Context, Place, Verdict};
 use super::update::Revision;
 use super::{Patterns, PreviousRequest, SteadyRequest, Update, is_spelt_alike};
 use crate::wire::{ChatRequest, Message, Role, text_of};
@@ -23,17 +24,6 @@ pub struct Succession<'a> {
     folded: &'a [Range<usize>],
     /// Where a note would go.
     end: usize,
-}
-
-enum Verdict {
-    /// The old message stays, with nothing to tell: it is the same, or lacks only a reminder that has moved.
-    Keep,
-    /// It stays, though its text has changed.
-    Revise,
-    /// The new one goes, at no certain cost to the cache.
-    Replace,
-    /// The new one goes, and the engine reads on from here.
-    Break,
 }
 
 impl<'a> Succession<'a> {
@@ -54,15 +44,22 @@ impl<'a> Succession<'a> {
             let (kept, reply) = (old.history().iter().map(|message| old.bytes_of(message).into()), self.reply());
             return (reply.is_some() || !steady.is_as_it_came())
                 .then(|| steady.spliced(self.new.clone(), kept.chain(reply).collect(), steady.updates.clone()));
-        } else if old.raw("model") != self.new.raw("model") || !same_tools(old, self.new) {
+        } else if old.raw("model") != self.new.raw("model") {
             return None;
         }
 
         let newest = self.new.history().iter().rfind(|message| message.role == Role::User);
         let newest = newest.map(|message| self.new.text_of(message)).unwrap_or_default();
         let newest = self.patterns.lines(&newest);
+        let context = &Context { old, new: self.new, patterns: self.patterns, folded: self.folded, newest: &newest };
+        let breaks = |place| context.judge(place) == Verdict::Break;
+        if (old.tools() != self.new.tools() && breaks(Place::Tools))
+            || (!is_spelt_alike(old.head(), self.new.head()) && breaks(Place::Head))
+        {
+            return None;
+        }
         let mut verdicts: Vec<Verdict> = (0..old.history().len().min(self.new.history().len()))
-            .map(|at| self.judge(at, &newest))
+            .map(|at| context.judge_message(at))
             .take_while(|verdict| !matches!(verdict, Verdict::Break))
             .collect();
         // Notes go with the messages that carry them, so what is left to tell is known only once the break is.
@@ -70,10 +67,10 @@ impl<'a> Succession<'a> {
             let told: Vec<_> = steady.updates.iter().filter(|update| update.at < verdicts.len()).cloned().collect();
             let places = (0..verdicts.len()).filter(|at| {
                 let is_told_of = told.iter().any(|update| update.place == Some(*at));
-                matches!(verdicts[*at], Verdict::Revise) || (is_told_of && !self.is_folded(*at))
+                matches!(verdicts[*at], Verdict::KeepAndTell) || (is_told_of && !context.is_folded(*at))
             });
             let fresh: Result<Vec<_>, _> = (std::iter::once(None).chain(places.map(Some)))
-                .map(|place| self.revise(place, &told, &newest).ok_or(place))
+                .map(|place| self.revise(place, &told, context).ok_or(place))
                 .collect();
             match fresh {
                 Ok(fresh) => break (told, fresh.concat()),
@@ -82,7 +79,7 @@ impl<'a> Succession<'a> {
         };
         // A final reply of the client's is to be continued, so nothing may follow it.
         let can_tell = fresh.is_empty() || self.new.history()[self.end].role != Role::Assistant;
-        if !can_tell || !self.repays(verdicts.len(), &updates, &fresh) {
+        if !can_tell || !self.repays(context, verdicts.len(), &updates, &fresh) {
             return None;
         }
 
@@ -95,33 +92,8 @@ impl<'a> Succession<'a> {
         Some(steady.spliced(self.new.clone(), kept.chain(reply).collect(), updates))
     }
 
-    fn judge(&self, at: usize, newest: &[Line<'_>]) -> Verdict {
-        let (old, new) = (&self.old.history()[at], &self.new.history()[at]);
-        if old.spelling == new.spelling {
-            return Verdict::Keep;
-        }
-        let (before, after) = (self.old.value_of(old), self.new.value_of(new));
-        if old.meaning == new.meaning {
-            // Most templates leave out older reasoning anyway.
-            return if same_extras(&before, &after) { Verdict::Keep } else { Verdict::Replace };
-        }
-        // A person who edits a message drops the replies to it.
-        let is_answered = self.new.history()[at..].iter().any(|message| message.role == Role::Assistant);
-        if new.role == Role::User && is_answered && same_but_for_text(&before, &after) {
-            let (before, after) = (text_of(&before), text_of(&after));
-            let after = self.patterns.lines(&after);
-            let before = without_moved(self.patterns.lines(&before), &after, newest);
-            if before.iter().map(|line| line.text).eq(after.iter().map(|line| line.text)) {
-                return Verdict::Keep;
-            } else if at < self.opening() && !self.is_folded(at) {
-                return Verdict::Revise;
-            }
-        }
-        if old.role == new.role && self.is_folded(at) { Verdict::Replace } else { Verdict::Break }
-    }
-
     /// What to tell of the head, or of a message of the opening.
-    fn revise(&self, place: Option<usize>, told: &[Arc<Update>], newest: &[Line<'_>]) -> Option<Vec<Update>> {
+    fn revise(&self, place: Option<usize>, told: &[Arc<Update>], context: &Context<'_>) -> Option<Vec<Update>> {
         let part = |request: &'a ChatRequest| place.map_or(request.head(), |at| &request.history()[at..=at]);
         let (old, new) = (part(self.old), part(self.new));
         if is_spelt_alike(old, new) && told.iter().all(|update| update.place != place) {
@@ -135,17 +107,18 @@ impl<'a> Succession<'a> {
         };
         let (old, new) = (text(self.old, old)?, text(self.new, new)?);
         let (old, new) = (self.patterns.lines(&old), self.patterns.lines(&new));
-        let old = if place.is_some() { without_moved(old, &new, newest) } else { old };
+        let old = if place.is_some() { without_moved(old, &new, context.newest) } else { old };
         // Outside its tags, the last message of the opening is the person's own.
-        let is_typed = |line: &Line<'_>| line.block.is_none() && place.is_some_and(|at| at + 1 == self.opening());
+        let is_typed = |line: &Line<'_>| line.block.is_none() && place.is_some_and(|at| at + 1 == context.opening());
         Revision { old: &old, new: &new, place, at: self.end }
             .updates(told, |line| !is_typed(line) && !self.patterns.names_workplace(line.text))
     }
 
     /// Whether keeping the first `count` messages spares the engine more than it costs.
-    fn repays(&self, count: usize, told: &[Arc<Update>], fresh: &[Update]) -> bool {
+    fn repays(&self, context: &Context<'_>, count: usize, told: &[Arc<Update>], fresh: &[Update]) -> bool {
         let (old, new) = (self.old, &**self.new);
-        let seen = || (0..count).filter(|at| !self.is_folded(*at)).map(|at| (&old.history()[at], &new.history()[at]));
+        let seen =
+            || (0..count).filter(|at| !context.is_folded(*at)).map(|at| (&old.history()[at], &new.history()[at]));
         if fresh.is_empty() {
             // For a reminder, all of the prompt is at stake: a hybrid model may have no checkpoint just before it.
             return seen().all(|(old, new)| old.meaning == new.meaning) || old.size() >= WORTHWHILE;
@@ -159,7 +132,8 @@ impl<'a> Succession<'a> {
         let spared = first + differing.map(|(_, message)| new.bytes_of(message).len()).sum::<usize>();
         // To obey would also take out the notes that the model has read.
         let after_note = told.first().map_or(count, |first| first.at + 1)..count;
-        let after_note = after_note.filter(|at| !self.is_folded(*at)).map(|at| new.bytes_of(&new.history()[at]).len());
+        let after_note =
+            after_note.filter(|at| !context.is_folded(*at)).map(|at| new.bytes_of(&new.history()[at]).len());
         let spared = spared.max(after_note.sum());
         let note: usize = fresh.iter().map(|update| update.text.len()).sum();
         spared >= WORTHWHILE + 2 * note + self.loop_at_stake(count)
@@ -179,14 +153,5 @@ impl<'a> Succession<'a> {
         let (reply, written) = self.previous.reply.as_ref()?;
         let echo = self.new.history().get(self.old.history().len()).filter(|echo| echo.meaning == written.meaning)?;
         Some(with_arguments_of(reply, self.new.value_of(echo))?.into_bytes().into())
-    }
-
-    /// The number of messages before the first reply.
-    fn opening(&self) -> usize {
-        self.new.history().iter().take_while(|message| message.role != Role::Assistant).count()
-    }
-
-    fn is_folded(&self, at: usize) -> bool {
-        self.folded.iter().any(|range| range.contains(&at))
     }
 }

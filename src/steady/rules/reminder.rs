@@ -1,6 +1,16 @@
 //! Reminders: lines that a client takes off each message as soon as there is a newer one to put them on.
 
+use super::{Change, Verdict};
 use crate::steady::patterns::Line;
+use crate::wire::text_of;
+
+pub fn judge(change: &Change<'_>) -> Option<Verdict> {
+    let ((_, old, new), context) = (change.retexted()?, change.context);
+    let (old, new) = (text_of(old), text_of(new));
+    let new = context.patterns.lines(&new);
+    let old = without_moved(context.patterns.lines(&old), &new, context.newest);
+    old.iter().map(|line| line.text).eq(new.iter().map(|line| line.text)).then_some(Verdict::Keep)
+}
 
 /// The lines of a message as it was, without each reminder that it has lost and that the newest message carries. A
 /// reminder is a tagged block, or the lines with which both messages start or end. Its date may have moved on.
@@ -26,4 +36,17 @@ fn remove(old: &mut Vec<Line<'_>>, new: &[Line<'_>], reminder: &[Line<'_>]) {
 
 fn is_alike(one: &Line<'_>, other: &Line<'_>) -> bool {
     one.fixed == other.fixed && (one.fixed.is_some() || one.text == other.text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::verdicts;
+
+    #[test]
+    fn a_message_keeps_only_a_reminder_that_the_newest_has() {
+        let old = ["a", "b", "c\n<mode>\nplan\n</mode>"];
+        assert_eq!(verdicts(&old, &["a", "b", "c", "d", "e\n<mode>\nplan\n</mode>"], 0), [Keep, Keep, Keep]);
+        assert_eq!(verdicts(&old, &["a", "b", "c", "d", "e\n<mode>\nbuild\n</mode>"], 0), [Keep, Keep, Break]);
+    }
 }

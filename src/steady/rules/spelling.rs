@@ -2,22 +2,18 @@
 
 use serde_json::Value;
 
-use crate::wire::{ChatRequest, REASONING, canonical};
+use super::{Change, Place, Verdict};
+use crate::wire::{REASONING, canonical};
 
-/// The same tools, in any order and any spelling.
-pub fn same_tools(one: &ChatRequest, other: &ChatRequest) -> bool {
-    let sorted = |request: &ChatRequest| {
-        let tools =
-            request.raw("tools").map_or(Some(None), |raw| serde_json::from_slice::<Option<Vec<_>>>(raw).ok())?;
-        let mut tools: Vec<String> = tools.into_iter().flatten().map(|tool| bare(tool, &[]).to_string()).collect();
-        tools.sort_unstable();
-        Some(tools)
-    };
-    one.tools() == other.tools() || sorted(one).is_some_and(|tools| Some(tools) == sorted(other))
+pub fn judge(change: &Change<'_>) -> Option<Verdict> {
+    let Place::Message { old, new, .. } = &change.place else { return None };
+    // Most templates leave out older reasoning anyway.
+    let verdict = || if same_extras(&old.value, &new.value) { Verdict::Keep } else { Verdict::Replace };
+    (old.message.meaning == new.message.meaning).then(verdict)
 }
 
 /// Whether two messages are alike in all that a message's meaning leaves out: reasoning, and fields unknown to keepwarm.
-pub fn same_extras(one: &Value, other: &Value) -> bool {
+fn same_extras(one: &Value, other: &Value) -> bool {
     let extras = |message: &Value| {
         let mut extras = bare(message.clone(), &["content", "tool_calls", "name"]);
         for name in REASONING {
@@ -53,10 +49,21 @@ pub fn with_arguments_of(reply: &Value, mut echo: Value) -> Option<String> {
 }
 
 /// In canonical form, without these fields, empty ones and cache markers.
-fn bare(mut value: Value, left_out: &[&str]) -> Value {
+pub fn bare(mut value: Value, left_out: &[&str]) -> Value {
     let is_empty = |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
     if let Some(fields) = value.as_object_mut() {
         fields.retain(|name, value| name != "cache_control" && !left_out.contains(&name.as_str()) && !is_empty(value));
     }
     canonical(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::verdicts;
+
+    #[test]
+    fn outer_white_space_is_kept_and_dropped_reasoning_is_replaced() {
+        assert_eq!(verdicts(&["a", "<think>hm</think>b"], &[" a\n", "b", "c"], 0), [Keep, Replace]);
+    }
 }
