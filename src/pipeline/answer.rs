@@ -1,6 +1,6 @@
 //! What a client gets for a request, streamed or whole, and the edits that can be made to it on its way.
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use reqwest::StatusCode;
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::compact::usable_summary;
 use crate::engine::whole;
-use crate::wire::{Reply, cap_usage, nested, overflow};
+use crate::wire::{EventSplitter, Reply, cap_usage, data_of, nested, overflow};
 
 pub struct Answer {
     pub status: StatusCode,
@@ -59,14 +59,13 @@ impl Answer {
     /// Lowers the count of prompt tokens that the client is told.
     pub(super) fn with_prompt_of_at_most(self, tokens: Option<usize>) -> Self {
         let Some(tokens) = tokens else { return self };
-        let capped = move |piece: Bytes| match cap_usage(page_in(&piece), tokens) {
-            Some(page) if piece.starts_with(b"data:") => format!("data: {page}\n").into(),
-            Some(page) => page.into(),
-            None => piece,
+        let capped = move |event: Bytes| {
+            let page = data_of(&event).and_then(|page| cap_usage(&page, tokens));
+            page.map_or(event, |page| format!("data: {page}\n\n").into())
         };
         let body = match self.body {
-            Body::Whole(body) => Body::Whole(capped(body)),
-            Body::Stream(chunks) => Body::Stream(pieces(chunks).map_ok(capped).boxed()),
+            Body::Whole(page) => Body::Whole(cap_usage(&page, tokens).map_or(page, Into::into)),
+            Body::Stream(chunks) => Body::Stream(events(chunks).map_ok(capped).boxed()),
         };
         Self { body, ..self }
     }
@@ -78,7 +77,7 @@ impl Answer {
     {
         let (mut reply, mut hear) = (Reply::default(), Some(hear));
         let mut listen = move |piece: Bytes| {
-            reply.absorb(page_in(&piece));
+            reply.absorb(data_of(&piece).as_deref().unwrap_or(&piece));
             let hearing = hear.take_if(|_| reply.is_complete(1)).and_then(|hear| usable_summary(&reply).ok().map(hear));
             async move {
                 if let Some(hearing) = hearing {
@@ -89,25 +88,17 @@ impl Answer {
         };
         let body = match self.body {
             Body::Whole(body) => Body::Whole(listen(body).await),
-            Body::Stream(chunks) => Body::Stream(pieces(chunks).and_then(move |piece| listen(piece).map(Ok)).boxed()),
+            Body::Stream(chunks) => Body::Stream(events(chunks).and_then(move |piece| listen(piece).map(Ok)).boxed()),
         };
         Self { body, ..self }
     }
 }
 
-fn pieces(chunks: Chunks) -> Chunks {
-    let (mut held, chunks) = (Default::default(), chunks.map_ok(Some).chain(stream::iter([Ok(None)])));
-    let lines = chunks.map_ok(move |chunk| stream::iter(whole_lines(&mut held, chunk.as_deref()).into_iter().map(Ok)));
-    lines.try_flatten().boxed()
-}
-
-/// With no chunk, the stream has ended and whatever is held goes out.
-fn whole_lines(held: &mut BytesMut, chunk: Option<&[u8]>) -> Vec<Bytes> {
-    let Some(chunk) = chunk else { return vec![held.split().freeze()] };
-    held.extend_from_slice(chunk);
-    std::iter::from_fn(|| Some(held.split_to(held.iter().position(|byte| *byte == b'\n')? + 1).freeze())).collect()
-}
-
-fn page_in(piece: &[u8]) -> &[u8] {
-    piece.strip_prefix(b"data:").unwrap_or(piece)
+fn events(chunks: Chunks) -> Chunks {
+    let (mut splitter, chunks) = (EventSplitter::default(), chunks.map_ok(Some).chain(stream::iter([Ok(None)])));
+    let events = chunks.map_ok(move |chunk| match chunk {
+        Some(chunk) => splitter.split(&chunk),
+        None => vec![splitter.rest()],
+    });
+    events.map_ok(|events| stream::iter(events).map(Ok)).try_flatten().boxed()
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::error;
 use crate::clock;
-use crate::wire::{as_events, beat, reworded_event};
+use crate::wire::{EventEnds, as_events, beat, reworded_event};
 
 /// The response to a request for a stream. An error keeps its status unless the headers had to go out before it.
 pub async fn stream(
@@ -53,22 +53,24 @@ fn with_beats(
     model: String,
     period: Duration,
 ) -> Body {
-    // With the last three bytes that were sent.
-    let start = (Box::pin(chunks), model, Instant::now() + period, [b'\n'; 3]);
-    Body::from_stream(stream::unfold(start, move |(mut chunks, model, mut due, mut tail)| async move {
-        let is_between_events = tail.ends_with(b"\n\n") || tail == *b"\n\r\n";
-        let next = if is_between_events { timeout_at(due, chunks.next()).await } else { Ok(chunks.next().await) };
-        let mut chunk = next.unwrap_or_else(|_| Some(Ok(beat(&model, clock::now()).into())))?;
-        if let Ok(bytes) = &mut chunk {
-            if let Some(event) = reworded_event(bytes).filter(|_| is_between_events) {
-                *bytes = event.into();
+    let start = (Box::pin(chunks), model, Instant::now() + period, EventEnds::default(), true);
+    Body::from_stream(stream::unfold(
+        start,
+        move |(mut chunks, model, mut due, mut ends, mut is_between_events)| async move {
+            let next = if is_between_events { timeout_at(due, chunks.next()).await } else { Ok(chunks.next().await) };
+            let mut chunk = next.unwrap_or_else(|_| Some(Ok(beat(&model, clock::now()).into())))?;
+            if let Ok(bytes) = &mut chunk {
+                if let Some(event) = reworded_event(bytes).filter(|_| is_between_events) {
+                    *bytes = event.into();
+                }
+                is_between_events =
+                    ends.within(bytes).last().map_or(is_between_events && bytes.is_empty(), |end| end == bytes.len());
+                // An engine's own comments do not count: some clients time out in spite of them.
+                if bytes.first().is_some_and(|first| *first != b':') {
+                    due = Instant::now() + period;
+                }
             }
-            tail = bytes[bytes.len().saturating_sub(3)..].iter().fold(tail, |[_, a, b], c| [a, b, *c]);
-            // An engine's own comments do not count: some clients time out in spite of them.
-            if bytes.first().is_some_and(|first| *first != b':') {
-                due = Instant::now() + period;
-            }
-        }
-        Some((chunk, (chunks, model, due, tail)))
-    }))
+            Some((chunk, (chunks, model, due, ends, is_between_events)))
+        },
+    ))
 }

@@ -30,6 +30,6 @@ pub use overflow::{Overflow, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, buffer, json_array, json_object};
 pub use scan::Recents;
-pub use sse::EventReader;
+pub use sse::{EventEnds, EventReader, EventSplitter, data_of};
 pub use text::read_json;
 pub use usage::{UsageFilter, cap_usage};
