@@ -63,6 +63,8 @@ pub struct Miss {
     /// Read although they were not new.
     pub tokens: usize,
     pub difference: Option<Difference>,
+    /// The conversation whose lines the difference shows, if that is another.
+    pub quoted: Option<ConversationId>,
 }
 
 impl Outcome {

@@ -10,12 +10,12 @@ use crate::clock;
 use crate::conversation::{Error, Tenant};
 use crate::digest::Digest;
 use crate::plan::Gone;
-use crate::store::{self, Choice, KeptToo, Named, StoreError};
+use crate::store::{self, Choice, Named, Pending, Reason, Removed, StoreError};
 use crate::tree::ConversationId;
 
-/// Each sweep that finds something rewrites the database.
 const RAREST_SWEEP: Duration = Duration::from_secs(3600);
 const MOST_NAMED: usize = 12;
+const TRIES_AGAIN: &str = "keepwarm tries again when it next starts or forgets.";
 
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -45,21 +45,20 @@ pub async fn on_order(tenant: Arc<Tenant>, ForgetOrder { ids, all, dry_run }: Fo
     if all != ids.is_empty() {
         return Err(Error::BadInput("give either `ids` or `all`".into()));
     }
-    let choose = move |db: &_| match all {
-        // A log may outlive its conversation's turns, as when a damaged database was replaced.
-        true => Ok((Choice::all(db)?, store::unused_since(db, f64::MAX)?)),
-        false => Ok((Choice::of(db, &ids)?, Vec::new())),
-    };
-    let (Choice { chosen, bystanders }, strays) = tenant.store.run(choose).await?;
-    let folders = chosen.iter().filter_map(|named| tenant.store.folder_of(named.id).ok()?).collect();
+    let Choice { chosen, bystanders, strays } =
+        if all { tenant.store.choose_all().await? } else { tenant.store.choose(ids).await? };
+    let mut folders = BTreeSet::new();
+    for id in chosen.iter().map(|named| named.id) {
+        folders.extend(tenant.store.run(move |db| store::folder_of(db, id)).await?);
+    }
     if dry_run {
         return Ok(Forgotten { conversations: chosen, folders, ..Forgotten::default() });
     }
     let ids = chosen.iter().map(|named| named.id).chain(strays).collect();
     let has_company = all && tenant.account.has_company(&tenant.settings.server);
     // In a task of its own, so that a caller who hangs up does not leave it half done.
-    let work = tokio::spawn(async move { tenant.forget(ids, if all { KeptToo::All } else { KeptToo::Quoting }).await });
-    let mut done = work.await.map_err(|_| StoreError::Busy)??;
+    let work = tokio::spawn(async move { tenant.forget(ids, if all { Reason::All } else { Reason::Named }).await });
+    let (_, mut done) = work.await.map_err(|_| StoreError::Busy)??;
     if !bystanders.is_empty() {
         let (count, named) = (bystanders.len(), bystanders.iter().take(MOST_NAMED).map(|id| id.0.short()));
         done.remains.push(format!(
@@ -76,7 +75,7 @@ pub async fn on_order(tenant: Arc<Tenant>, ForgetOrder { ids, all, dry_run }: Fo
 impl Tenant {
     /// Finishes any forgetting that was cut short, and then forgets what has outlived `server.retention`.
     pub async fn expire(self: Arc<Self>) {
-        self.scrub().await.inspect(|remains| tracing::warn!("left over from forgetting: {remains}"));
+        self.resume().await.iter().for_each(|remains| tracing::warn!("left over from forgetting: {remains}"));
         let Some(retention) = self.settings.server.retention else { return };
         loop {
             if let Err(error) = self.forget_unused_since(clock::now() - retention.as_seconds()).await {
@@ -86,53 +85,77 @@ impl Tenant {
         }
     }
 
+    /// Gives what remains.
+    async fn resume(&self) -> Vec<String> {
+        let _alone = self.forgetting.lock().await;
+        match self.store.pending().await {
+            Ok(Pending { conversations, kept }) if conversations.len() + kept.len() > 0 => {
+                tracing::info!("going on with a forgetting that was cut short");
+                self.finish(0, false).await.map_or_else(|error| vec![error.to_string()], |done| done.remains)
+            }
+            _ => self.scrub().await.into_iter().collect(),
+        }
+    }
+
     async fn forget_unused_since(&self, time: clock::Seconds) -> Result<(), Error> {
-        // In this order, a request is either seen running or its turn has been written.
+        let mut old = self.store.unused_since(time).await?;
         let busy = self.running.busy();
-        let old = self.store.run(move |db| store::unused_since(db, time)).await?;
-        let old: HashSet<_> = old.into_iter().filter(|id| !busy.contains(id)).collect();
+        old.retain(|id| !busy.contains(id));
         if !old.is_empty() {
-            let (count, done) = (old.len(), self.forget(old, KeptToo::None).await?);
+            let (count, done) = self.forget(old, Reason::UnusedSince(time)).await?;
             done.remains.iter().for_each(|remains| tracing::info!("not forgotten: {remains}"));
             tracing::info!("forgot conversations that were older than server.retention: {count}");
         }
         Ok(())
     }
 
-    async fn forget(&self, ids: HashSet<ConversationId>, kept: KeptToo) -> Result<Forgotten, Error> {
-        let _paused = self.running.pause(&ids).await.map_err(Error::Running)?;
-        let (list, is_quiet) = (Vec::from_iter(ids.iter().copied()), self.running.busy().is_empty());
-        let remove = move |db: &_| Ok((store::forget(db, &list, kept, is_quiet)?, store::set_aside(db)));
-        let (removed, set_aside) = self.store.run(remove).await?;
-        self.memory.forget(&ids);
-        self.previous.forget(&ids);
-        self.logs.forget(&ids);
+    /// Also gives how many of them went.
+    async fn forget(&self, ids: Vec<ConversationId>, reason: Reason) -> Result<(usize, Forgotten), Error> {
+        let _alone = self.forgetting.lock().await;
+        // In this order, a request is either seen running or its turn has been written.
+        let _paused = self.running.pause(&ids.iter().copied().collect()).await.map_err(Error::Running)?;
+        let mut hidden = HashSet::new();
+        let begun = self.store.begin_forgetting(&ids, reason, &mut hidden).await;
+        self.memory.forget(&hidden);
+        self.previous.forget(&hidden);
+        self.logs.forget(&hidden);
         self.agents.forget();
         self.recents.clear();
+        begun?;
+        Ok((hidden.len(), self.finish(hidden.len(), reason == Reason::All).await?))
+    }
 
-        let owners = ids.iter().map(|id| id.0).chain(removed.kept.iter().copied()).collect();
-        let engines =
-            self.fleet.forget(&Gone { owners, is_everything: kept == KeptToo::All && self.account.is_alone() }).await;
-        let mut remains =
-            engines.unwrap_or_else(|error| vec![format!("Its tokens in the list of snapshots: {error}.")]);
+    /// Removes all that has been hidden, of which `count` conversations were hidden just now.
+    async fn finish(&self, count: usize, is_all: bool) -> Result<Forgotten, StoreError> {
+        let (removal, mut remains) = (self.store.remove_forgotten().await, Vec::new());
+        let is_removed = removal.is_ok();
+        let Removed { messages, shared, folders } = removal.unwrap_or_else(|error| {
+            remains.push(format!("Some of its text, hidden but not yet removed ({error}). {TRIES_AGAIN}"));
+            Removed::default()
+        });
+        let Pending { conversations, kept } = self.store.pending().await?;
+        let owners = conversations.iter().map(|id| id.0).chain(kept.iter().copied()).collect();
+        let engines = self.fleet.forget(&Gone { owners, is_everything: is_all && self.account.is_alone() }).await;
+        remains.extend(engines.unwrap_or_else(|error| vec![format!("Its tokens in the list of snapshots: {error}.")]));
         remains.extend(self.scrub().await);
-        let watched = (kept == KeptToo::All).then(|| self.files.watched()).into_iter().flatten();
-        for folder in BTreeSet::from_iter(watched.map(|one| one.folder).chain(removed.folders)) {
+        // What was begun earlier may no longer say which folders it had.
+        let watched = (is_all || conversations.len() > count).then(|| self.files.watched()).into_iter().flatten();
+        for folder in BTreeSet::from_iter(watched.map(|one| one.folder).chain(folders)) {
             remains.extend(self.forget_files(folder).await);
         }
+        let set_aside = self.store.run(|db| Ok(store::set_aside(db))).await?;
         remains.extend(set_aside.iter().map(|file| format!("Whatever the damaged database {} holds.", file.display())));
-        if removed.shared > 0 {
-            remains.push(format!("Messages that another conversation has too: {}.", removed.shared));
+        remains.extend((shared > 0).then(|| format!("Messages that another conversation has too: {shared}.")));
+        if is_removed {
+            // If this fails, the next forgetting only finds nothing left of these.
+            _ = self.store.end_forgetting().await;
         }
-        Ok(Forgotten { messages: removed.messages, kept: removed.kept, remains, ..Forgotten::default() })
+        Ok(Forgotten { messages, kept, remains, ..Forgotten::default() })
     }
 
     /// Gives what remains.
     async fn scrub(&self) -> Option<String> {
-        let error = self.store.run(store::scrub).await.and(self.fleet.scrub().await).err()?;
-        Some(format!(
-            "Text in the database's free space, as it could not be rewritten ({error}). keepwarm tries again when it \
-             next starts or forgets."
-        ))
+        let error = self.store.scrub().await.and(self.fleet.scrub().await).err()?;
+        Some(format!("Text in the database's free space, as it could not be overwritten ({error}). {TRIES_AGAIN}"))
     }
 }

@@ -14,7 +14,7 @@ use crate::steady::SteadyRequest;
 use crate::store::{self, Replay, StoreError};
 use crate::tree::{ConversationId, Path};
 use crate::view::{Action, Entry, Standing, View};
-use crate::wire::{ChatRequest, Role, searchable};
+use crate::wire::{ChatRequest, Role};
 
 #[derive(Clone)]
 pub struct History {
@@ -152,22 +152,12 @@ impl History {
         job.await.map_err(|_| FoldError::Failed("keepwarm is stopping".into()))?
     }
 
-    /// Returns once the entries are stored, and the messages that they fold can be searched.
+    /// Returns once the entries are stored.
     pub(super) async fn commit(&self, actions: Actions) -> Result<(), FoldError> {
-        let (conversation, request, path) = (self.conversation, self.request.clone(), self.path.clone());
+        let (conversation, path) = (self.conversation, &self.path);
         let entries: Vec<_> =
             actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }).collect();
-        let stored = self.tenant.store.run(move |db| {
-            let hidden = entries.iter().flat_map(|entry| match &entry.action {
-                Action::Fold(fold) => fold.range.clone(),
-                Action::Cap(_) => entry.at..entry.at + 1,
-                _ => 0..0,
-            });
-            for at in hidden {
-                store::index(db, path.nodes[at], || searchable(&request.value_of(&request.history()[at])))?;
-            }
-            store::append(db, conversation, &entries, clock::now())
-        });
+        let stored = self.tenant.store.run(move |db| store::append(db, conversation, &entries, clock::now()));
         let stored = stored.await;
         self.tenant.logs.forget(&HashSet::from([conversation]));
         Ok(stored?)

@@ -31,7 +31,8 @@ pub fn explain(Answered { history, sighting, earlier: before, prompt, counts, re
     let tokens = evidence.loss()?;
 
     let nearest = (before.is_none() && !is_known).then(|| tenant.previous.nearest(*conversation, &steady.request));
-    let old = before.or(nearest.as_ref().and_then(Option::as_deref));
+    let (quoted, nearest) = nearest.flatten().unzip();
+    let old = before.or(nearest.as_deref());
     let change = old.and_then(|old| {
         // Where a change has been taken back, only its note is gone from the prompt.
         let has_lost_notes = !old.updates.is_empty() && steady.is_as_it_came();
@@ -44,5 +45,5 @@ pub fn explain(Answered { history, sighting, earlier: before, prompt, counts, re
         (MissReason::FirstSight, Some((MissReason::HistoryEdited, _))) | (MissReason::Folded, _) => None,
         (_, change) => change.map(|(_, difference)| difference),
     };
-    Some(Miss { reason, tokens, difference })
+    Some(Miss { reason, tokens, quoted: quoted.filter(|_| difference.is_some()), difference })
 }

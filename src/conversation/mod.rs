@@ -61,6 +61,8 @@ pub struct Tenant {
     pub files: files::Files,
     pub agents: agent::Agents,
     logs: Logs,
+    /// Held by the one forgetting that may be under way.
+    forgetting: tokio::sync::Mutex<()>,
 }
 
 impl Tenant {
@@ -74,6 +76,7 @@ impl Tenant {
             files: files::Files::new(config, &account, &store),
             agents: agent::Agents::new(config),
             logs: Logs::new(store.clone()),
+            forgetting: tokio::sync::Mutex::default(),
             account,
             fleet,
             store,

@@ -78,12 +78,17 @@ impl PreviousRequests {
     }
 
     /// The request of another conversation that has most in common with this one.
-    pub fn nearest(&self, conversation: ConversationId, request: &ChatRequest) -> Option<Arc<SteadyRequest>> {
+    pub fn nearest(
+        &self,
+        conversation: ConversationId,
+        request: &ChatRequest,
+    ) -> Option<(ConversationId, Arc<SteadyRequest>)> {
         let lines = self.lines.lock();
         let others = lines.iter().filter(|line| line.conversation != conversation);
-        let sizes = others.map(|line| (line.previous.steady.request.shared_text_size(request), &line.previous.steady));
+        let sizes = others.map(|line| (line.previous.steady.request.shared_text_size(request), line));
         // What every message starts with is no likeness.
-        sizes.filter(|(size, _)| *size > 200).max_by_key(|(size, _)| *size).map(|(_, steady)| steady.clone())
+        let (_, line) = sizes.filter(|(size, _)| *size > 200).max_by_key(|(size, _)| *size)?;
+        Some((line.conversation, line.previous.steady.clone()))
     }
 
     pub fn knows(&self, conversation: ConversationId) -> bool {

@@ -8,11 +8,12 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
 
 use super::schema::{self, side_file};
-use super::{StoreError, Survives};
+use super::{StoreError, Survives, migration};
 
 /// Each row of these stands alone. The tree's tables do not: with rows missing they would give histories with holes,
 /// which no later request would fill.
-const SALVAGED: &[&str] = &["log", "clues", "kept", "notes", "watched", "links", "moments"];
+const SALVAGED: &[&str] =
+    &["log", "clues", "kept", "kept_messages", "forgetting", "notes", "watched", "links", "moments"];
 
 pub fn is_confirmed(db: &Connection) -> bool {
     let verdict = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0));
@@ -34,12 +35,15 @@ pub fn set_aside(file: &Path) -> io::Result<PathBuf> {
     Ok(aside)
 }
 
-pub fn salvage(aside: &Path, new: &Connection) {
+/// The new file gets the version of the old one, so that what is carried over is migrated like anything else.
+pub fn salvage(aside: &Path, file: &Path) {
     let copy_all = || {
         let Some(old) = schema::open_to_read(aside)? else { return Ok(false) };
-        Survives::PowerCut.apply_to(new)?;
-        let transaction = new.unchecked_transaction()?;
-        let failures = SALVAGED.iter().filter_map(|table| copy(table, &old, &transaction).err()).count();
+        let mut new = schema::open_at(file, migration::version(&old)?)?;
+        Survives::PowerCut.apply_to(&new)?;
+        let transaction = new.transaction()?;
+        let tables = SALVAGED.iter().filter(|table| transaction.table_exists(None, **table).unwrap_or(true));
+        let failures = tables.filter_map(|table| copy(table, &old, &transaction).err()).count();
         transaction.commit()?;
         Ok::<_, StoreError>(failures == 0)
     };
@@ -51,9 +55,9 @@ pub fn salvage(aside: &Path, new: &Connection) {
 
 /// Stops at the first row that cannot be read, so that what is left of a log is an earlier state of it.
 fn copy(table: &str, old: &Connection, new: &Connection) -> rusqlite::Result<()> {
-    let mut query = old.prepare(&format!("SELECT * FROM {table}"))?;
+    let mut query = old.prepare(&format!("SELECT * FROM {table} NOT INDEXED"))?;
     let width = query.column_count();
-    let mut insert = new.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; width].join(", ")))?;
+    let mut insert = new.prepare(&format!("INSERT OR IGNORE INTO {table} VALUES ({})", vec!["?"; width].join(", ")))?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
         let values = (0..width).map(|column| row.get(column)).collect::<Result<Vec<Value>, _>>()?;

@@ -8,18 +8,20 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::{StoreError, damage, lock, schema};
+use super::{StoreError, damage, lock, migration, schema, scrub};
 use crate::disk;
 
 pub const FILE: &str = "keepwarm.db";
 const RETRY_WRITING_EVERY: Duration = Duration::from_secs(1);
+/// A try that has to migrate may take long to fail. The next waits this many times as long.
+const RETRY_BACKOFF: u32 = 20;
 
 /// Owned by the store's writer thread.
 pub struct Database {
     file: PathBuf,
-    writer: Connection,
+    pub writer: Connection,
     pub reader: Arc<Mutex<Connection>>,
-    /// Why the connections are only for reading, and when writing was last tried.
+    /// Why the connections are only for reading, and when writing is to be tried again.
     unwritable: Option<(String, Instant)>,
     lock: Option<File>,
 }
@@ -52,7 +54,7 @@ impl Database {
         survives: Survives,
         job: impl FnOnce(&Connection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        if self.unwritable.as_ref().is_some_and(|(_, tried)| tried.elapsed() > RETRY_WRITING_EVERY) {
+        if self.unwritable.as_ref().is_some_and(|(_, retry)| Instant::now() > *retry) {
             self.connect(false)?;
         }
         let attempt = |db: &mut Connection| {
@@ -83,7 +85,9 @@ impl Database {
         }
         // The old ones go first: closing a file drops every lock that the process has on it.
         (self.writer, *reader) = (schema::blank()?, schema::blank()?);
-        let was_writable = self.unwritable.replace(("the database did not open".into(), Instant::now())).is_none();
+        let began = Instant::now();
+        let retry = || Instant::now() + RETRY_WRITING_EVERY.max(began.elapsed() * RETRY_BACKOFF);
+        let was_writable = self.unwritable.replace(("the database did not open".into(), retry())).is_none();
         match self.open_for_writing(is_damaged) {
             Ok(both) => {
                 ((self.writer, *reader), self.unwritable) = (both, None);
@@ -93,10 +97,16 @@ impl Database {
             }
             Err(error) if error.is_unwritable() => {
                 (self.writer, *reader) = (schema::open_or_blank(&self.file)?, schema::open_or_blank(&self.file)?);
-                self.unwritable = Some((error.to_string(), Instant::now()));
+                self.unwritable = Some((error.to_string(), retry()));
                 if was_writable {
                     let (file, error) = (self.file.display(), StoreError::Unwritable(error.to_string()));
                     tracing::warn!("{file}: {error}. Until that is mended, requests are served but not recorded");
+                    if let Ok(found @ 1..migration::LATEST) = migration::version(&self.writer) {
+                        tracing::warn!(
+                            "{file} stays whole at version {found} until then. Migrating it needs about as much free \
+                             space as it takes up"
+                        );
+                    }
                 }
             }
             Err(error) => return Err(error),
@@ -112,7 +122,11 @@ impl Database {
         let open = || {
             // SQLite gives its side files the permissions of this one.
             disk::private_file(file)?;
-            Ok::<_, StoreError>((schema::open(file)?, schema::open(file)?))
+            let writer = schema::open(file)?;
+            if let Err(error) = scrub::rewrite_once(&writer) {
+                tracing::warn!("{} could not be rewritten ({error}), so `forget` will have to do that", file.display());
+            }
+            Ok::<_, StoreError>((writer, schema::open(file)?))
         };
         if !is_damaged && !schema::is_emptied(file) && !schema::has_unknown_format(file) {
             match open() {
@@ -121,9 +135,9 @@ impl Database {
             }
         }
         let aside = damage::set_aside(file)?;
-        let (writer, reader) = open()?;
-        damage::salvage(&aside, &writer);
-        Ok((writer, reader))
+        disk::private_file(file)?;
+        damage::salvage(&aside, file);
+        open()
     }
 }
 

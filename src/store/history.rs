@@ -90,7 +90,7 @@ pub fn resolve(db: &Connection, name: &str) -> Result<Place, StoreError> {
         "SELECT id, leaf, last_turn FROM conversations WHERE id BETWEEN ?1 AND ?2
          UNION ALL
          SELECT conversation, nodes.id, turn FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id BETWEEN ?1 AND ?2
-         LIMIT 2",
+         AND conversation NOT IN (SELECT id FROM forgetting) LIMIT 2",
     )?;
     match query.query_map(range, Place::from_row)?.collect::<Result<Vec<_>, _>>()?[..] {
         [only] => Ok(only),

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::history::{chain, frame};
 use super::replay::assemble;
-use super::turn::text;
+use super::turn::{add_chain, text, texts_of};
 use super::{Store, StoreError};
 use crate::digest::Digest;
 use crate::steady::SteadyRequest;
@@ -29,19 +29,24 @@ impl Store {
     }
 }
 
-pub(super) fn write(db: &Connection, turn: i64, root: NodeId, steady: &SteadyRequest) -> Result<(), StoreError> {
+pub(super) fn write(
+    db: &Connection,
+    conversation: ConversationId,
+    turn: i64,
+    root: NodeId,
+    steady: &SteadyRequest,
+) -> Result<(), StoreError> {
     if steady.is_as_it_came() {
         return Ok(());
     }
     let request = &steady.request;
-    let head = text(db, &json_array(request.head().iter().map(|message| request.bytes_of(message))))?;
-    let tools = request.raw("tools").map(|tools| text(db, tools)).transpose()?;
-    // Under a root of their own: a client's history that is found in `spellings` is taken to have its nodes.
+    let head = text(db, conversation, &json_array(request.head().iter().map(|message| request.bytes_of(message))))?;
+    let tools = request.raw("tools").map(|tools| text(db, conversation, tools)).transpose()?;
     let root = root.0.then(Digest::of("held"));
-    let history: Vec<_> = request.history().iter().map(|one| (one.spelling, request.bytes_of(one))).collect();
     let updates = steady.updates.iter().map(serde_json::to_vec).collect::<Result<Vec<_>, _>>()?;
     let updates: Vec<_> = updates.iter().map(|json| (Digest::of(json), json.as_slice())).collect();
-    let row = (turn, head, tools, add_chain(db, root, &history)?, add_chain(db, root, &updates)?);
+    let tip = |texts: &[_]| add_chain(db, conversation, root, texts).map(|mut links| links.pop());
+    let row = (turn, head, tools, tip(&texts_of(request))?, tip(&updates)?);
     db.prepare_cached("INSERT INTO holds VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
     Ok(())
 }
@@ -60,19 +65,6 @@ pub(super) fn read(db: &Connection, turn: i64, client: ChatRequest) -> Result<St
     let request = Arc::new(assemble(&[head, tools, options], &texts(db, spelling)?)?);
     let updates = texts(db, updates)?.iter().map(|json| serde_json::from_str(json)).collect::<Result<_, _>>()?;
     Ok(SteadyRequest { client, request, updates })
-}
-
-/// Stores the links that are new, and gives the last.
-fn add_chain(db: &Connection, root: Digest, items: &[(Digest, &[u8])]) -> rusqlite::Result<Option<Digest>> {
-    let links = Digest::chain(root, items.iter().map(|(digest, _)| *digest));
-    let mut add = db.prepare_cached("INSERT OR IGNORE INTO spellings VALUES (?, ?, ?)")?;
-    for (index, (digest, json)) in items.iter().enumerate().rev() {
-        if add.execute((links[index], index.checked_sub(1).map(|parent| links[parent]), digest))? == 0 {
-            break;
-        }
-        text(db, json)?;
-    }
-    Ok(links.last().copied())
 }
 
 fn texts(db: &Connection, tip: Option<Digest>) -> rusqlite::Result<Vec<String>> {

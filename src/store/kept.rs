@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::StoreError;
 use crate::clock::Seconds;
 use crate::digest::Digest;
+use crate::wire::{ChatRequest, Role};
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Kept {
@@ -23,6 +24,7 @@ pub struct Kept {
 impl Kept {
     /// Keeping the same prefix again only renames it. Gives the time at which it was first kept.
     pub fn add(&self, db: &Connection) -> Result<Seconds, StoreError> {
+        list_messages(db, self.id, self.request.clone())?;
         let sql = "INSERT INTO kept VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
                    SET name = excluded.name, conversation = ifnull(conversation, excluded.conversation) RETURNING created";
         Ok(db.query_row(sql, (self.id, &self.name, self.created, &self.request, self.conversation), |row| row.get(0))?)
@@ -51,4 +53,19 @@ impl Kept {
             }
         }
     }
+}
+
+/// For a database of version 1.
+pub(super) fn list_all_messages(db: &Connection) -> Result<(), StoreError> {
+    let mut query = db.prepare("SELECT id, request FROM kept")?;
+    let mut rows = query.query_map([], |row| Ok((row.get(0)?, row.get(1).unwrap_or_default())))?;
+    Ok(rows.try_for_each(|row| row.and_then(|(id, request)| list_messages(db, id, request)))?)
+}
+
+/// So that forgetting a message finds the prefixes that hold it.
+fn list_messages(db: &Connection, kept: Digest, request: String) -> rusqlite::Result<()> {
+    let Ok(request) = ChatRequest::parse(request) else { return Ok(()) };
+    let mut insert = db.prepare("INSERT OR IGNORE INTO kept_messages VALUES (?, ?)")?;
+    let mut said = request.messages().iter().filter(|message| message.role != Role::System);
+    said.try_for_each(|message| insert.execute((kept, message.spelling)).map(drop))
 }

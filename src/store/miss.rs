@@ -34,7 +34,12 @@ pub struct Explanation {
 impl Miss {
     pub(super) fn write(&self, db: &Connection, turn: i64) -> Result<(), StoreError> {
         let difference = self.difference.as_ref().map(serde_json::to_string).transpose()?;
-        db.prepare_cached("INSERT INTO misses VALUES (?, ?, ?)")?.execute((turn, self.tokens, difference))?;
+        // The quoted conversation may have been forgotten while this turn was running.
+        let mut insert = db.prepare_cached(
+            "INSERT INTO misses
+             VALUES (?1, ?2, iif(?4 ISNULL OR EXISTS (SELECT 1 FROM conversations WHERE id = ?4), ?3, NULL), ?4, NULL)",
+        )?;
+        insert.execute((turn, self.tokens, difference, self.quoted.map(|id| id.0)))?;
         Ok(())
     }
 }

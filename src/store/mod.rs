@@ -11,6 +11,7 @@ mod kept;
 mod leaves;
 mod lock;
 mod log;
+mod migration;
 mod miss;
 mod notes;
 mod replay;
@@ -18,11 +19,13 @@ mod report;
 mod response;
 mod savings;
 mod schema;
+mod scrub;
 mod search;
 mod stats;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod uses;
 
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -37,7 +40,7 @@ use tokio::sync::oneshot;
 use self::database::{Database, Survives};
 pub use self::files::{Moment, Occasion, Watched, folder_of};
 pub use self::find::{Found, find, place, title};
-pub use self::forget::{Choice, KeptToo, Named, forget, scrub, set_aside, unused_since};
+pub use self::forget::{Choice, Named, Pending, Reason, Removed, set_aside};
 pub use self::history::{Branches, Transcript, TreeNode, branches, preview, resolve, transcript};
 pub use self::kept::Kept;
 pub use self::leaves::leaves;
@@ -48,7 +51,7 @@ pub use self::replay::{Replay, recent, replay};
 pub use self::report::{ConversationRow, TurnRow, conversations};
 pub use self::response::response;
 pub use self::savings::{Savings, revision, savings};
-pub use self::search::{index, search};
+pub use self::search::search;
 pub use self::stats::{Cost, Scope, Stats, Usage, Warming, stats};
 use crate::tree::{Clue, ConversationId, Lesson};
 use crate::turn::{Outcome, Turn};
@@ -164,7 +167,9 @@ impl Store {
 
     pub fn follow(&self, clue: Clue) -> Result<Option<ConversationId>, StoreError> {
         self.read(|db| {
-            let mut query = db.prepare_cached("SELECT conversation FROM clues WHERE clue = ?")?;
+            let mut query = db.prepare_cached(
+                "SELECT conversation FROM clues WHERE clue = ? AND conversation NOT IN (SELECT id FROM forgetting)",
+            )?;
             Ok(query.query_row([clue.0], |row| row.get(0)).optional()?.map(ConversationId))
         })
     }

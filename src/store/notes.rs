@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, StoreError};
+use super::schema::Label;
+use super::{Store, StoreError, scrub};
 
 /// The notes of one owner. They only ever save time, so one that cannot be read counts as absent.
 #[derive(Clone)]
@@ -62,30 +64,35 @@ impl Notes {
     pub async fn erase<T: Serialize + DeserializeOwned + Send + 'static>(
         &self,
         pattern: &'static str,
-        strip: impl Fn(&mut T) -> bool + Send + 'static,
+        strip: impl Fn(&mut T) -> bool + Send + Sync + 'static,
     ) -> Result<Vec<(Self, T)>, StoreError> {
-        let erase = move |db: &rusqlite::Connection| {
-            let (mut query, mut all) =
-                (db.prepare("SELECT owner, name, json FROM notes WHERE name GLOB ?")?, Vec::new());
-            let rows = query.query_map([pattern], |row| <(String, String, String)>::try_from(row))?;
-            for (owner, name, json) in rows.collect::<Result<Vec<_>, _>>()? {
-                let Ok(mut value) = serde_json::from_str(&json) else { continue };
+        let list = move |db: &Connection| {
+            let mut query = db.prepare("SELECT owner, name FROM notes WHERE name GLOB ?")?;
+            Ok(query.query_map([pattern], |row| row.try_into())?.collect::<Result<Vec<(String, String)>, _>>()?)
+        };
+        let (strip, mut all) = (Arc::new(strip), Vec::new());
+        // A note may be long, so each takes a job of its own.
+        for (owner, name) in self.store.run(list).await? {
+            let (notes, strip) = (Self { owner: owner.clone(), ..self.clone() }, strip.clone());
+            let erase = move |db: &Connection| {
+                // Even if it is not changed, as its earlier states may lie in the journal.
+                scrub::demand(db)?;
+                let sql = "SELECT json FROM notes WHERE owner = ? AND name = ?";
+                let json: Label = db.query_row(sql, (&owner, &name), |row| row.get(0))?;
+                let Ok(mut value) = serde_json::from_str(&json.0) else { return Ok(None) };
                 if strip(&mut value) {
-                    let row = (serde_json::to_string(&value)?, &owner, name);
+                    let row = (serde_json::to_string(&value)?, owner, name);
                     db.execute("UPDATE notes SET json = ? WHERE owner = ? AND name = ?", row)?;
                 }
-                all.push((owner, value));
-            }
-            // Even with none changed, as earlier states of a note lie in the free space.
-            all.first().map(|_| super::forget::demand_scrub(db)).transpose()?;
-            Ok(all)
-        };
-        let all = self.store.run(erase).await?;
-        Ok(all.into_iter().map(|(owner, value)| (Self { owner, ..self.clone() }, value)).collect())
+                Ok(Some(value))
+            };
+            all.extend(self.store.run(erase).await?.map(|value| (notes, value)));
+        }
+        Ok(all)
     }
 
     pub async fn scrub(&self) -> Result<(), StoreError> {
-        self.store.run(super::scrub).await
+        self.store.scrub().await
     }
 
     /// The notes whose names match a pattern in which `*` stands for any text.

@@ -27,7 +27,8 @@ impl Store {
 pub fn response(db: &Connection, id: Digest) -> Result<Option<Earlier>, StoreError> {
     let mut query = db.prepare_cached(
         "SELECT turns.id, spelling, instructions, json FROM responses JOIN turns ON turns.id = responses.turn
-         JOIN replies ON replies.turn = turns.id JOIN texts ON digest = replies.text WHERE responses.id = ?",
+         JOIN replies ON replies.turn = turns.id JOIN texts ON digest = replies.text WHERE responses.id = ?
+         AND conversation NOT IN (SELECT id FROM forgetting)",
     )?;
     let row: Option<(i64, Digest, usize, String)> = query.query_row([id], |row| row.try_into()).optional()?;
     let Some((turn, spelling, instructions, reply)) = row else { return Ok(None) };

@@ -10,33 +10,40 @@ use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, OpenFlags};
 use url::Url;
 
-use super::StoreError;
+use super::migration::{self, LATEST};
+use super::{StoreError, scrub};
 use crate::digest::Digest;
 
-/// Step N takes a database from version N to N + 1. A released step is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Text that is only shown. A damaged byte in it must not keep its conversation from being listed and forgotten.
 pub struct Label(pub String);
 
 pub fn open(file: &Path) -> Result<Connection, StoreError> {
+    open_at(file, LATEST)
+}
+
+/// Migrates no further than that version.
+pub fn open_at(file: &Path, version: usize) -> Result<Connection, StoreError> {
     let mut db = Connection::open(file)?;
     leave_untouched(&db, true)?;
-    db.busy_timeout(Duration::from_secs(5))?;
-    db.set_prepared_statement_cache_capacity(32);
-    let pending = pending(&db)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(96);
+    let found = migration::version(&db)?;
     db.pragma_update(None, "journal_mode", "WAL")?;
-    if !pending.is_empty() {
-        let change = db.transaction()?;
-        pending.iter().try_for_each(|step| change.execute_batch(step))?;
-        change.pragma_update(None, "user_version", MIGRATIONS.len())?;
-        change.commit()?;
+    migration::migrate(&mut db, version).inspect_err(|error| {
+        // What the attempt wrote may have taken the last of the disk.
+        _ = error.is_unwritable().then(|| scrub::empty_journal(&db));
+    })?;
+    if (1..version).contains(&found) {
+        tracing::info!("{} has been migrated from version {found} to {version}", file.display());
     }
+    db.pragma_update(None, "secure_delete", true)?;
     leave_untouched(&db, false)?;
     Ok(db)
 }
 
-/// Needs no write to the folder, and takes no lock. `None` for a database that is empty or needs migrating.
+/// Needs no write to the folder, and takes no lock. `None` for a database that is empty.
 pub fn open_to_read(file: &Path) -> Result<Option<Connection>, StoreError> {
     if is_emptied(file) {
         return Ok(None);
@@ -49,12 +56,13 @@ pub fn open_to_read(file: &Path) -> Result<Option<Connection>, StoreError> {
     db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
     // With this, SQLite reads what is left of a file that has been cut short.
     db.pragma_update(None, "writable_schema", true)?;
-    Ok(pending(&db)?.is_empty().then_some(db))
+    Ok((migration::version(&db)? > 0).then_some(db))
 }
 
 /// For a folder that cannot be written to.
 pub fn open_or_blank(file: &Path) -> Result<Connection, StoreError> {
     match open_to_read(file) {
+        Ok(Some(db)) if migration::version(&db)? < LATEST => migration::disguise(&db, &blank()?).map(|()| db),
         Ok(Some(db)) => Ok(db),
         Err(StoreError::Io(error)) if error.kind() == io::ErrorKind::NotFound => blank(),
         Err(error) if !error.is_damage() => Err(error),
@@ -64,8 +72,8 @@ pub fn open_or_blank(file: &Path) -> Result<Connection, StoreError> {
 
 /// A database that has no rows, and takes none.
 pub fn blank() -> Result<Connection, StoreError> {
-    let db = Connection::open_in_memory()?;
-    MIGRATIONS.iter().try_for_each(|step| db.execute_batch(step))?;
+    let mut db = Connection::open_in_memory()?;
+    migration::migrate(&mut db, LATEST)?;
     db.pragma_update(None, "query_only", true)?;
     Ok(db)
 }
@@ -97,15 +105,6 @@ pub fn side_file(file: &Path, suffix: &str) -> PathBuf {
     let mut name = file.as_os_str().to_owned();
     name.push(suffix);
     name.into()
-}
-
-fn pending(db: &Connection) -> Result<&'static [&'static str], StoreError> {
-    let found: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let found = usize::try_from(found).or(Err(StoreError::Malformed))?;
-    if found == 0 && db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? {
-        return Err(StoreError::Malformed);
-    }
-    MIGRATIONS.get(found..).ok_or(StoreError::TooNew { found, known: MIGRATIONS.len() })
 }
 
 impl ToSql for Digest {

@@ -15,8 +15,12 @@ const ONE: ConversationId = ConversationId(Digest([1; 16]));
 fn turn(texts: &[&str], reply: &str, outcome: Outcome) -> Turn {
     let roles = ["system"].into_iter().chain(["user", "assistant"].into_iter().cycle());
     let messages: Vec<Value> = roles.zip(texts).map(|(role, text)| json!({"role": role, "content": text})).collect();
+    turn_of(&messages, &json!({"role": "assistant", "content": reply}), outcome)
+}
+
+pub fn turn_of(messages: &[Value], reply: &Value, outcome: Outcome) -> Turn {
     let request = Arc::new(ChatRequest::parse(json!({"messages": messages}).to_string()).unwrap());
-    let reply = json!({"role": "assistant", "content": reply}).to_string();
+    let reply = reply.to_string();
     Turn {
         conversation: ONE,
         tenant: String::new(),
@@ -52,7 +56,7 @@ async fn a_shared_prefix_is_stored_once_and_survives_reopening() {
     let store = Store::open(folder.path()).unwrap();
     let (stats, tree) = store.run(|db| Ok((stats(db, Scope::default())?, branches(db, ONE)?))).await.unwrap();
     assert_eq!((stats.nodes, tree.nodes.len(), tree.turns.len()), (42, 42, 20));
-    assert!(stats.store_bytes < 350_000, "{} bytes", stats.store_bytes);
+    assert!(stats.store_bytes < 450_000, "{} bytes", stats.store_bytes);
     assert_eq!(store.follow(Clue(Digest::of("clue"))).unwrap(), Some(ONE));
 }
 

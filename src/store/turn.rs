@@ -3,16 +3,22 @@
 use rusqlite::{Connection, named_params};
 
 use super::history::preview;
-use super::{StoreError, hold};
+use super::uses::{Form, Item, Kind};
+use super::{StoreError, forget, hold};
 use crate::digest::Digest;
-use crate::tree::Lesson;
+use crate::tree::{ConversationId, Lesson};
 use crate::turn::Turn;
-use crate::wire::{Role, is_context, json_array, json_object};
+use crate::wire::{ChatRequest, Role, is_context, json_array, json_object};
 
 impl Turn {
     pub(super) fn write(&self, db: &Connection) -> Result<(), StoreError> {
+        let conversation = self.conversation;
+        // It was placed just before its conversation was forgotten, and goes with that.
+        if forget::is_under_way(db, conversation)? {
+            return Ok(());
+        }
         let (request, complete) = (&*self.steady.client, self.outcome.has_reply());
-        let spellings = Digest::chain(self.path.root.0, request.history().iter().map(|message| message.spelling));
+        let spellings = add_chain(db, conversation, self.path.root.0, &texts_of(request))?;
         let head = json_array(request.head().iter().map(|message| request.bytes_of(message)));
         let options = json_object(request.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools")));
         let unfinished = (!complete && !self.replies.is_empty()).then(|| json_array(self.replies.iter().map(|r| &r.0)));
@@ -26,9 +32,9 @@ impl Turn {
                 ":conversation": self.conversation.0,
                 ":node": self.path.tip().0,
                 ":spelling": spellings.last(),
-                ":head": text(db, &head)?,
-                ":tools": request.raw("tools").map(|tools| text(db, tools)).transpose()?,
-                ":options": text(db, &options)?,
+                ":head": text(db, conversation, &head)?,
+                ":tools": request.raw("tools").map(|tools| text(db, conversation, tools)).transpose()?,
+                ":options": text(db, conversation, &options)?,
                 ":backend": self.backend,
                 ":model": self.model,
                 ":purpose": self.purpose.name(),
@@ -43,33 +49,32 @@ impl Turn {
                 ":changes": serde_json::to_string(&self.changes)?,
                 ":unfinished": unfinished.as_deref().map(String::from_utf8_lossy),
             })?;
-        hold::write(db, turn, self.path.root, &self.steady)?;
+        hold::write(db, conversation, turn, self.path.root, &self.steady)?;
         self.miss.iter().try_for_each(|miss| miss.write(db, turn))?;
 
-        let mut add_node = db.prepare_cached("INSERT OR IGNORE INTO nodes VALUES (?, ?, ?, ?, ?)")?;
-        let mut add_spelling = db.prepare_cached("INSERT OR IGNORE INTO spellings VALUES (?, ?, ?)")?;
-        // Newest first: a known spelling means that everything before it is stored too.
+        let nodes = &self.path.nodes;
+        // Newest first: a known node means that everything before it is stored too.
         for (index, message) in request.history().iter().enumerate().rev() {
-            let parent = index.checked_sub(1);
-            if add_spelling.execute((spellings[index], parent.map(|at| spellings[at]), message.spelling))? == 0 {
+            let node = Item { kind: Kind::Node, depth: index + 1, id: nodes[index].0 };
+            let form = Form { turn: Some(turn), spelling: Some(spellings[index]) };
+            if !add_node(db, conversation, node, index.checked_sub(1).map(|at| nodes[at].0), message.spelling, form)? {
                 break;
             }
-            let text = text(db, request.bytes_of(message))?;
-            let nodes = &self.path.nodes;
-            add_node.execute((nodes[index].0, parent.map(|at| nodes[at].0), index + 1, text, turn))?;
+            add_text(db, conversation, message.spelling, request.bytes_of(message))?;
         }
         let replies = if complete { self.replies.as_slice() } else { &[] };
         for (choice, (json, message)) in replies.iter().enumerate() {
-            let (node, text) = (self.path.tip().child(message).0, text(db, json.as_bytes())?);
-            add_node.execute((node, self.path.tip().0, self.path.nodes.len() + 1, text, turn))?;
-            db.prepare_cached("INSERT INTO replies VALUES (?, ?, ?, ?)")?.execute((turn, choice, node, text))?;
+            let node = Item { kind: Kind::Node, depth: nodes.len() + 1, id: self.path.tip().child(message).0 };
+            let (text, form) = (text(db, conversation, json.as_bytes())?, Form { turn: Some(turn), spelling: None });
+            add_node(db, conversation, node, Some(self.path.tip().0), text, form)?;
+            db.prepare_cached("INSERT INTO replies VALUES (?, ?, ?, ?)")?.execute((turn, choice, node.id, text))?;
         }
 
         let leaf = replies.first().map_or(self.path.tip(), |(_, reply)| self.path.tip().child(reply)).0;
         let mut move_on = db.prepare_cached("UPDATE conversations SET leaf = ?, last_turn = ? WHERE id = ?")?;
         if self.moves_leaf && move_on.execute((leaf, turn, self.conversation.0))? == 0 {
-            let row = (self.conversation.0, &self.tenant, self.kind.name(), self.title(), leaf, turn);
-            db.prepare_cached("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
+            let row = (self.conversation.0, &self.tenant, self.kind.name(), self.title(), leaf, turn, self.started);
+            db.prepare_cached("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
         }
         teach(db, &self.lessons)
     }
@@ -94,10 +99,57 @@ pub(super) fn teach(db: &Connection, lessons: &[Lesson]) -> Result<(), StoreErro
     Ok(())
 }
 
-pub(super) fn text(db: &Connection, json: &[u8]) -> rusqlite::Result<Digest> {
+/// Stores a text for as long as the conversation is stored.
+pub(super) fn text(db: &Connection, conversation: ConversationId, json: &[u8]) -> rusqlite::Result<Digest> {
     let digest = Digest::of(json);
-    if !db.prepare_cached("SELECT 1 FROM texts WHERE digest = ?")?.exists([digest])? {
-        db.prepare_cached("INSERT INTO texts VALUES (?, ?)")?.execute((digest, String::from_utf8_lossy(json)))?;
+    add_text(db, conversation, digest, json).map(|()| digest)
+}
+
+/// Of its history, each with its digest.
+pub(super) fn texts_of(request: &ChatRequest) -> Vec<(Digest, &[u8])> {
+    request.history().iter().map(|message| (message.spelling, request.bytes_of(message))).collect()
+}
+
+/// Stores texts as a chain in `spellings`, and gives its links.
+pub(super) fn add_chain(
+    db: &Connection,
+    conversation: ConversationId,
+    root: Digest,
+    texts: &[(Digest, &[u8])],
+) -> rusqlite::Result<Vec<Digest>> {
+    let links = Digest::chain(root, texts.iter().map(|(digest, _)| *digest));
+    let mut add = db.prepare_cached("INSERT OR IGNORE INTO spellings VALUES (?, ?, ?)")?;
+    // Newest first: a known link means that everything before it is stored too.
+    for (index, (digest, json)) in texts.iter().enumerate().rev() {
+        let link = Item { kind: Kind::Spelling, depth: index + 1, id: links[index] };
+        if add.execute((link.id, index.checked_sub(1).map(|parent| links[parent]), digest))? == 0 {
+            link.borrow(db, conversation, Form::default())?;
+            break;
+        }
+        link.own(db, conversation)?;
+        add_text(db, conversation, *digest, json)?;
     }
-    Ok(digest)
+    Ok(links)
+}
+
+/// Says whether it is new. If so, the conversation must go on to store its text and its parent.
+fn add_node(
+    db: &Connection,
+    conversation: ConversationId,
+    node: Item,
+    parent: Option<Digest>,
+    text: Digest,
+    form: Form,
+) -> rusqlite::Result<bool> {
+    let mut add = db.prepare_cached("INSERT OR IGNORE INTO nodes VALUES (?, ?, ?, ?, ?)")?;
+    let is_new = add.execute((node.id, parent, node.depth, text, form.turn))? > 0;
+    if is_new { node.own(db, conversation) } else { node.borrow(db, conversation, form) }.map(|()| is_new)
+}
+
+fn add_text(db: &Connection, conversation: ConversationId, digest: Digest, json: &[u8]) -> rusqlite::Result<()> {
+    if db.prepare_cached("SELECT 1 FROM texts WHERE digest = ?")?.exists([digest])? {
+        return Item::text(digest).borrow(db, conversation, Form::default());
+    }
+    db.prepare_cached("INSERT INTO texts VALUES (?, ?)")?.execute((digest, String::from_utf8_lossy(json)))?;
+    Item::text(digest).own(db, conversation)
 }

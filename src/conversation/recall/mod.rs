@@ -2,7 +2,7 @@
 
 mod ask;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -123,10 +123,11 @@ pub async fn hits(history: &History, standing: &Standing, words: &str) -> Result
     let folded = folded.chain(standing.caps.keys().copied());
     let is_said =
         |at: &usize| !history.request.history()[*at].is_command && !history.request.history()[*at].is_own_answer;
-    let (within, words): (HashSet<_>, _) =
-        (folded.filter(is_said).map(|at| history.path.nodes[at]).collect(), words.to_owned());
-    let nodes = history.tenant.store.run(move |db| store::search(db, &words, &within, MOST_HITS)).await?;
-    Ok(nodes.iter().filter_map(|node| history.path.nodes.iter().position(|other| other == node)).collect())
+    let (within, words): (BTreeSet<_>, _) = (folded.filter(is_said).collect(), words.to_owned());
+    let request = history.request.clone();
+    let texts = within.into_iter().map(move |at| (at, searchable(&request.value_of(&request.history()[at]))));
+    let found = tokio::task::spawn_blocking(move || store::search(texts, &words, MOST_HITS)).await;
+    Ok(found.map_err(|_| FoldError::Failed("keepwarm is stopping".into()))??)
 }
 
 fn read(history: &History, Handle { node, first, last, skip }: &Handle) -> Result<Recalled, FoldError> {

@@ -1,7 +1,12 @@
-//! Takes conversations out of the database, and then out of its files. What another conversation also has stays.
+//! Takes conversations out of the database. What another conversation also has stays.
+//!
+//! A row in `forgetting` hides a conversation at once, and outlasts a crash. Its other rows then go in slices, between
+//! which other writes have their turn.
 
-mod adopt;
+mod age;
 mod choose;
+mod release;
+mod removal;
 #[cfg(test)]
 mod tests;
 
@@ -10,110 +15,75 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-pub use self::choose::{Choice, Named, unused_since};
-use super::{Kept, StoreError};
+pub use self::choose::{Choice, Named};
+pub use self::removal::Removed;
+use super::{Store, StoreError};
+use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::tree::ConversationId;
-use crate::wire::{ChatRequest, Role};
 
-const BY_TURN: &str = "turn IN (SELECT id FROM turns WHERE conversation IN gone)";
-/// Every table that belongs to conversations, with its rows that go, in the order of going.
-const OWNED: &[(&str, &str)] = &[
-    ("holds", BY_TURN),
-    ("misses", BY_TURN),
-    ("replies", BY_TURN),
-    ("responses", BY_TURN),
-    ("log", "conversation IN gone"),
-    ("warmings", "line IN gone"),
-    ("moments", "conversation IN gone"),
-    ("links", "conversation IN gone"),
-    ("clues", "conversation IN gone"),
-    ("conversations", "id IN gone"),
-    ("turns", "conversation IN gone"),
-];
-/// Every column that keeps a row of `texts` in use.
-const TEXT_USERS: &[(&str, &str)] = &[
-    ("nodes", "text"),
-    ("spellings", "text"),
-    ("replies", "text"),
-    ("turns", "head"),
-    ("turns", "tools"),
-    ("turns", "options"),
-    ("holds", "head"),
-    ("holds", "tools"),
-];
-/// A note that stands from a deletion until the files have been rewritten, so that a crash between them is mended.
-const UNSCRUBBED: &str = "unscrubbed";
+/// About how many rows one job of the writer deals with.
+const SLICE: usize = 256;
 
-/// Which kept prefixes go with the conversations.
 #[derive(Clone, Copy, PartialEq)]
-pub enum KeptToo {
-    None,
-    /// Those that were made from them, or hold a message which is removed.
-    Quoting,
+pub enum Reason {
+    /// Kept prefixes go too if they were made from the conversations, or hold a message which is removed.
+    Named,
+    /// Every kept prefix goes too.
     All,
+    /// No kept prefix goes, nor a conversation that has been used since this time after all.
+    UnusedSince(Seconds),
 }
 
-pub struct Removed {
-    pub messages: usize,
-    /// Their messages that another conversation has too.
-    pub shared: usize,
+/// What has been forgotten, but may not be gone yet.
+#[derive(Default)]
+pub struct Pending {
+    pub conversations: Vec<ConversationId>,
     pub kept: Vec<Digest>,
-    /// The watched folders that may have snapshots which nothing needs any more.
-    pub folders: Vec<String>,
 }
 
-/// `is_quiet` says that no request is running, whose messages may be in the index before they are in the tree.
-pub fn forget(db: &Connection, ids: &[ConversationId], kept: KeptToo, is_quiet: bool) -> Result<Removed, StoreError> {
-    db.execute_batch("CREATE TEMP TABLE gone (id PRIMARY KEY); CREATE TEMP TABLE live (id PRIMARY KEY)")?;
-    ids.iter().try_for_each(|id| db.execute("INSERT OR IGNORE INTO gone VALUES (?)", [id.0]).map(drop))?;
-    let theirs = format!("{} SELECT count(id) FROM up", above("nodes", &ends("conversation IN gone")));
-    let theirs: usize = db.query_row(&theirs, [], |row| row.get(0))?;
-    let folders = "SELECT DISTINCT folder FROM moments WHERE conversation IN gone";
-    let folders = db.prepare(folders)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    // The miss on a conversation's first turn is explained by lines of whichever other one was most like it.
-    db.execute(
-        "UPDATE misses SET difference = NULL WHERE turn IN (SELECT id FROM (SELECT id, min(started) AS began FROM turns
-         GROUP BY conversation) WHERE began >= (SELECT min(started) FROM turns WHERE conversation IN gone))",
-        [],
-    )?;
-    for (table, rows) in OWNED {
-        db.execute(&format!("DELETE FROM {table} WHERE {rows}"), [])?;
+impl Store {
+    /// Hides the conversations, and adds each to `hidden`, even if a later one fails. [`Self::remove_forgotten`] does
+    /// the rest.
+    pub async fn begin_forgetting(
+        &self,
+        ids: &[ConversationId],
+        reason: Reason,
+        hidden: &mut HashSet<ConversationId>,
+    ) -> Result<(), StoreError> {
+        for some in ids.chunks(SLICE).map(Vec::from) {
+            let hide = move |db: &_| some.into_iter().filter_map(|id| hide(db, id, reason).transpose()).collect();
+            hidden.extend(self.run::<Vec<_>>(hide).await?);
+        }
+        if reason == Reason::All {
+            self.run(|db| Ok(remove_kept(db, "SELECT id FROM kept", [])?)).await?;
+        }
+        Ok(())
     }
 
-    let chains = "SELECT spelling FROM turns UNION SELECT spelling FROM holds UNION SELECT updates FROM holds";
-    let spellings = above("spellings", chains);
-    db.execute(&format!("{spellings} DELETE FROM spellings WHERE id NOT IN (SELECT id FROM up WHERE id NOTNULL)"), [])?;
-    db.execute(&format!("{} INSERT INTO live SELECT id FROM up WHERE id NOTNULL", above("nodes", &ends("true"))), [])?;
-    let unused = "FROM indexed WHERE node NOT IN live AND (? OR node IN (SELECT id FROM nodes))";
-    db.execute(&format!("DELETE FROM search WHERE rowid IN (SELECT number {unused})"), [is_quiet])?;
-    db.execute(&format!("DELETE {unused}"), [is_quiet])?;
-    let messages = db.execute("DELETE FROM nodes WHERE id NOT IN live", [])?;
-    adopt::orphans(db)?;
-    let kept = remove_kept(db, kept, ids, &remove_unused_texts(db)?)?;
+    pub async fn pending(&self) -> Result<Pending, StoreError> {
+        self.run(|db| {
+            let (mut query, mut all) =
+                (db.prepare("SELECT id, reason = 'kept' FROM forgetting ORDER BY number")?, Pending::default());
+            for row in query.query_map([], |row| row.try_into())? {
+                match row? {
+                    (id, true) => all.kept.push(id),
+                    (id, false) => all.conversations.push(ConversationId(id)),
+                }
+            }
+            Ok(all)
+        })
+        .await
+    }
 
-    // The index only marks a row as deleted, and keeps its words until it is merged.
-    db.execute_batch("INSERT INTO search (search) VALUES ('optimize'); DROP TABLE gone; DROP TABLE live")?;
-    demand_scrub(db)?;
-    Ok(Removed { messages, shared: theirs.saturating_sub(messages), kept, folders })
+    /// Call when nothing is left of what is pending, in the database or outside it.
+    pub async fn end_forgetting(&self) -> Result<(), StoreError> {
+        self.run(|db| Ok(db.execute_batch("DELETE FROM forgetting")?)).await
+    }
 }
 
-pub(super) fn demand_scrub(db: &Connection) -> rusqlite::Result<()> {
-    db.execute("INSERT OR IGNORE INTO notes VALUES ('', ?, 'true')", [UNSCRUBBED]).map(drop)
-}
-
-/// Rewrites the file and empties its journal, if a deletion has left text in their free space.
-pub fn scrub(db: &Connection) -> Result<(), StoreError> {
-    if !db.prepare("SELECT 1 FROM notes WHERE owner = '' AND name = ?")?.exists([UNSCRUBBED])? {
-        return Ok(());
-    }
-    // Neither can be done inside the transaction that every job is given.
-    db.execute_batch("COMMIT; VACUUM")?;
-    if db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
-        return Err(std::io::Error::other("another program is reading the database").into());
-    }
-    db.execute_batch("BEGIN")?;
-    Ok(db.execute("DELETE FROM notes WHERE owner = '' AND name = ?", [UNSCRUBBED]).map(drop)?)
+pub(super) fn is_under_way(db: &Connection, conversation: ConversationId) -> rusqlite::Result<bool> {
+    db.prepare_cached("SELECT 1 FROM forgetting WHERE id = ?")?.exists([conversation.0])
 }
 
 /// Damaged databases that were set aside. Nothing can be taken out of those.
@@ -122,40 +92,27 @@ pub fn set_aside(db: &Connection) -> Vec<PathBuf> {
     files.filter(|file| file.file_name().to_string_lossy().contains(".damaged")).map(|file| file.path()).collect()
 }
 
-/// The nodes at which these turns and their replies end.
-fn ends(turns: &str) -> String {
-    format!(
-        "SELECT node FROM turns WHERE {turns}
-         UNION SELECT replies.node FROM replies JOIN turns ON turns.id = turn WHERE {turns}"
-    )
-}
-
-/// Makes `up` these ids and all their ancestors, with a NULL for the roots' parent.
-fn above(table: &str, ids: &str) -> String {
-    format!("WITH RECURSIVE up(id) AS ({ids} UNION SELECT parent FROM {table} JOIN up USING (id))")
-}
-
-fn remove_unused_texts(db: &Connection) -> rusqlite::Result<HashSet<Digest>> {
-    let users = TEXT_USERS.iter().map(|(table, column)| format!("SELECT {column} FROM {table} WHERE {column} NOTNULL"));
-    let used = users.collect::<Vec<_>>().join(" UNION ALL ");
-    let mut delete = db.prepare(&format!("DELETE FROM texts WHERE digest NOT IN ({used}) RETURNING digest"))?;
-    delete.query_map([], |row| row.get(0))?.collect()
-}
-
-fn remove_kept(
-    db: &Connection,
-    which: KeptToo,
-    ids: &[ConversationId],
-    texts: &HashSet<Digest>,
-) -> Result<Vec<Digest>, StoreError> {
-    let quotes = |request: ChatRequest| {
-        request.messages().iter().any(|message| message.role != Role::System && texts.contains(&message.spelling))
+fn hide(db: &Connection, id: ConversationId, reason: Reason) -> Result<Option<ConversationId>, StoreError> {
+    let reason = match reason {
+        Reason::UnusedSince(time) if age::last_use(db, id)? >= time => return Ok(None),
+        Reason::UnusedSince(_) => "age",
+        Reason::Named | Reason::All => {
+            remove_kept(db, "SELECT id FROM kept WHERE conversation = ?", [id.0])?;
+            "order"
+        }
     };
-    let doomed = Kept::all(db)?.into_iter().filter(|kept| match which {
-        KeptToo::None => false,
-        KeptToo::Quoting if kept.conversation.is_some_and(|id| ids.contains(&ConversationId(id))) => true,
-        KeptToo::Quoting => ChatRequest::parse(kept.request.clone()).is_ok_and(quotes),
-        KeptToo::All => true,
-    });
-    doomed.map(|kept| Kept::remove(db, &kept.id.to_string()).map(|kept| kept.id)).collect()
+    let sql = "INSERT OR IGNORE INTO forgetting VALUES (NULL, ?1, ?2, (SELECT began FROM conversations WHERE id = ?1))";
+    db.prepare_cached(sql)?.execute((id.0, reason))?;
+    db.prepare_cached("DELETE FROM conversations WHERE id = ?")?.execute([id.0])?;
+    Ok(Some(id))
+}
+
+/// `which` selects their ids.
+fn remove_kept(db: &Connection, which: &str, params: impl rusqlite::Params) -> rusqlite::Result<()> {
+    let ids: Vec<Digest> = db.prepare_cached(which)?.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?;
+    for id in ids {
+        db.execute("INSERT OR IGNORE INTO forgetting VALUES (NULL, ?, 'kept', NULL)", [id])?;
+        db.execute("DELETE FROM kept WHERE id = ?", [id])?;
+    }
+    Ok(())
 }

@@ -56,6 +56,22 @@ async fn a_database_that_was_cut_short_keeps_its_folds_and_pins() {
 }
 
 #[tokio::test]
+async fn damage_that_the_migration_runs_into_costs_no_fold_or_pin() {
+    let (engine, home) = (Mock::start(), home_of_version_1());
+    let entries = |home: &Home| -> String {
+        let sql = "SELECT group_concat(entry ORDER BY number) FROM log";
+        Connection::open(database(home)).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
+    };
+    let (before, content) = (entries(&home), spoil(&home, "nodes"));
+    let mut proxy = Proxy::start_in(home, &["--backend", &engine.url]).await;
+    assert_set_aside(&proxy, &content);
+    assert_mentions(&proxy.log(), &["all its folds, pins and kept prefixes were carried over"]);
+    proxy.chat(&hello(false)).await.ok();
+    proxy.terminate().await;
+    assert_eq!(entries(&proxy.home), before);
+}
+
+#[tokio::test]
 async fn the_journal_of_an_emptied_database_is_kept() {
     let engine = Mock::start();
     let (mut proxy, _) = pinned_and_folded(&engine).await;

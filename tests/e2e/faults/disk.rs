@@ -125,3 +125,32 @@ async fn an_empty_read_only_directory_is_served_from_but_one_that_cannot_be_made
     assert_mentions(&say(&proxy, &mut chat, "Go on").await, &["Reply 1"]);
     assert_mentions(&say(&proxy, &mut chat, "::pin This").await, &["Nothing has changed", "Permission denied"]);
 }
+
+#[tokio::test]
+async fn a_database_that_cannot_be_migrated_yet_is_read_and_left_whole() {
+    /// SQLite opens the database, and runs out of room in the middle of the migration.
+    const FULL_TOO_SOON: &[&str] = &["sh", "-c", "ulimit -S -f 80 && exec \"$@\"", "sh"];
+
+    let engine = Mock::start();
+    let args = ["--backend", &engine.url];
+    let shown = async |proxy: &Proxy| [proxy.cli_json(&["ls"]).await, proxy.cli_json(&["show"]).await];
+    let expected = shown(&Proxy::start_in(home_of_version_1(), &args).await).await;
+    for wrapper in [None, Some(NEARLY_FULL), Some(FULL_TOO_SOON)] {
+        let mut home = home_of_version_1();
+        let content = fs::read(database(&home)).unwrap();
+        set_read_only(&mut home, wrapper.is_none());
+        home.wrapper = wrapper.unwrap_or(home.wrapper);
+        let mut proxy = Proxy::start_in(home, &args).await;
+        assert_mentions(&proxy.log(), &["full, or read-only", "stays whole at version 1"]);
+        assert_eq!(shown(&proxy).await, expected);
+        let refusal = proxy.try_cli(&["forget", "--all", "--yes"]).await.unwrap_err();
+        assert_mentions(&refusal, &["full, or read-only"]);
+        assert!(fs::read(database(&proxy.home)).unwrap() == content);
+
+        set_read_only(&mut proxy.home, false);
+        set_full(&proxy, false);
+        let is_migrated = async || shown(&proxy).await == expected && proxy.log().contains("has been migrated");
+        eventually("it is migrated", is_migrated).await;
+        assert_eq!(shown(&proxy).await, expected);
+    }
+}

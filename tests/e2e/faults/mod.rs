@@ -8,6 +8,7 @@ mod engine_deaths;
 mod garbage;
 mod hangs;
 mod kills;
+mod migration;
 mod soak;
 
 use std::fs;
@@ -62,6 +63,16 @@ async fn assert_pinned_and_folded(proxy: &Proxy, engine: &Mock, chat: &mut Chat)
 
 fn database(home: &Home) -> PathBuf {
     home.data_dir().join("keepwarm.db")
+}
+
+/// Has a database of version 1, as the first release wrote it.
+fn home_of_version_1() -> Home {
+    let home = Home::new();
+    home.write(
+        "data/keepwarm.db",
+        fs::read(in_repository("tests/fixtures/released/448d3d4/store/data/keepwarm.db")).unwrap(),
+    );
+    home
 }
 
 /// The damaged databases, without their side files.

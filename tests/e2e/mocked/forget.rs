@@ -4,10 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// One word in lower case, as the search index keeps it. That leaves out the start which a word shares with the one
-/// before it, so only the end is looked for.
-const CANARY: &str = "zzcanarybird";
-const TRACE: &str = "canarybird";
+const CANARY: &str = "canarybird";
 const SMALL_TAIL: &[&str] = &["--set", "compaction.keep_tokens=10"];
 
 async fn say(proxy: &Proxy, chat: &mut Chat, text: &str) -> String {
@@ -51,12 +48,12 @@ async fn no_file_keeps_a_forgotten_text_and_the_other_conversation_is_whole() {
         json!({"model": "local", "input": CANARY, "user": CANARY, "tools": [{"type": "function", "name": CANARY}]});
     let response = proxy.post("/v1/responses", &asked).await.ok();
     assert_mentions(&proxy.cli(&["recall", CANARY, "--in", &id]).await, &[CANARY]);
-    assert!(!files_with(&proxy.home.data_dir(), TRACE).is_empty());
+    assert!(!files_with(&proxy.home.data_dir(), CANARY).is_empty());
     let before = proxy.cli(&["show", &other_id, "--json"]).await;
 
     let said = proxy.cli(&["forget", &id[..6], response.header("x-keepwarm-node")]).await;
     assert_mentions(&said, &["Forgot 2 conversations", &id[..8], "Removed the kept prefix", "own memory"]);
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
     assert_eq!(listed(&proxy).await, [other_id.as_str()]);
     assert_eq!(proxy.cli(&["show", &other_id, "--json"]).await, before);
     assert_mentions(&proxy.cli(&["recall", "sparrow", "--in", &other_id]).await, &["sparrow"]);
@@ -64,7 +61,7 @@ async fn no_file_keeps_a_forgotten_text_and_the_other_conversation_is_whole() {
     let follow_up = json!({"model": "local", "input": "On.", "previous_response_id": response.json["id"]});
     proxy.post("/v1/responses", &follow_up).await.error(404);
     proxy.terminate().await;
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
 }
 
 #[tokio::test]
@@ -95,7 +92,7 @@ async fn shared_messages_stay_in_the_spelling_of_the_conversation_that_stays() {
     assert_ne!(first, second);
     let said = proxy.cli(&["forget", first.as_str().unwrap()]).await;
     assert_mentions(&said, &["Messages removed: 1.", "another conversation has too: 2."]);
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
     let opening = proxy.cli_json(&["tree"]).await["nodes"][1]["id"].take();
     let exported = proxy.cli_json(&["export", opening.as_str().unwrap()]).await;
     assert_eq!(exported.as_array().unwrap()[..], stays.as_array().unwrap()[..3]);
@@ -116,7 +113,7 @@ async fn another_conversations_miss_no_longer_quotes_it() {
     }
     assert_mentions(&proxy.cli(&["why", &ids[1]]).await, &[CANARY]);
     proxy.cli(&["forget", &ids[0]]).await;
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
 }
 
 #[tokio::test]
@@ -145,7 +142,7 @@ async fn its_titles_summaries_and_sub_agents_go_with_it_and_others_are_named() {
         &["Forgot 4 conversations", &format!("(1): {}", &bystander[..8])],
     );
     assert_eq!(listed(&proxy).await, [bystander]);
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
 }
 
 #[tokio::test]
@@ -172,7 +169,7 @@ async fn nothing_goes_unless_it_is_named_and_idle() {
     proxy.post("/keepwarm/v1/warm", &json!({"head": true, "keep": true})).await.ok();
     proxy.try_cli_on_terminal(&["forget", "--all"], "y\n").await.unwrap();
     assert_eq!(proxy.cli_json(&["stats"]).await["nodes"], 0);
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
     assert_gone(&proxy.home.data_dir(), chat.messages[0]["content"].as_str().unwrap());
 }
 
@@ -202,9 +199,28 @@ async fn what_a_reader_held_up_is_named_and_removed_at_the_next_start() {
     reader.execute_batch("BEGIN; CREATE TEMP TABLE copy AS SELECT id FROM turns").unwrap();
     assert_mentions(&proxy.cli(&["forget", &id]).await, &["free space", "another program"]);
     drop(reader);
-    assert!(!files_with(&proxy.home.data_dir(), TRACE).is_empty());
+    assert!(!files_with(&proxy.home.data_dir(), CANARY).is_empty());
     proxy.restart().await;
-    eventually("the text is gone", async || files_with(&proxy.home.data_dir(), TRACE).is_empty()).await;
+    eventually("the text is gone", async || files_with(&proxy.home.data_dir(), CANARY).is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_forgetting_that_was_cut_short_is_finished_at_the_next_start() {
+    let engine = Mock::start();
+    let mut proxy = Proxy::start(&engine.url, &[]).await;
+    say(&proxy, &mut Chat::new(1, 9), CANARY).await;
+    let stays = say(&proxy, &mut Chat::new(2, 9), "sparrow").await;
+    listed(&proxy).await;
+    proxy.kill();
+    let hide = "PRAGMA secure_delete = true;
+                INSERT INTO forgetting SELECT NULL, id, 'order', began FROM conversations WHERE last_turn = 1;
+                DELETE FROM conversations WHERE last_turn = 1";
+    rusqlite::Connection::open(proxy.home.data_dir().join("keepwarm.db")).unwrap().execute_batch(hide).unwrap();
+    assert!(!files_with(&proxy.home.data_dir(), CANARY).is_empty());
+    proxy.restart().await;
+    eventually("the text is gone", async || files_with(&proxy.home.data_dir(), CANARY).is_empty()).await;
+    assert_mentions(&proxy.log(), &["cut short"]);
+    assert_eq!(listed(&proxy).await, [stays]);
 }
 
 #[tokio::test]
@@ -221,7 +237,7 @@ async fn retention_forgets_by_the_last_use() {
     proxy.args.extend(["--set".into(), "server.retention=30 days".into()]);
     proxy.restart().await;
     proxy.wait_for_log("older than server.retention: 1").await;
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
     assert_eq!(listed(&proxy).await, [id]);
 
     proxy.args.extend(["--set".into(), "server.retention=1s".into()]);
@@ -241,7 +257,7 @@ async fn a_key_forgets_only_its_own() {
     ask(other, CANARY).await.ok();
     assert_mentions(&proxy.try_cli(&["forget", &stays, "--key", other]).await.unwrap_err(), &["no conversation"]);
     assert_mentions(&proxy.cli(&["forget", "--all", "--yes", "--key", other]).await, &["Forgot 1 conversation"]);
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
     assert_mentions(&proxy.cli(&["show", &stays, "--key", one]).await, &["sparrow"]);
 }
 
@@ -253,7 +269,7 @@ async fn a_kept_prefix_that_quotes_it_only_in_a_fold_goes_too() {
     proxy.cli(&["handoff"]).await;
     proxy.post("/keepwarm/v1/warm", &json!({"keep": true})).await.ok();
     assert_mentions(&proxy.cli(&["forget", &id]).await, &["Removed the kept prefix"]);
-    assert_gone(&proxy.home.data_dir(), TRACE);
+    assert_gone(&proxy.home.data_dir(), CANARY);
 }
 
 #[tokio::test]
@@ -272,7 +288,7 @@ async fn retention_reaches_keys_that_are_no_longer_configured() {
     Answer::to(proxy.posting(CHAT, json!({"messages": [user(CANARY)]}).to_string()).bearer_auth(key)).await.ok();
     restart_with(&mut proxy, &[&format!("keys.new.key={key}")]).await;
     assert_mentions(&proxy.cli(&["forget", "--all", "--yes", "--key", key]).await, &["other API key"]);
-    assert_eq!(files_with(&proxy.home.data_dir(), TRACE).len(), 2);
+    assert_eq!(files_with(&proxy.home.data_dir(), CANARY).len(), 2);
     restart_with(&mut proxy, &[&format!("keys.new.key={key}"), "server.retention=1s"]).await;
-    eventually("the text is gone", async || files_with(&proxy.home.data_dir(), TRACE).is_empty()).await;
+    eventually("the text is gone", async || files_with(&proxy.home.data_dir(), CANARY).is_empty()).await;
 }
