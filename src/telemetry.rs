@@ -56,7 +56,8 @@ pub struct Source<'a> {
 }
 
 pub fn start_log() {
-    let level = std::env::var("KEEPWARM_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    let level =
+        std::env::var("KEEPWARM_LOG").ok().and_then(|level| level.trim().parse().ok()).unwrap_or(LevelFilter::INFO);
     let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     let lines = tracing_subscriber::fmt::layer().with_writer(|| Unquoted).with_target(false).with_ansi(has_colour);
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("keepwarm", level)).init();

@@ -1,5 +1,7 @@
 //! `keepwarm doctor`
 
+use std::io::Write;
+
 use anyhow::Context;
 use reqwest::Method;
 use serde_json::json;
@@ -9,7 +11,7 @@ use super::progress;
 use super::remote::Remote;
 use super::screen::{Screen, Tone, print_json};
 use super::serve::USUAL_PORTS;
-use crate::config::{self, BaseUrl, Location};
+use crate::config::{self, BaseUrl, Config, Location};
 use crate::engine::{Exam, Verdict, examine_alone};
 
 /// Test the engine's cache, and say which flags to change
@@ -50,7 +52,9 @@ impl Doctor {
             }
         }
         let exams: Vec<Exam> = if is_direct {
-            progress::during(self.directly(), async || Vec::new()).await?
+            let (config, slips) = config::load(self.config.as_ref(), &[])?;
+            slips.iter().for_each(|slip| _ = writeln!(std::io::stderr(), "keepwarm: {slip}"));
+            progress::during(self.directly(config), async || Vec::new()).await?
         } else {
             let request = self.remote.request(Method::POST, &["doctor"])?.json(&json!({"force": self.force}));
             self.remote
@@ -71,8 +75,7 @@ impl Doctor {
         }
     }
 
-    async fn directly(&self) -> anyhow::Result<Vec<Exam>> {
-        let config = config::load(self.config.as_ref(), &[])?;
+    async fn directly(&self, config: Config) -> anyhow::Result<Vec<Exam>> {
         let described = |url: &BaseUrl| {
             let known = config.backends.iter().find(|known| known.url == *url);
             known.cloned().unwrap_or(config::Backend::at(url.clone()))

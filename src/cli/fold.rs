@@ -26,7 +26,7 @@ pub enum Fold {
         #[arg(long, value_name = "FILE", conflicts_with_all = ["instruction", "strategy"])]
         summary: Option<PathBuf>,
         /// In place of the configured one
-        #[arg(long)]
+        #[arg(long, ignore_case = true)]
         strategy: Option<Strategy>,
         #[command(flatten)]
         target: Target,

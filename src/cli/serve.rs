@@ -57,10 +57,11 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (json, config) = (self.json, self.settings()?);
+        let (json, (config, slips)) = (self.json, self.settings()?);
         let kept = config.warming.keep.iter().map(|path| file::request(&path.0, ChatRequest::from_document));
         let mut kept = kept.collect::<anyhow::Result<_>>().context("warming.keep")?;
         telemetry::start_log();
+        slips.iter().for_each(|slip| tracing::warn!("{slip}"));
         let metrics = Arc::new(Metrics::install()?);
         let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
         // A limit on file size then fails the write, as a full disk does, and does not end the process.
@@ -127,8 +128,8 @@ impl Serve {
         engine.join_all().await.into_iter().collect()
     }
 
-    fn settings(self) -> anyhow::Result<Config> {
-        let mut config = config::load(self.config.as_ref(), &self.set)?;
+    fn settings(self) -> anyhow::Result<(Config, Vec<String>)> {
+        let (mut config, slips) = config::load(self.config.as_ref(), &self.set)?;
         config.server.listen = self.listen.unwrap_or(config.server.listen);
         config.server.data_dir = self.data_dir.or(config.server.data_dir);
         // Flags say which engines to use. The file still gives the settings of any that it also names.
@@ -150,7 +151,7 @@ impl Serve {
             config.server.listen.0
         );
         config.engine.args.extend(self.engine_args);
-        Ok(config)
+        Ok((config, slips))
     }
 }
 

@@ -1,7 +1,6 @@
 //! `keepwarm stats`
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use reqwest::Method;
@@ -9,6 +8,7 @@ use reqwest::Method;
 use super::remote::Remote;
 use super::screen::{Screen, Tone};
 use super::text::{share, table, time, tokens};
+use crate::config::Span;
 use crate::store::{self, Cost, Usage};
 
 /// Rows of each table when all are shown.
@@ -24,11 +24,11 @@ pub struct Stats {
     /// Only this conversation, by the start of its id
     id: Option<String>,
     /// Print only this table, with all its rows
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     by: Option<Grouping>,
     /// Only the last stretch of time, such as 90m or 7d
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    since: Option<Duration>,
+    #[arg(long, value_name = "TIME")]
+    since: Option<Span>,
     #[command(flatten)]
     remote: Remote,
 }
@@ -42,7 +42,7 @@ enum Grouping {
 
 impl Stats {
     pub async fn run(self) -> anyhow::Result<()> {
-        let filters = [("id", self.id), ("seconds", self.since.map(|since| since.as_secs_f64().to_string()))];
+        let filters = [("id", self.id), ("seconds", self.since.map(|since| since.as_seconds().to_string()))];
         let filters: Vec<_> = filters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         let request = self.remote.request(Method::GET, &["stats"])?.query(&filters);
         self.remote.print(request, |stats| render(&stats, self.by)).await

@@ -16,6 +16,7 @@ pub struct Compaction {
     pub keep_tokens: Option<usize>,
     pub summary_tokens: Option<NonZeroUsize>,
     pub verbatim_tokens: Option<usize>,
+    #[serde(deserialize_with = "super::value::some_choice")]
     pub strategy: Option<Strategy>,
     pub prompt: Option<String>,
     timeout: Option<Span>,

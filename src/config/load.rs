@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use toml::{Table, Value};
 
-use super::{Config, Location, user_folder};
+use super::{Config, Location, slips, user_folder};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -14,8 +14,8 @@ pub enum ConfigError {
     Invalid { place: String, problem: String },
 }
 
-/// With no `file`, reads the user's own if there is one.
-pub fn load(file: Option<&Location>, overrides: &[String]) -> Result<Config, ConfigError> {
+/// With no `file`, reads the user's own if there is one. Also says how any doubtful value was read.
+pub fn load(file: Option<&Location>, overrides: &[String]) -> Result<(Config, Vec<String>), ConfigError> {
     let usual =
         || user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("keepwarm.toml")).filter(|f| f.exists());
     let Some(file) = file.map(|file| file.0.clone()).or_else(usual) else { return parse("", "", overrides) };
@@ -23,7 +23,7 @@ pub fn load(file: Option<&Location>, overrides: &[String]) -> Result<Config, Con
     parse(&file.to_string_lossy(), &text, overrides)
 }
 
-pub(super) fn parse(name: &str, text: &str, overrides: &[String]) -> Result<Config, ConfigError> {
+pub(super) fn parse(name: &str, text: &str, overrides: &[String]) -> Result<(Config, Vec<String>), ConfigError> {
     let in_file = |error: toml::de::Error| {
         let before = text.as_bytes().iter().take(error.span().map_or(0, |span| span.start));
         invalid(format!("{name}, line {}", 1 + before.filter(|byte| **byte == b'\n').count()), error.message())
@@ -46,15 +46,19 @@ pub(super) fn parse(name: &str, text: &str, overrides: &[String]) -> Result<Conf
             *spot.ok_or_else(|| invalid(place(), "there is no such setting"))? = value;
             table.clone().try_into().map_err(|error: toml::de::Error| invalid(place(), error.message()))
         };
+        let is_true = value.eq_ignore_ascii_case("true");
         // The shell has taken any quotes off, so what looks like a number may be meant as text.
         config = match value.parse() {
             Ok(number @ (Value::Integer(_) | Value::Float(_))) => {
                 set(number).or_else(|error| set(value.into()).or(Err(error)))
             }
+            Err(_) if is_true || value.eq_ignore_ascii_case("false") => {
+                set(value.into()).or_else(|_| set(Value::Boolean(is_true)))
+            }
             other => set(other.unwrap_or_else(|_| value.into())),
         }?;
     }
-    Ok(config)
+    Ok((config, slips::find("", &table)))
 }
 
 /// serde names an unknown word and then the known ones, each between backquotes.
@@ -66,7 +70,9 @@ fn invalid(place: String, message: &str) -> ConfigError {
     if let Some((_, expected)) =
         message.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected"))
     {
-        problem = format!("found a string, expected{expected}");
+        let is_bare = ["usize", "u32", "boolean"].iter().any(|kind| expected.ends_with(kind));
+        problem =
+            format!("found a string, expected{expected}{}", if is_bare { "; write it with no quotes" } else { "" });
     }
     let mut words = message.split('`').skip(1).step_by(2);
     if let Some(unknown) = words.next().filter(|_| message.starts_with("unknown")) {

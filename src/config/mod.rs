@@ -8,6 +8,7 @@ mod files;
 mod keys;
 mod load;
 mod prefix;
+mod slips;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -82,6 +83,7 @@ pub struct Server {
 pub struct Backend {
     pub url: BaseUrl,
     pub api_key: Option<Secret>,
+    #[serde(default, deserialize_with = "value::some_choice")]
     pub kind: Option<Kind>,
     pub context: Option<NonZeroUsize>,
     pub tokenizer: Option<Location>,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prefix {
+    #[serde(deserialize_with = "super::value::choice")]
     pub mode: PrefixMode,
     /// Rows of the pattern table, by name. One with a built-in row's name replaces it.
     pub volatile: BTreeMap<String, Vec<Pattern>>,
@@ -17,6 +18,7 @@ pub struct Prefix {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelPrefix {
+    #[serde(deserialize_with = "super::value::some_choice")]
     pub mode: Option<PrefixMode>,
 }
 

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::Error;
+use serde::de::{Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-/// `"500ms"`, `"2m"` or `"5 minutes"`.
+/// `"500ms"`, `"2m"` or `"5 Minutes"`. Case matters only in `"3M"`, which is months.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span(pub Duration);
 
@@ -48,16 +48,30 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
-        let span = humantime::parse_duration(text).map(|span| Self(span.min(LONGEST)));
+        let span = humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&with_plain_units(text)));
+        let span = span.map(|span| Self(span.min(LONGEST)));
         span.map_err(|_| format!("{text:?} is not a length of time; write it like \"500ms\", \"2m\" or \"1 hour\""))
     }
+}
+
+/// In lower case, but for an `M` that stands for months. Beside hours or seconds, as in `1H30M`, it does not.
+fn with_plain_units(text: &str) -> String {
+    let letters: Vec<char> = text.trim().chars().collect();
+    let words = letters.chunk_by(|a, b| a.is_alphabetic() == b.is_alphabetic()).map(String::from_iter);
+    let is_on_clock = words.clone().any(|word| word.starts_with(['h', 'H', 's', 'S']));
+    let plain = words.map(|word| match word.to_lowercase() {
+        _ if word == "M" && !is_on_clock => word,
+        lower if lower.starts_with("millisec") => "ms".into(),
+        lower => lower,
+    });
+    plain.collect()
 }
 
 impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size = text.parse::<bytesize::ByteSize>().ok().filter(|_| !text.starts_with('-'));
+        let size = text.trim().parse::<bytesize::ByteSize>().ok();
         let size = size.map(|size| Self(size.0.min(1 << 60)));
         size.ok_or_else(|| format!("{text:?} is not a size; write it like \"500 MB\" or \"64 GiB\""))
     }
@@ -164,6 +178,16 @@ impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("(hidden)")
     }
+}
+
+/// One of an enum's names, in any case and spacing.
+pub fn choice<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    let name: String = String::deserialize(deserializer)?.to_lowercase().split_whitespace().collect();
+    T::deserialize(name.into_deserializer())
+}
+
+pub fn some_choice<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    choice(deserializer).map(Some)
 }
 
 /// Numbers are read as their text too, so that `5` for a length of time gets the same advice as `"5"`.

@@ -82,3 +82,14 @@ async fn the_data_directory_is_made_private() {
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
     }
 }
+
+#[tokio::test]
+async fn a_likely_slip_in_the_settings_is_told_by_serve_and_by_doctor() {
+    let (engine, home) = (Mock::start(), Home::new());
+    home.configure("server.retention = '3m'\ncache.disk = 64\nprefix.mode = 'Exact'\nwarming.duration = '2 Hours'");
+    let readings = ["is read as 3 minutes", "cache.disk = 64 is read as 64 bytes"];
+    assert_mentions(&home.ending(&["doctor", "--backend", &engine.url]).await.err, &readings);
+    let log = Proxy::start_in(home, &["--backend", &engine.url]).await.log();
+    assert_mentions(&log, &readings);
+    assert_eq!(log.matches("is read as").count(), 2);
+}
