@@ -69,6 +69,8 @@ pub struct Server {
     #[serde(deserialize_with = "check::depth")]
     pub max_depth: usize,
     pub max_messages: NonZeroU32,
+    pub max_values: NonZeroUsize,
+    pub max_message_values: NonZeroUsize,
     pub max_queue: NonZeroU32,
     #[serde(deserialize_with = "check::client_timeout")]
     pub client_timeout: Span,
@@ -145,6 +147,8 @@ impl Default for Server {
             max_body: Size(64 << 20),
             max_depth: 100,
             max_messages: NonZeroU32::new(50_000).expect("not zero"),
+            max_values: NonZeroUsize::new(2_000_000).expect("not zero"),
+            max_message_values: NonZeroUsize::new(100_000).expect("not zero"),
             max_queue: NonZeroU32::new(256).expect("not zero"),
             client_timeout: Span::seconds(60),
             allowed_hosts: Vec::new(),

@@ -30,7 +30,9 @@ impl Settings {
     }
 
     pub fn bounds(&self) -> Bounds {
-        Bounds { depth: self.server.max_depth, messages: self.server.max_messages.get() as usize }
+        let server = &self.server;
+        let (values, message_values) = (server.max_values.get(), server.max_message_values.get());
+        Bounds { depth: server.max_depth, messages: server.max_messages.get() as usize, values, message_values }
     }
 
     /// `names` are the model's, in the order in which they count. They are asked for only if any model has settings.

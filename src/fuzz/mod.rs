@@ -19,6 +19,7 @@ use crate::steady::{Difference, Patterns, PreviousRequest, SteadyRequest};
 use crate::tree::{Kind, Path};
 use crate::view::{Standing, View};
 use crate::warm::Line;
+use crate::wire::foreign::tests::{from_messages, from_responses};
 use crate::wire::foreign::{Retelling, Teller};
 use crate::wire::{self, BadRequest, Bounds, ChatRequest, Command, EventReader, Recents, Reply, Role, UsageFilter};
 
@@ -77,13 +78,17 @@ proptest! {
 
     #[test]
     fn chat_bodies(seed: u64) {
-        let (recents, bounds) = (Recents::default(), Bounds { depth: 6, messages: 6 });
+        let (recents, bounds) = (Recents::default(), Bounds { depth: 6, messages: 6, values: 120, message_values: 60 });
         recents.admit(format!("{:#}", samples::chat()).into(), bounds).unwrap();
         let body = mutator(seed).body(&samples::chat());
         let cold = Recents::default().admit(body.clone().into(), bounds);
-        prop_assert_eq!(format!("{:?}", recents.admit(body.clone().into(), bounds)), format!("{cold:?}"));
-        prop_assert!(cold.is_err() || !matches!(bounds.value(&body), Err(BadRequest::TooDeep(_))));
-        prop_assert!(!matches!(cold, Err(BadRequest::TooDeep(_))) || bounds.value(&body).is_err());
+        let found = |read: &Result<std::sync::Arc<ChatRequest>, BadRequest>| {
+            format!("{:?}", read.as_ref().map(|request| (Vec::from_iter(request.fields()), request.messages())))
+        };
+        prop_assert_eq!(found(&recents.admit(body.clone().into(), bounds)), found(&cold));
+        let foreign = wire::foreign::Source::read(&body, &["messages"], bounds).map(drop);
+        prop_assert!(cold.is_err() || !matches!(foreign, Err(BadRequest::TooDeep(_))));
+        prop_assert!(!matches!(cold, Err(BadRequest::TooDeep(_))) || foreign.is_err());
         ChatRequest::parse(body).into_iter().for_each(handle);
     }
 
@@ -95,9 +100,9 @@ proptest! {
 
     #[test]
     fn messages_requests(seed: u64) {
-        wire::messages::to_chat(&samples::messages()).unwrap();
+        from_messages(&samples::messages()).unwrap();
         let body = mutator(seed).value(&samples::messages());
-        if let Ok(chat) = wire::messages::to_chat(&body) {
+        if let Ok(chat) = from_messages(&body) {
             retell(wire::messages::Telling::new(&body), &[]);
             handle_translated(chat);
         }
@@ -105,13 +110,14 @@ proptest! {
 
     #[test]
     fn responses_requests(seed: u64) {
-        wire::responses::to_chat(&samples::responses(), None).unwrap();
+        from_responses(&samples::responses(), None).unwrap();
         let mut mutator = mutator(seed);
         let messages = samples::chat()["messages"].as_array().cloned().unwrap();
         let (reply, instructions) = (mutator.value(&messages[2]), mutator.0.usize(..2 * samples::HEAD.len()));
+        let messages = messages.iter().map(ToString::to_string).collect();
         let earlier = (mutator.0.bool() && reply.is_object()).then_some(wire::responses::Earlier { messages, reply, instructions });
         let body = mutator.value(&samples::responses());
-        if let Ok((chat, tools)) = wire::responses::to_chat(&body, earlier) {
+        if let Ok((chat, tools)) = from_responses(&body, earlier) {
             retell(wire::responses::Telling::new(Digest::default(), &body, tools, 0.0), &[]);
             handle_translated(chat);
         }
@@ -135,7 +141,7 @@ proptest! {
         events.iter().for_each(|data| reply.absorb(data));
         reply.messages().iter().for_each(|message| _ = Line::after(Digest::default(), request.clone(), message, 0.0));
         retell(wire::messages::Telling::new(&samples::messages()), &events);
-        let (_, tools) = wire::responses::to_chat(&samples::responses(), None).unwrap();
+        let (_, tools) = from_responses(&samples::responses(), None).unwrap();
         retell(wire::responses::Telling::new(Digest::default(), &samples::responses(), tools, 0.0), &events);
     }
 

@@ -100,6 +100,9 @@ fn status_of(error: &Error) -> (StatusCode, &'static str) {
         Error::BadRequest(BadRequest::Json(_)) => (StatusCode::BAD_REQUEST, "invalid_json"),
         Error::BadRequest(BadRequest::TooDeep(_)) => (StatusCode::BAD_REQUEST, "nested_too_deep"),
         Error::BadRequest(BadRequest::TooMany(_)) => (StatusCode::BAD_REQUEST, "too_many_messages"),
+        Error::BadRequest(BadRequest::TooManyValues(_) | BadRequest::TooCrowded(_)) => {
+            (StatusCode::BAD_REQUEST, "too_many_values")
+        }
         Error::BadRequest(_) | Error::BadInput(_) | Error::Store(StoreError::Unclear(_)) => {
             (StatusCode::BAD_REQUEST, "invalid_request")
         }

@@ -28,6 +28,7 @@ pub async fn queue(State(app): State<Arc<App>>, request: Request, next: Next) ->
     } else if path == "/mcp" {
         // Its own reader would wait for ever.
         let (parts, body) = app.read_body(request).await?;
+        app.tenant.settings.bounds().check(&body)?;
         return Ok(next.run(Request::from_parts(parts, body.into())).await);
     }
     let place = app.queue.clone().try_acquire_owned().map_err(|_| Refusal::QueueFull(app.settings.max_queue.get()))?;
@@ -37,12 +38,17 @@ pub async fn queue(State(app): State<Arc<App>>, request: Request, next: Next) ->
     }))
 }
 
+/// An empty body counts as an empty object. No limit is checked, so `T` must keep what may be large as raw JSON.
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    let value = serde_json::from_slice(if body.is_empty() { b"{}" } else { body });
+    value.map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))
+}
+
 impl App {
-    /// An empty body counts as an empty object.
     pub async fn read_json<T: DeserializeOwned>(&self, request: Request) -> Result<(Parts, T), Refusal> {
         let (parts, body) = self.read_body(request).await?;
-        let value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
-        Ok((parts, value.map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))?))
+        self.tenant.settings.bounds().check(&body)?;
+        Ok((parts, parse(&body)?))
     }
 
     /// Reads a request's body into one buffer of the announced size.

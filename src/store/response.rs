@@ -1,13 +1,12 @@
 //! The ids by which clients of the Responses API go on from a reply.
 
 use rusqlite::{Connection, OptionalExtension};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::history::{chain, frame};
 use super::{Store, StoreError};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, NodeId};
-use crate::wire::read_json;
 use crate::wire::responses::Earlier;
 
 impl Store {
@@ -33,9 +32,8 @@ pub fn response(db: &Connection, id: Digest) -> Result<Option<Earlier>, StoreErr
     let row: Option<(i64, Digest, usize, String)> = query.query_row([id], |row| row.try_into()).optional()?;
     let Some((turn, spelling, instructions, reply)) = row else { return Ok(None) };
     let [head, ..] = frame(db, turn)?;
-    let mut messages: Vec<Value> = read_json(head.as_deref().unwrap_or("[]"))?;
-    for (_, json) in chain(db, "spellings", spelling)? {
-        messages.push(read_json(&json)?);
-    }
+    let head: Vec<&RawValue> = serde_json::from_str(head.as_deref().unwrap_or("[]"))?;
+    let history = chain(db, "spellings", spelling)?.into_iter().map(|(_, json)| json);
+    let messages = head.into_iter().map(|message| message.get().into()).chain(history).collect();
     Ok(Some(Earlier { messages, reply: serde_json::from_str(&reply)?, instructions }))
 }

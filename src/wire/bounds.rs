@@ -1,59 +1,91 @@
-//! How deep and how long a request may be.
+//! How deep, how long and how crowded a request may be.
+//!
+//! A parsed JSON value takes up to a hundred times its bytes. So only one message, or what lies outside the messages,
+//! is parsed at a time, and its values are counted first.
 
-use serde_json::Value;
-
-use super::{BadRequest, read_json};
+use super::BadRequest;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
     /// Arrays and objects inside one another, the body itself included.
     pub depth: usize,
     pub messages: usize,
+    /// Strings, numbers, arrays and so on in the whole body, with those in its tool calls' `arguments`.
+    pub values: usize,
+    /// The same in one message, and in all that lies outside the messages.
+    pub message_values: usize,
 }
 
 impl Bounds {
     /// For what keepwarm has put together itself, or has already taken in.
-    pub const NONE: Self = Self { depth: usize::MAX, messages: usize::MAX };
+    pub const NONE: Self =
+        Self { depth: usize::MAX, messages: usize::MAX, values: usize::MAX, message_values: usize::MAX };
 
-    /// A whole body as a value.
-    pub fn value(self, body: &[u8]) -> Result<Value, BadRequest> {
-        fn is_within(value: &Value, depth: usize) -> bool {
-            match value {
-                Value::Array(items) => depth > 0 && items.iter().all(|item| is_within(item, depth - 1)),
-                Value::Object(fields) => depth > 0 && fields.values().all(|field| is_within(field, depth - 1)),
-                _ => true,
-            }
-        }
-
-        match read_json(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)) {
-            Ok(value) if is_within(&value, self.depth) => Ok(value),
-            Ok(_) => Err(BadRequest::TooDeep(self.depth)),
-            Err(error) => self.check_depth(body, 0).and(Err(BadRequest::Json(error.to_string()))),
-        }
+    /// For a body that is to be parsed whole.
+    pub fn check(self, body: &[u8]) -> Result<(), BadRequest> {
+        self.count(body, 0).map(drop)
     }
 
-    /// `json` lies inside `outer` arrays and objects.
-    pub(super) fn check_depth(self, json: &[u8], outer: usize) -> Result<(), BadRequest> {
-        // Most messages have too few brackets to need a closer look.
-        if outer + json.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() <= self.depth {
-            return Ok(());
-        }
-        let (mut bytes, mut depth, mut is_in_string) = (json.iter(), outer, false);
-        while let Some(byte) = bytes.next() {
+    /// The values in `json`, which lies inside `outer` arrays and objects. Stops as soon as there are too many.
+    pub(super) fn count(self, json: &[u8], outer: usize) -> Result<usize, BadRequest> {
+        // Each item is counted where it ends: at a comma, or at the bracket after it.
+        let (mut rest, mut depth, mut values, mut is_empty) = (json, outer, 1, false);
+        while let [byte, after @ ..] = rest {
+            rest = after;
             match byte {
-                b'"' => is_in_string = !is_in_string,
-                b'\\' => _ = bytes.next(),
-                _ if is_in_string => {}
+                b' ' | b'\t' | b'\r' | b'\n' => continue,
+                b'"' => rest = after_string(rest),
                 b'[' | b'{' if depth >= self.depth => return Err(BadRequest::TooDeep(self.depth)),
                 b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
+                b']' | b'}' => (depth, values) = (depth.saturating_sub(1), values + usize::from(!is_empty)),
+                b',' => values += 1,
                 _ => {}
             }
+            is_empty = matches!(byte, b'[' | b'{');
+            self.check_message_values(values)?;
         }
-        Ok(())
+        Ok(values)
     }
 
     pub(super) fn check_messages(self, count: usize) -> Result<(), BadRequest> {
         if count > self.messages { Err(BadRequest::TooMany(self.messages)) } else { Ok(()) }
+    }
+
+    pub(super) fn check_values(self, count: usize) -> Result<(), BadRequest> {
+        if count > self.values { Err(BadRequest::TooManyValues(self.values)) } else { Ok(()) }
+    }
+
+    pub(super) fn check_message_values(self, count: usize) -> Result<(), BadRequest> {
+        if count > self.message_values { Err(BadRequest::TooCrowded(self.message_values)) } else { Ok(()) }
+    }
+}
+
+/// `rest` starts just inside a string.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr(b'"', rest) {
+        let backslashes = rest[..at].iter().rev().take_while(|byte| **byte == b'\\').count();
+        rest = &rest[at + 1..];
+        if backslashes % 2 == 0 {
+            return rest;
+        }
+    }
+    &[]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_counted_and_names_and_the_insides_of_strings_are_not() {
+        for (json, values) in [
+            ("7", 1),
+            ("[ ]", 1),
+            ("[[], {}]", 3),
+            (r#"{"a": [1, null], "b": {"c": ""}}"#, 6),
+            (r#"["[,\",]", "\\", "\\\",{"]"#, 4),
+        ] {
+            assert_eq!(Bounds::NONE.count(json.as_bytes(), 0).unwrap(), values, "{json}");
+        }
     }
 }

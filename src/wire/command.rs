@@ -31,7 +31,7 @@ impl Command {
         let (word, rest) = rest.split_at(rest.find(char::is_whitespace).unwrap_or(rest.len()));
         let name = NAMES.into_iter().chain(["help"]).find(|name| name.eq_ignore_ascii_case(word))?;
         let lines = rest.lines().enumerate().take_while(|(index, line)| *index == 0 || !line.trim().is_empty());
-        Some(Self { name, argument: lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().into() })
+        Some(Self { name, argument: lines.flat_map(|(_, line)| [line, "\n"]).collect::<String>().trim().into() })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tool exchanges: a reply's calls and their results.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::{ChatRequest, Role};
@@ -27,10 +29,10 @@ impl ChatRequest {
     pub fn open_calls(&self, count: usize) -> Vec<Value> {
         let read = |message| self.value_of(message);
         let mut backwards = self.messages()[..count].iter().rev().peekable();
-        let results: Vec<Value> =
-            std::iter::from_fn(|| backwards.next_if(|m| m.role == Role::Tool)).map(read).collect();
+        let results = std::iter::from_fn(|| backwards.next_if(|message| message.role == Role::Tool));
+        let answered: HashSet<_> = results.map(|result| read(result)["tool_call_id"].to_string()).collect();
         let reply = backwards.next().filter(|message| message.role == Role::Assistant).map(read).unwrap_or_default();
         let calls = reply["tool_calls"].as_array().into_iter().flatten().map(|call| call["id"].clone());
-        calls.filter(|call| results.iter().all(|result| result["tool_call_id"] != *call)).collect()
+        calls.filter(|call| !answered.contains(&call.to_string())).collect()
     }
 }

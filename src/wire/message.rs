@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::command::{Command, SIGNATURE};
-use super::read_json;
+use super::{BadRequest, Bounds, read_json};
 use crate::digest::Digest;
 
 /// The fields in which engines return reasoning.
@@ -17,6 +17,8 @@ pub const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
 #[derive(Clone, Debug)]
 pub struct Message {
     pub(super) span: Range<usize>,
+    /// As [`Bounds::values`] counts them.
+    pub(super) values: usize,
     pub role: Role,
     /// Of the exact bytes.
     pub spelling: Digest,
@@ -46,22 +48,30 @@ pub enum Role {
 }
 
 impl Message {
-    /// Reads `raw`, valid JSON found at `offset` in its body. The error completes "messages[N] …".
-    pub fn read(raw: &str, offset: usize) -> Result<Self, &'static str> {
+    /// Reads `raw`, valid JSON found at `offset` in its body.
+    pub fn read(raw: &str, offset: usize) -> Result<Self, BadRequest> {
+        Self::read_within(raw, offset, 0, Bounds::NONE)
+    }
+
+    /// `index` is its place among the messages.
+    pub(super) fn read_within(raw: &str, offset: usize, index: usize, bounds: Bounds) -> Result<Self, BadRequest> {
         #[derive(Deserialize)]
         struct Outline {
             role: String,
         }
 
+        let (values, refusal) = (bounds.count(raw.as_bytes(), 2)?, |problem| BadRequest::Message(index, problem));
         if !raw.starts_with('{') {
-            return Err("must be an object");
+            return Err(refusal("must be an object"));
         }
-        let Outline { role: name } = serde_json::from_str(raw).map_err(|_| "needs a `role` that is a string")?;
+        let Outline { role: name } =
+            serde_json::from_str(raw).map_err(|_| refusal("needs a `role` that is a string"))?;
         let role = Role::deserialize(Value::from(name)).unwrap_or(Role::Other);
         let spelling = Digest::of(raw);
         let span = offset..offset + raw.len();
         let mut message = Self {
             span,
+            values,
             role,
             spelling,
             meaning: spelling,
@@ -72,51 +82,62 @@ impl Message {
             is_own_answer: false,
         };
         // One with a number beyond any range is known by its bytes.
-        if let Ok(value) = read_json(raw) {
-            message.understand(&value)?;
+        let Ok(value) = read_json::<Value>(raw) else { return Ok(message) };
+        if !matches!(value["content"], Value::Null | Value::String(_) | Value::Array(_)) {
+            return Err(refusal("has a `content` that is neither a string, an array of parts nor null"));
+        } else if !matches!(value["tool_calls"], Value::Null | Value::Array(_)) {
+            return Err(refusal("has `tool_calls` that are not an array"));
         }
+        for arguments in calls(&value).map(|(_, function)| string(&function["arguments"])) {
+            if arguments.trim_start().starts_with(['{', '[']) {
+                message.values += Bounds { depth: usize::MAX, ..bounds }.count(arguments.as_bytes(), 0)?;
+                bounds.check_message_values(message.values)?;
+            }
+        }
+        message.understand(value);
         Ok(message)
     }
 
-    fn understand(&mut self, value: &Value) -> Result<(), &'static str> {
-        if !matches!(value["content"], Value::Null | Value::String(_) | Value::Array(_)) {
-            return Err("has a `content` that is neither a string, an array of parts nor null");
+    /// Copies as little as it can, as a text or an image may be most of a large body.
+    fn understand(&mut self, mut value: Value) {
+        let mut media = Vec::new();
+        for part in value["content"].as_array_mut().into_iter().flatten().filter(|part| text_part(part).is_none()) {
+            part.as_object_mut().map(|fields| fields.remove("cache_control"));
+            media.push(canonical(part.take()).to_string().into());
         }
-        if !matches!(value["tool_calls"], Value::Null | Value::Array(_)) {
-            return Err("has `tool_calls` that are not an array");
-        }
-        let text = text_of(value);
-        let text = if self.role == Role::Assistant { without_reasoning(&text) } else { &text };
-        // Clients differ on whether a tool result repeats the tool's name; the call's id says it already.
-        let author = if value["tool_call_id"].is_string() { &value["tool_call_id"] } else { &value["name"] };
-        let mut parts = vec![string(&value["role"]).to_owned(), string(author).to_owned(), text.to_owned()];
-        self.is_command = self.role == Role::User && text.contains("::") && Command::in_message(value).is_some();
+        let text = untrimmed_text(&value);
+        let text = if self.role == Role::Assistant { without_reasoning(text.trim()) } else { text.trim() };
+        self.is_command = self.role == Role::User && text.contains("::") && Command::in_message(&value).is_some();
         self.is_own_answer = self.role == Role::Assistant && text.starts_with(SIGNATURE);
         // The same answer is given in many conversations, so it tells none from another.
         self.weight = if self.is_own_answer { 0 } else { text.len() };
         self.has_reasoning = REASONING.iter().any(|field| !string(&value[field]).is_empty());
+        self.has_media = !media.is_empty();
 
-        for part in items(&value["content"]).iter().filter(|part| text_part(part).is_none()) {
-            let mut part = part.clone();
-            part.as_object_mut().map(|fields| fields.remove("cache_control"));
-            parts.push(canonical(part).to_string());
-            self.has_media = true;
-        }
-        for call in items(&value["tool_calls"]).iter().chain(value.get("function_call").filter(|c| c.is_object())) {
-            let function = call.get("function").unwrap_or(call);
+        // Clients differ on whether a tool result repeats the tool's name; the call's id says it already.
+        let author = if value["tool_call_id"].is_string() { &value["tool_call_id"] } else { &value["name"] };
+        let mut parts: Vec<Cow<'_, str>> = vec![string(&value["role"]).into(), string(author).into(), text.into()];
+        parts.extend(media);
+        for (id, function) in calls(&value) {
             let arguments = match function.get("arguments").unwrap_or(function) {
                 Value::String(text) if text.trim().is_empty() => Value::Object(Map::new()),
                 Value::String(text) => serde_json::from_str(text).unwrap_or_else(|_| text.trim().into()),
                 other => other.clone(),
             };
-            let (id, arguments) = (string(&call["id"]), canonical(arguments).to_string());
+            let arguments = canonical(arguments).to_string();
             // An engine's call ids are random, so they say much more than text of the same length.
             self.weight += 4 * id.len() + arguments.len();
-            parts.extend([id.to_owned(), string(&function["name"]).to_owned(), arguments]);
+            parts.extend([id.into(), string(&function["name"]).into(), arguments.into()]);
         }
-        self.meaning = Digest::of_parts(parts);
-        Ok(())
+        self.meaning = Digest::of_parts(parts.iter().map(|part| part.as_bytes()));
     }
+}
+
+/// The id and the function of each of a message's calls.
+fn calls(message: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let calls =
+        items(&message["tool_calls"]).iter().chain(message.get("function_call").filter(|call| call.is_object()));
+    calls.map(|call| (string(&call["id"]), call.get("function").unwrap_or(call)))
 }
 
 /// A message's text, whether it came as a string or as parts, without outer white space.

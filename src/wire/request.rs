@@ -1,13 +1,14 @@
 //! A Chat Completions request, kept as the bytes that arrived.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::foreign::Untranslatable;
 use super::message::REASONING;
+use super::scan::Member;
 use super::{Bounds, Message, Role, read_json};
 use crate::digest::Digest;
 
@@ -48,10 +49,11 @@ const SAMPLING: &[&str] = &[
 #[derive(Clone, Debug)]
 pub struct ChatRequest {
     pub(super) body: Bytes,
-    fields: Vec<(String, Range<usize>)>,
+    fields: Vec<Member>,
     pub(super) messages: Vec<Message>,
     tools: Digest,
     options: Digest,
+    unseen: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +74,15 @@ pub enum BadRequest {
     TooMany(usize),
     #[error("the body has more than {0} fields")]
     TooWide(usize),
+    #[error("the request has more than {0} parts, tool calls and other JSON values (server.max_values)")]
+    TooManyValues(usize),
+    #[error(
+        "one message, or the rest of the body, has more than {0} parts, tool calls and other JSON values \
+         (server.max_message_values)"
+    )]
+    TooCrowded(usize),
+    #[error(transparent)]
+    Untranslatable(#[from] Untranslatable),
 }
 
 impl ChatRequest {
@@ -86,13 +97,14 @@ impl ChatRequest {
 
     pub(super) fn new(
         body: Bytes,
-        fields: Vec<(String, Range<usize>)>,
+        fields: Vec<Member>,
         messages: Vec<Message>,
+        unseen: usize,
     ) -> Result<Self, BadRequest> {
         if messages.is_empty() {
             return Err(BadRequest::Field("messages", "an array of at least one message"));
         }
-        let mut request = Self { body, fields, messages, tools: Digest::default(), options: Digest::default() };
+        let mut request = Self { body, fields, messages, tools: Digest::default(), options: Digest::default(), unseen };
         for (name, openers, shape) in
             [("model", "\"n", "a string"), ("stream", "tfn", "true or false"), ("tools", "[n", "an array")]
         {
@@ -107,6 +119,11 @@ impl ChatRequest {
 
     pub fn body(&self) -> &Bytes {
         &self.body
+    }
+
+    /// The bytes of its body that no recent one held.
+    pub fn unseen(&self) -> usize {
+        self.unseen
     }
 
     pub fn messages(&self) -> &[Message] {
@@ -143,7 +160,11 @@ impl ChatRequest {
 
     /// A field's JSON text. Of two with one name the last counts, as it does for the engines.
     pub fn raw(&self, name: &str) -> Option<&[u8]> {
-        self.fields().filter(|(field, _)| *field == name).last().map(|(_, raw)| raw)
+        self.member(name).map(|member| &self.body[member.span.clone()])
+    }
+
+    pub(super) fn member(&self, name: &str) -> Option<&Member> {
+        self.fields.iter().rfind(|member| member.name == name)
     }
 
     /// A field's value, if it is there and of that type.
@@ -152,7 +173,7 @@ impl ChatRequest {
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.fields.iter().map(|(name, span)| (name.as_str(), &self.body[span.clone()]))
+        self.fields.iter().map(|Member { name, span, .. }| (name.as_str(), &self.body[span.clone()]))
     }
 
     /// The model's name and every other option that may reach the template.
@@ -249,7 +270,7 @@ impl ChatRequest {
         }
         let mut out = buffer(self.body.len() + 64);
         let mut copied = 0;
-        for (name, span) in &self.fields {
+        for Member { name, span, .. } in &self.fields {
             let change = changes.iter().find(|(changed, _)| changed == name);
             out.extend_from_slice(&self.body[copied..span.start]);
             out.extend_from_slice(change.map_or(&self.body[span.clone()], |(_, raw)| raw.as_ref()));
@@ -300,7 +321,9 @@ pub fn json_array<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> Vec<u8>
 
 /// Joins names and JSON texts into an object without re-encoding the texts.
 pub fn json_object<'a>(fields: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Vec<u8> {
-    let mut out = vec![b'{'];
+    let fields: Vec<_> = fields.into_iter().collect();
+    let mut out = buffer(fields.iter().map(|(name, raw)| name.len() + raw.len() + 4).sum::<usize>() + 2);
+    out.push(b'{');
     for (name, raw) in fields {
         out.extend((out.len() > 1).then_some(b','));
         out.extend_from_slice(format!("{}:", serde_json::Value::from(name)).as_bytes());

@@ -50,56 +50,98 @@ impl Recents {
 
 pub(super) fn scan(body: Bytes, known: &[Arc<ChatRequest>], bounds: Bounds) -> Result<ChatRequest, BadRequest> {
     let body = if body.starts_with("\u{feff}".as_bytes()) { body.slice(3..) } else { body };
-    let mut cursor = Cursor { body: &body, at: 0, bounds };
-    let (mut fields, mut messages) = (Vec::new(), Vec::new());
-    if !cursor.eat(b'{') {
-        return Err(cursor.syntax());
-    }
-    let mut more = !cursor.eat(b'}');
-    while more {
-        let name: String = cursor.value()?;
-        if !cursor.eat(b':') {
-            return Err(cursor.syntax());
-        }
-        let start = cursor.skip_space();
-        if name == "messages" {
-            messages = cursor.messages(known)?;
-        } else {
-            cursor.field(&name, known)?;
-        }
-        fields.push((name, start..cursor.at));
-        if fields.len() > MOST_FIELDS {
-            return Err(BadRequest::TooWide(MOST_FIELDS));
-        }
-        more = cursor.goes_on(b'}')?;
-    }
-    if cursor.skip_space() < body.len() {
-        return Err(cursor.syntax());
-    }
-    ChatRequest::new(body, fields, messages)
+    let (mut cursor, mut messages) = (Cursor::new(&body, bounds), Vec::new());
+    let members = cursor.members(|cursor, name| match name {
+        "messages" => cursor.messages(known).map(|found| messages = found).map(|()| 0),
+        _ => cursor.field(name, known),
+    })?;
+    let unseen = cursor.unseen;
+    ChatRequest::new(body, members, messages, unseen)
 }
 
-struct Cursor<'a> {
+/// One field of a body.
+#[derive(Clone, Debug)]
+pub(super) struct Member {
+    pub name: String,
+    pub span: Range<usize>,
+    /// None are counted here for a list of messages.
+    pub values: usize,
+}
+
+pub(super) struct Cursor<'a> {
     body: &'a [u8],
     at: usize,
     bounds: Bounds,
+    /// How many it has passed.
+    values: usize,
+    /// The bytes that it could not skip.
+    unseen: usize,
 }
 
 impl<'a> Cursor<'a> {
-    /// Only an array, such as the tools, is long enough to be worth looking for. Its end is also plain from its bytes.
-    fn field(&mut self, name: &str, known: &[Arc<ChatRequest>]) -> Result<(), BadRequest> {
-        let rest = &self.body[self.at..];
-        let mut earlier = known.iter().filter(|_| rest.starts_with(b"[")).filter_map(|old| old.raw(name));
-        match earlier.find(|old| rest.starts_with(old)) {
-            Some(old) => self.at += old.len(),
-            None => _ = self.raw(1)?,
+    pub fn new(body: &'a [u8], bounds: Bounds) -> Self {
+        Self { body, at: 0, bounds, values: 0, unseen: 0 }
+    }
+
+    /// Walks the whole body. `pass` moves over a field's value, and gives [`Member::values`].
+    pub fn members(
+        &mut self,
+        mut pass: impl FnMut(&mut Self, &str) -> Result<usize, BadRequest>,
+    ) -> Result<Vec<Member>, BadRequest> {
+        if !self.eat(b'{') {
+            return Err(self.syntax());
         }
-        Ok(())
+        let (mut members, mut outside, mut more) = (Vec::new(), 0, !self.eat(b'}'));
+        while more {
+            let name: String = self.value()?;
+            if !self.eat(b':') {
+                return Err(self.syntax());
+            }
+            let start = self.skip_space();
+            let values = pass(self, &name)?;
+            outside += values;
+            self.bounds.check_message_values(outside).and(self.tally(values))?;
+            members.push(Member { name, span: start..self.at, values });
+            if members.len() > MOST_FIELDS {
+                return Err(BadRequest::TooWide(MOST_FIELDS));
+            }
+            more = self.goes_on(b'}')?;
+        }
+        if self.skip_space() < self.body.len() { Err(self.syntax()) } else { Ok(members) }
+    }
+
+    /// Only an array, such as the tools, is long enough to be worth looking for. Its end is also plain from its bytes.
+    pub fn field(&mut self, name: &str, known: &[Arc<ChatRequest>]) -> Result<usize, BadRequest> {
+        let rest = &self.body[self.at..];
+        let mut earlier =
+            known.iter().filter(|_| rest.starts_with(b"[")).filter_map(|old| Some((old, old.member(name)?)));
+        match earlier.find(|(old, member)| rest.starts_with(&old.body[member.span.clone()])) {
+            Some((_, member)) => {
+                self.at += member.span.len();
+                Ok(member.values)
+            }
+            None => self.bounds.count(self.raw()?.as_bytes(), 1),
+        }
+    }
+
+    /// The items of another API's list of messages. `None` if no array starts here.
+    pub fn items(&mut self) -> Result<Option<Vec<&'a str>>, BadRequest> {
+        if !self.eat(b'[') {
+            return Ok(None);
+        }
+        let (mut items, mut more) = (Vec::new(), !self.eat(b']'));
+        while more {
+            let item = self.raw()?;
+            self.tally(self.bounds.count(item.as_bytes(), 2)?)?;
+            items.push(item);
+            more = self.goes_on(b']')?;
+        }
+        Ok(Some(items))
     }
 
     fn messages(&mut self, known: &[Arc<ChatRequest>]) -> Result<Vec<Message>, BadRequest> {
         if !self.eat(b'[') {
-            self.value::<&RawValue>()?;
+            self.raw()?;
             return Err(BadRequest::Field("messages", "an array"));
         }
         let start = self.skip_space();
@@ -110,6 +152,8 @@ impl<'a> Cursor<'a> {
                 seen = if run.len() > seen.len() { run } else { seen };
             }
         }
+        self.bounds.check_messages(seen.len())?;
+        seen.iter().try_for_each(|old| self.tally(old.values))?;
         let origin = seen.first().map_or(0, |first| first.span.start);
         let moved = |span: &Range<usize>| span.start - origin + start..span.end - origin + start;
         let mut messages: Vec<_> = seen.iter().map(|old| Message { span: moved(&old.span), ..old.clone() }).collect();
@@ -123,11 +167,19 @@ impl<'a> Cursor<'a> {
         while more {
             self.bounds.check_messages(messages.len() + 1)?;
             let offset = self.skip_space();
-            let message = Message::read(self.raw(2)?, offset);
-            messages.push(message.map_err(|problem| BadRequest::Message(messages.len(), problem))?);
+            let message = Message::read_within(self.raw()?, offset, messages.len(), self.bounds)?;
+            self.tally(message.values)?;
+            messages.push(message);
             more = self.goes_on(b']')?;
         }
-        self.bounds.check_messages(messages.len()).map(|()| messages)
+        Ok(messages)
+    }
+
+    /// Adds the values of one message or field.
+    fn tally(&mut self, values: usize) -> Result<(), BadRequest> {
+        self.values += values;
+        self.bounds.check_message_values(values)?;
+        self.bounds.check_values(self.values)
     }
 
     /// The leading messages of `old` that stand here again.
@@ -142,10 +194,10 @@ impl<'a> Cursor<'a> {
         &old.messages[..run.count()]
     }
 
-    /// A value that lies inside `outer` arrays and objects.
-    fn raw(&mut self, outer: usize) -> Result<&'a str, BadRequest> {
+    fn raw(&mut self) -> Result<&'a str, BadRequest> {
         let raw = self.value::<&RawValue>()?.get();
-        self.bounds.check_depth(raw.as_bytes(), outer).map(|()| raw)
+        self.unseen += raw.len();
+        Ok(raw)
     }
 
     fn value<T: Deserialize<'a>>(&mut self) -> Result<T, BadRequest> {

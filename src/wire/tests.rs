@@ -100,6 +100,7 @@ proptest! {
         damage in any::<prop::sample::Index>(),
     ) {
         let recents = Recents::default();
+        let found = |request: &ChatRequest| format!("{:?}", (Vec::from_iter(request.fields()), request.messages()));
         for (texts, model, pretty) in bodies {
             let messages: Vec<_> = texts.iter().map(|text| json!({"role": "user", "content": text})).collect();
             let value = json!({"model": model, "messages": messages, "n": 1});
@@ -109,7 +110,8 @@ proptest! {
             for body in [whole, damaged] {
                 let cold = ChatRequest::parse(body.clone());
                 prop_assert!(cold.is_err() || serde_json::from_slice::<Value>(&body).is_ok());
-                prop_assert_eq!(format!("{:?}", recents.parse(body.into())), format!("{cold:?}"));
+                let (warm, cold) = (recents.parse(body.into()).map(|warm| found(&warm)), cold.map(|cold| found(&cold)));
+                prop_assert_eq!(format!("{warm:?}"), format!("{cold:?}"));
             }
         }
     }

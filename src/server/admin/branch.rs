@@ -24,6 +24,8 @@ use crate::tree::NodeId;
 use crate::wire::{EventReader, Message, Reply};
 
 const MOST_BRANCHES: usize = 64;
+/// Together they may be as large as this many bodies of the largest size.
+const MOST_BODIES: u64 = 2;
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "`ask` must be a string or an array of strings")]
@@ -56,6 +58,12 @@ pub async fn branch(
         return Err(Refusal::BadInput(format!("a branch takes no `{name}`; give one `ask` for each alternative")));
     }
     let replay = app.tenant.replay(id).await?;
+    // Each branch is a whole request of its own.
+    let each = replay.request.body().len() + fields.values().map(|raw| raw.get().len()).sum::<usize>();
+    let most = (MOST_BODIES * app.settings.max_body.0 / each as u64).max(1);
+    if asks.len() as u64 > most {
+        return Err(Refusal::BadInput(format!("at this size `ask` takes up to {most} texts (server.max_body)")));
+    }
     let call = Call { home: Some(replay.backend), is_own: true, ..headers::chat_call(parts) };
     let mut branches = Vec::new();
     for body in alternatives(&replay.request, &asks, &fields) {

@@ -7,13 +7,15 @@ use axum::extract::{Path, Request, State};
 
 use super::Answer;
 use crate::conversation::warm::{self, WarmOrder, WarmReport};
-use crate::server::App;
+use crate::server::{App, intake};
 use crate::store::Kept;
 
 /// Has the engine read a prefix now, and answers when that has ended.
 #[utoipa::path(post, path = "/warm", request_body = WarmOrder, responses((status = OK, body = WarmReport)))]
 pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmReport> {
-    Ok(Json(warm::on_order(app.tenant.clone(), app.read_json(request).await?.1).await?))
+    // Its `request` is held to the limits for a request, which are wider than those for an order.
+    let order = intake::parse(&app.read_body(request).await?.1)?;
+    Ok(Json(warm::on_order(app.tenant.clone(), order).await?))
 }
 
 /// The prefixes that are kept warm for good.

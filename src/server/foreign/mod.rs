@@ -33,7 +33,7 @@ pub fn routes() -> Router<Arc<App>> {
 }
 
 /// Gives the parts as a Chat client would have sent them.
-async fn read(app: &App, request: Request) -> Result<(Parts, Value), Refusal> {
+async fn read(app: &App, request: Request) -> Result<(Parts, Bytes), Refusal> {
     let (mut parts, body) = app.read_body(request).await?;
     parts.uri = Uri::from_static(headers::CHAT);
     // Not every engine looks for a key in `x-api-key`.
@@ -42,7 +42,7 @@ async fn read(app: &App, request: Request) -> Result<(Parts, Value), Refusal> {
         bearer.set_sensitive(true);
         parts.headers.entry(AUTHORIZATION).or_insert(bearer);
     }
-    Ok((parts, app.tenant.settings.bounds().value(&body)?))
+    Ok((parts, body))
 }
 
 async fn count(app: &App, parts: Parts, chat: Bytes) -> Result<Json<Value>, Refusal> {

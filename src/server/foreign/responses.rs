@@ -6,18 +6,20 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::Response;
+use bytes::Bytes;
 use serde_json::Value;
 
 use crate::digest::Digest;
 use crate::server::{App, Refusal, chat, error};
 use crate::tree::{ConversationId, NodeId};
-use crate::wire::responses::{Earlier, Telling, to_chat};
+use crate::wire::foreign::Source;
+use crate::wire::responses::{Earlier, LIST, Telling, Tools, to_chat};
 use crate::wire::{Message, as_events, overflow};
 use crate::{clock, store};
 
 pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = super::read(&app, request).await?;
-    let (chat, tools) = to_chat(&body, earlier(&app, &body).await?)?;
+    let (chat, tools, body) = translate(&app, body).await?;
     let (id, streams) = (Digest::random(), body["stream"] == true);
     let instructions = body["instructions"].as_str().map_or(0, str::len);
     let telling = Telling::new(id, &body, tools, clock::now());
@@ -41,10 +43,17 @@ pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Res
 
 pub async fn count(State(app): State<Arc<App>>, request: Request) -> Result<Json<Value>, Refusal> {
     let (parts, body) = super::read(&app, request).await?;
-    let (chat, _) = to_chat(&body, earlier(&app, &body).await?)?;
+    let (chat, ..) = translate(&app, body).await?;
     let mut count = super::count(&app, parts, chat).await?;
     count["object"] = "response.input_tokens".into();
     Ok(count)
+}
+
+/// The Chat body, the tools, and the request without its input.
+async fn translate(app: &App, body: Bytes) -> Result<(Bytes, Tools, Value), Refusal> {
+    let source = Source::read(&body, &[LIST], app.tenant.settings.bounds())?;
+    let (chat, tools) = to_chat(&source, earlier(app, &source.fields).await?)?;
+    Ok((chat, tools, source.fields))
 }
 
 async fn earlier(app: &App, body: &Value) -> Result<Option<Earlier>, Refusal> {

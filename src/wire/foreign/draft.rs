@@ -4,11 +4,13 @@ use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
 use super::{Field, History, Untranslatable};
+use crate::wire::{json_array, json_object};
 
 #[derive(Default)]
 pub struct Draft {
     pub history: History,
-    pub tools: Vec<Value>,
+    /// As JSON texts.
+    tools: Vec<String>,
     options: Map<String, Value>,
 }
 
@@ -35,22 +37,25 @@ impl Draft {
         Ok(())
     }
 
-    pub fn tool(&mut self, name: &str, description: &str, parameters: &Field) -> Result<(), Untranslatable> {
+    pub fn tool(
+        &mut self,
+        name: &str,
+        description: &str,
+        parameters: &Field,
+        is_strict: bool,
+    ) -> Result<(), Untranslatable> {
         let parameters = match parameters.value {
             Value::Null => json!({"type": "object", "properties": {}}),
             Value::Object(_) => parameters.value.clone(),
             _ => return Err(parameters.must_be("a JSON schema")),
         };
-        let function = json!({"name": name, "description": description, "parameters": parameters});
-        self.tools.push(json!({"type": "function", "function": function}));
-        Ok(())
-    }
-
-    /// Makes the last tool strict if the client's is.
-    pub fn strict_as(&mut self, tool: &Field) {
-        if let Some(last) = self.tools.last_mut().filter(|_| tool.value["strict"] == true) {
-            last["function"]["strict"] = true.into();
+        let mut tool = json!({"type": "function", "function": {"name": name, "description": description}});
+        tool["function"]["parameters"] = parameters;
+        if is_strict {
+            tool["function"]["strict"] = true.into();
         }
+        self.tools.push(tool.to_string());
+        Ok(())
     }
 
     pub fn force(&mut self, tool: &str) {
@@ -96,11 +101,11 @@ impl Draft {
         if self.tools.is_empty() {
             // Engines refuse these with no tools.
             self.options.retain(|name, _| !matches!(name.as_str(), "tool_choice" | "parallel_tool_calls"));
-        } else {
-            self.options.insert("tools".into(), self.tools.into());
         }
-        self.options.insert("messages".into(), self.history.finish());
-        Value::Object(self.options).to_string().into()
+        let options = self.options.into_iter().map(|(name, value)| (name, value.to_string().into_bytes()));
+        let tools = (!self.tools.is_empty()).then(|| ("tools".into(), json_array(self.tools)));
+        let fields: Vec<_> = options.chain(tools).chain([("messages".into(), self.history.finish())]).collect();
+        json_object(fields.iter().map(|(name, json)| (name.as_str(), json.as_slice()))).into()
     }
 
     fn tell_template(&mut self, name: &str, value: Value) {

@@ -38,12 +38,15 @@ impl<'a> Field<'a> {
 
     /// Null has none.
     pub fn items(&self) -> Result<Vec<Self>, Untranslatable> {
-        let item = |(index, value)| Self { value, path: format!("{}[{index}]", self.path) };
         match self.value {
             Value::Null => Ok(Vec::new()),
-            Value::Array(items) => Ok(items.iter().enumerate().map(item).collect()),
+            Value::Array(items) => Ok(items.iter().enumerate().map(|(index, value)| self.item(index, value)).collect()),
             _ => Err(self.must_be("an array")),
         }
+    }
+
+    pub(super) fn item<'v>(&self, index: usize, value: &'v Value) -> Field<'v> {
+        Field { value, path: format!("{}[{index}]", self.path) }
     }
 
     pub fn text(&self) -> Result<&'a str, Untranslatable> {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::wire::Command;
 use crate::wire::message::REASONING;
+use crate::wire::{Command, json_array, json_object, read_json};
 
 /// Stands for reasoning that only the service which wrote it can read.
 pub const ENCRYPTED: &str = "(This reasoning was encrypted by another service.)";
@@ -11,10 +11,23 @@ pub const ENCRYPTED: &str = "(This reasoning was encrypted by another service.)"
 /// Between the texts that make up the one system message.
 const BREAK: &str = "\n\n";
 
+/// The fields are in the order of the messages. These are kept as JSON texts, which take a fraction of the memory.
 #[derive(Default)]
 pub struct History {
-    system: Vec<String>,
-    messages: Vec<Value>,
+    system: String,
+    settled: Vec<Vec<u8>>,
+    /// Both APIs cut a reply into pieces, so all that stand together are one message.
+    reply: Option<Reply>,
+    /// The user messages at the end, before which a result may still go.
+    prompts: Vec<Vec<u8>>,
+    ends_with_command: bool,
+}
+
+#[derive(Default)]
+struct Reply {
+    text: String,
+    reasoning: String,
+    calls: Vec<Vec<u8>>,
 }
 
 pub enum Content {
@@ -28,14 +41,14 @@ impl History {
     pub fn system(&mut self, content: Vec<Content>) {
         let (texts, images) = split(content);
         let text = texts.join(BREAK);
-        if self.messages.is_empty() {
-            self.system.extend((!text.is_empty()).then_some(text));
+        if !text.is_empty() && !self.has_messages() {
+            self.system.extend([if self.system.is_empty() { "" } else { BREAK }, &text]);
         } else if !text.is_empty() {
-            let note = json!({"role": "user", "content": format!("<system-reminder>\n{text}\n</system-reminder>")});
             // A command counts only as the last message.
-            let is_command = |last: &Value| last["role"] == "user" && Command::in_message(last).is_some();
-            let before = usize::from(self.messages.last().is_some_and(is_command));
-            self.messages.insert(self.messages.len() - before, note);
+            let command = self.ends_with_command.then(|| self.prompts.pop()).flatten();
+            self.user(vec![Content::Text(format!("<system-reminder>\n{text}\n</system-reminder>"))]);
+            self.ends_with_command |= command.is_some();
+            self.prompts.extend(command);
         }
         if !images.is_empty() {
             self.user(images);
@@ -43,50 +56,49 @@ impl History {
     }
 
     /// A lone text is a string however it came, as clients switch between the two forms.
-    pub fn user(&mut self, content: Vec<Content>) {
+    pub fn user(&mut self, mut content: Vec<Content>) {
         let part = |content| match content {
-            Content::Text(text) => json!({"type": "text", "text": text}),
-            Content::Image(image) => json!({"type": "image_url", "image_url": image}),
+            Content::Text(text) => object([("type", "text".into()), ("text", text.into())]),
+            Content::Image(image) => object([("type", "image_url".into()), ("image_url", image)]),
         };
-        let content = match &content[..] {
+        let content = match &mut content[..] {
             [] => "".into(),
-            [Content::Text(text)] => text.as_str().into(),
+            [Content::Text(text)] => std::mem::take(text).into(),
             _ => content.into_iter().map(part).collect::<Value>(),
         };
-        self.messages.push(json!({"role": "user", "content": content}));
+        let message = object([("role", "user".into()), ("content", content)]);
+        self.settle_reply();
+        self.ends_with_command = Command::in_message(&message).is_some();
+        self.prompts.push(written(message));
     }
 
     pub fn said(&mut self, text: &str) {
-        append(&mut self.reply()["content"], text);
+        self.reply().text.push_str(text);
     }
 
     pub fn reasoned(&mut self, text: &str) {
         if !text.is_empty() {
-            let reply = self.reply();
-            append(&mut reply["reasoning_content"], text);
-            // The same bytes, whether it came before the calls or after them.
-            if let Some(calls) = reply.as_object_mut().and_then(|reply| reply.shift_remove("tool_calls")) {
-                reply["tool_calls"] = calls;
-            }
+            self.reply().reasoning.push_str(text);
         }
     }
 
     pub fn called(&mut self, id: &str, name: &str, arguments: &str) {
         let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
         let call = json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
-        match &mut self.reply()["tool_calls"] {
-            Value::Array(calls) => calls.push(call),
-            none => *none = json!([call]),
-        }
+        self.reply().calls.push(written(call));
     }
 
     /// Goes straight after the reply and its other results. Chat has no images there, so they follow as a user's.
     pub fn result(&mut self, id: &str, content: Vec<Content>) {
         let (mut texts, images) = split(content);
         texts.extend((!images.is_empty()).then(|| "(The images of this result follow.)".into()));
-        let exchange = self.messages.iter().rposition(|message| message["role"] != "user");
-        let at = exchange.map_or(self.messages.len(), |last| last + 1);
-        self.messages.insert(at, json!({"role": "tool", "tool_call_id": id, "content": texts.join("\n")}));
+        self.settle_reply();
+        if self.settled.is_empty() {
+            self.settle_prompts();
+        }
+        let text = texts.join("\n").into();
+        drop(texts);
+        self.settled.push(written(object([("role", "tool".into()), ("tool_call_id", id.into()), ("content", text)])));
         if !images.is_empty() {
             let label = Content::Text(format!("<tool-images>From the call {id}:</tool-images>"));
             self.user([label].into_iter().chain(images).collect());
@@ -95,37 +107,61 @@ impl History {
 
     /// Goes on from messages that were built here and from the engine's reply to them, which becomes what its echo
     /// would. The first `skipped` bytes of their system message are left out.
-    pub fn resume(&mut self, mut messages: Vec<Value>, reply: &Value, skipped: usize) {
-        if messages.first().is_some_and(|first| first["role"] == "system") {
-            let system = messages.remove(0);
+    pub fn resume(&mut self, messages: Vec<String>, reply: &Value, skipped: usize) {
+        let with_role = |json: Option<&String>, role| read_json::<Value>(json?).ok().filter(|one| one["role"] == role);
+        let (system, begun) = (with_role(messages.first(), "system"), with_role(messages.last(), "assistant"));
+        if let Some(system) = &system {
             let rest = string(&system["content"]).get(skipped..).unwrap_or_default();
             let rest = rest.strip_prefix(BREAK).filter(|_| skipped > 0).unwrap_or(rest);
             self.system(vec![Content::Text(rest.into())]);
         }
-        self.messages = messages;
-        self.reasoned(REASONING.iter().find_map(|name| reply[name].as_str()).unwrap_or_default());
-        self.said(string(&reply["content"]));
-        for call in reply["tool_calls"].as_array().into_iter().flatten() {
-            self.called(string(&call["id"]), string(&call["function"]["name"]), string(&call["function"]["arguments"]));
+        let end = messages.len() - usize::from(begun.is_some());
+        self.settled = messages.into_iter().take(end).skip(system.iter().count()).map(String::into_bytes).collect();
+        for reply in begun.iter().chain([reply]) {
+            self.reasoned(REASONING.iter().find_map(|name| reply[name].as_str()).unwrap_or_default());
+            self.said(string(&reply["content"]));
+            for call in reply["tool_calls"].as_array().into_iter().flatten() {
+                let function = &call["function"];
+                self.called(string(&call["id"]), string(&function["name"]), string(&function["arguments"]));
+            }
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.system.is_empty() && self.messages.is_empty()
+        self.system.is_empty() && !self.has_messages()
     }
 
-    pub fn finish(self) -> Value {
-        let system = (!self.system.is_empty()).then(|| json!({"role": "system", "content": self.system.join(BREAK)}));
-        system.into_iter().chain(self.messages).collect()
+    /// The JSON text of the array of messages.
+    pub fn finish(mut self) -> Vec<u8> {
+        self.settle_reply();
+        let system = Some(self.system).filter(|text| !text.is_empty());
+        let system = system.map(|text| written(object([("role", "system".into()), ("content", text.into())])));
+        json_array(system.into_iter().chain(self.settled).chain(self.prompts))
     }
 
-    /// Both APIs cut a reply into pieces, so all that stand together are one message.
-    fn reply(&mut self) -> &mut Value {
-        if self.messages.last().is_none_or(|last| last["role"] != "assistant") {
-            self.messages.push(json!({"role": "assistant", "content": ""}));
-        }
-        let last = self.messages.len() - 1;
-        &mut self.messages[last]
+    fn has_messages(&self) -> bool {
+        !self.settled.is_empty() || self.reply.is_some() || !self.prompts.is_empty()
+    }
+
+    fn reply(&mut self) -> &mut Reply {
+        self.settle_prompts();
+        self.reply.get_or_insert_default()
+    }
+
+    fn settle_reply(&mut self) {
+        let Some(Reply { text, reasoning, calls }) = self.reply.take() else { return };
+        let fields = [
+            Some(("role", written("assistant".into()))),
+            Some(("content", written(text.into()))),
+            (!reasoning.is_empty()).then(|| ("reasoning_content", written(reasoning.into()))),
+            (!calls.is_empty()).then(|| ("tool_calls", json_array(calls))),
+        ];
+        self.settled.push(json_object(fields.iter().flatten().map(|(name, json)| (*name, json.as_slice()))));
+    }
+
+    fn settle_prompts(&mut self) {
+        self.settled.append(&mut self.prompts);
+        self.ends_with_command = false;
     }
 }
 
@@ -141,11 +177,15 @@ fn split(content: Vec<Content>) -> (Vec<String>, Vec<Content>) {
     (texts, images)
 }
 
-fn append(place: &mut Value, more: &str) {
-    match place {
-        Value::String(text) => text.push_str(more),
-        none => *none = more.into(),
-    }
+/// `json!` would copy the values.
+fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    Value::from_iter(fields)
+}
+
+fn written(value: Value) -> Vec<u8> {
+    let mut json = value.to_string().into_bytes();
+    json.shrink_to_fit();
+    json
 }
 
 fn string(value: &Value) -> &str {

@@ -4,6 +4,7 @@ mod draft;
 mod field;
 mod history;
 mod retelling;
+mod source;
 mod steps;
 #[cfg(test)]
 pub mod tests;
@@ -12,4 +13,5 @@ pub use self::draft::Draft;
 pub use self::field::{Field, Untranslatable};
 pub use self::history::{Content, ENCRYPTED, History};
 pub use self::retelling::{Events, Retelling, Teller};
+pub use self::source::Source;
 pub use self::steps::{Ending, Kind, Part, Step};

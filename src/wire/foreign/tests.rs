@@ -1,10 +1,20 @@
 //! What the tests of both APIs share, and what holds for both.
 
+use bytes::Bytes;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Retelling, Teller};
-use crate::wire::{ChatRequest, Message, messages, responses};
+use super::{Retelling, Source, Teller};
+use crate::wire::responses::{Earlier, Tools};
+use crate::wire::{BadRequest, Bounds, ChatRequest, Message, messages, responses};
+
+pub fn from_messages(body: &Value) -> Result<Bytes, BadRequest> {
+    Ok(messages::to_chat(&Source::read(body.to_string().as_bytes(), &[messages::LIST], Bounds::NONE)?)?)
+}
+
+pub fn from_responses(body: &Value, earlier: Option<Earlier>) -> Result<(Bytes, Tools), BadRequest> {
+    Ok(responses::to_chat(&Source::read(body.to_string().as_bytes(), &[responses::LIST], Bounds::NONE)?, earlier)?)
+}
 
 pub fn call(index: usize, name: &str, arguments: &str) -> Value {
     let function = json!({"name": name, "arguments": arguments});
@@ -75,20 +85,20 @@ proptest! {
         let (events, whole, recorded) = retold(messages::Telling::new(&json!({})), &deltas, "stop");
         let fields = ["text", "thinking", "partial_json"];
         assert_told_in_order(&events, "index", |event| fields.iter().find_map(|name| event["delta"][name].as_str()), size);
-        let from_messages = messages::to_chat(&json!({"messages": [asked, whole, next]})).unwrap();
+        let as_blocks = from_messages(&json!({"messages": [asked, whole, next]})).unwrap();
 
         let telling = responses::Telling::new(Default::default(), &json!({}), Default::default(), 0.0);
         let (events, whole, _) = retold(telling, &deltas, "stop");
         assert_told_in_order(&events, "output_index", |event| event["delta"].as_str(), size);
         let input = [std::slice::from_ref(&asked), &whole["output"].as_array().unwrap()[..], std::slice::from_ref(&next)].concat();
-        let (from_responses, _) = responses::to_chat(&json!({"input": input}), None).unwrap();
+        let (as_items, _) = from_responses(&json!({"input": input}), None).unwrap();
 
         let meaning = Message::read(&recorded.to_string(), 0).unwrap().meaning;
-        for body in [from_messages, from_responses.clone()] {
+        for body in [as_blocks, as_items.clone()] {
             prop_assert_eq!(ChatRequest::parse(body).unwrap().messages()[1].meaning, meaning);
         }
-        let earlier = responses::Earlier { messages: vec![asked], reply: recorded, instructions: 0 };
-        let (resumed, _) = responses::to_chat(&json!({"input": [next]}), Some(earlier)).unwrap();
-        prop_assert_eq!(resumed, from_responses, "a previous response gives the bytes that its echo would");
+        let earlier = Earlier { messages: vec![asked.to_string()], reply: recorded, instructions: 0 };
+        let (resumed, _) = from_responses(&json!({"input": [next]}), Some(earlier)).unwrap();
+        prop_assert_eq!(resumed, as_items, "a previous response gives the bytes that its echo would");
     }
 }

@@ -6,4 +6,4 @@ mod request;
 mod tests;
 
 pub use self::reply::{Telling, error};
-pub use self::request::to_chat;
+pub use self::request::{LIST, to_chat};

@@ -3,32 +3,34 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use crate::wire::foreign::{Content, Draft, ENCRYPTED, Field, History, Untranslatable};
+use crate::wire::foreign::{Content, Draft, ENCRYPTED, Field, History, Source, Untranslatable};
 
 /// These are about billing, routing and caching at the hosted service, and play no part in a reply.
 const WITHOUT_EFFECT: [&str; 7] =
     ["metadata", "service_tier", "speed", "inference_geo", "cache_control", "betas", "diagnostics"];
 
-pub fn to_chat(body: &Value) -> Result<Bytes, Untranslatable> {
-    let (body, mut draft) = (Field::body(body)?, Draft::default());
+/// The field that holds the history.
+pub const LIST: &str = "messages";
+
+pub fn to_chat(source: &Source) -> Result<Bytes, Untranslatable> {
+    let (body, mut draft) = (Field::body(&source.fields)?, Draft::default());
     draft.history.system(content(&body.get("system"))?);
-    let messages = body.get("messages");
-    if messages.items()?.is_empty() {
-        return Err(messages.must_be("an array of at least one message"));
+    if source.list(LIST).is_none_or(<[_]>::is_empty) {
+        return Err(body.get(LIST).must_be("an array of at least one message"));
     }
     for (name, field) in body.fields()? {
         option(&mut draft, name, &field)?;
     }
-    for message in messages.items()? {
+    source.for_each_in(LIST, |message| {
         let (role, blocks) = (message.get("role"), message.get("content"));
         match role.text()? {
-            "system" | "developer" => system(&mut draft, &message)?,
-            _ if blocks.value.is_null() => return Err(blocks.must_be("a string or an array of blocks")),
-            "user" => user(&mut draft.history, &blocks)?,
-            "assistant" => assistant(&mut draft.history, &blocks)?,
-            _ => return Err(role.must_be("\"user\", \"assistant\" or \"system\"")),
+            "system" | "developer" => system(&mut draft, message),
+            _ if blocks.value.is_null() => Err(blocks.must_be("a string or an array of blocks")),
+            "user" => user(&mut draft.history, &blocks),
+            "assistant" => assistant(&mut draft.history, &blocks),
+            _ => Err(role.must_be("\"user\", \"assistant\" or \"system\"")),
         }
-    }
+    })?;
     Ok(draft.finish())
 }
 
@@ -95,9 +97,7 @@ fn tool(draft: &mut Draft, tool: &Field) -> Result<(), Untranslatable> {
     for example in tool.get("input_examples").items()? {
         description += &format!("\nExample input: {}", example.value);
     }
-    draft.tool(tool.get("name").text()?, &description, &tool.get("input_schema"))?;
-    draft.strict_as(tool);
-    Ok(())
+    draft.tool(tool.get("name").text()?, &description, &tool.get("input_schema"), tool.value["strict"] == true)
 }
 
 /// One among the messages, which may also change the tools and the effort.
@@ -191,7 +191,7 @@ fn block_content(block: &Field) -> Result<Vec<Content>, Untranslatable> {
                 "url" => source.get("url").text()?.into(),
                 _ => return Err(source.refuse("send the image as base64 or by its URL")),
             };
-            Ok(vec![Content::Image(json!({"url": url}))])
+            Ok(vec![Content::Image(Value::from_iter([("url", url)]))])
         }
         "document" => match source.kind()? {
             "text" => labelled(["title", "context"], text(source.get("data"))?),

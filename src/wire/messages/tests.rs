@@ -1,11 +1,11 @@
 use serde_json::{Value, json};
 
-use super::{Telling, to_chat};
+use super::Telling;
 use crate::wire::ChatRequest;
-use crate::wire::foreign::tests::{call, names, retold};
+use crate::wire::foreign::tests::{call, from_messages, names, retold};
 
 fn chat(body: Value) -> Value {
-    serde_json::from_slice(&to_chat(&body).unwrap()).unwrap()
+    serde_json::from_slice(&from_messages(&body).unwrap()).unwrap()
 }
 
 fn hello_with(mut fields: Value) -> Value {
@@ -60,7 +60,8 @@ fn a_history_becomes_messages_that_any_template_takes() {
 
 #[test]
 fn a_growing_history_only_adds_bytes_wherever_its_cache_marks_are() {
-    let request = |messages: &[Value]| ChatRequest::parse(to_chat(&json!({"messages": messages})).unwrap()).unwrap();
+    let request =
+        |messages: &[Value]| ChatRequest::parse(from_messages(&json!({"messages": messages})).unwrap()).unwrap();
     let mut later = history();
     later[0]["content"] = "Look".into();
     for count in 1..=later.len() {
@@ -105,7 +106,7 @@ fn what_cannot_be_translated_is_named() {
         (hello_with(json!({"context_management": {"edits": [{"type": "compact_20260112"}]}})), "edits[0]` cannot"),
         (hello_with(json!({"max_tokens": -1})), "`max_tokens` must be"),
     ] {
-        let error = to_chat(&body).unwrap_err().to_string();
+        let error = from_messages(&body).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
 }

@@ -7,4 +7,5 @@ mod tests;
 mod tools;
 
 pub use self::reply::Telling;
-pub use self::request::{Earlier, to_chat};
+pub use self::request::{Earlier, LIST, to_chat};
+pub use self::tools::Tools;

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::tools::{Tools, custom_arguments, function_name};
-use crate::wire::foreign::{Content, Draft, ENCRYPTED, Field, History, Untranslatable};
+use crate::wire::foreign::{Content, Draft, ENCRYPTED, Field, History, Source, Untranslatable};
 
 /// These are about storage, billing, caching and built-in tools at the hosted service, and play no part in a reply.
 const WITHOUT_EFFECT: [&str; 9] = [
@@ -19,25 +19,28 @@ const WITHOUT_EFFECT: [&str; 9] = [
     "truncation",
 ];
 
+/// The field that holds the history.
+pub const LIST: &str = "input";
+
 /// The exchange that `previous_response_id` names.
 pub struct Earlier {
-    /// Those of its Chat request.
-    pub messages: Vec<Value>,
+    /// Those of its Chat request, as JSON texts.
+    pub messages: Vec<String>,
     pub reply: Value,
     /// How many bytes of its system message were `instructions`, which hold for one request only.
     pub instructions: usize,
 }
 
-pub fn to_chat(body: &Value, earlier: Option<Earlier>) -> Result<(Bytes, Tools), Untranslatable> {
-    let (body, mut draft, mut tools) = (Field::body(body)?, Draft::default(), Tools::default());
+pub fn to_chat(source: &Source, earlier: Option<Earlier>) -> Result<(Bytes, Tools), Untranslatable> {
+    let (body, mut draft, mut tools) = (Field::body(&source.fields)?, Draft::default(), Tools::default());
     draft.history.system(vec![Content::Text(body.get("instructions").text_or("")?.into())]);
     if let Some(Earlier { messages, reply, instructions }) = earlier {
         draft.history.resume(messages, &reply, instructions);
     }
-    let input = body.get("input");
+    let input = body.get(LIST);
     match input.value {
         Value::String(_) => draft.history.user(content(&input)?),
-        _ => input.items()?.iter().try_for_each(|entry| item(&mut draft.history, entry))?,
+        _ => source.for_each_in(LIST, |entry| item(&mut draft.history, entry))?,
     }
     for tool in body.get("tools").items()? {
         tools.add(&mut draft, &tool)?;

@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
-use super::{Telling, to_chat};
-use crate::wire::foreign::tests::{call, names, retold};
+use super::Telling;
+use crate::wire::foreign::tests::{call, from_responses, names, retold};
 
 fn chat(body: Value) -> Value {
-    serde_json::from_slice(&to_chat(&body, None).unwrap().0).unwrap()
+    serde_json::from_slice(&from_responses(&body, None).unwrap().0).unwrap()
 }
 
 fn with_tools() -> Value {
@@ -17,7 +17,7 @@ fn with_tools() -> Value {
 }
 
 fn telling(request: &Value) -> Telling {
-    Telling::new(Default::default(), request, to_chat(request, None).unwrap().1, 0.0)
+    Telling::new(Default::default(), request, from_responses(request, None).unwrap().1, 0.0)
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn what_cannot_be_translated_is_named() {
         (json!({"input": "Hi", "conversation": "c"}), "`conversation` cannot"),
         (json!({"input": "Hi", "n": 2}), "`n` cannot"),
     ] {
-        let error = to_chat(&body, None).map(drop).unwrap_err().to_string();
+        let error = from_responses(&body, None).map(drop).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
 }

@@ -1,5 +1,7 @@
 //! Namespaces and custom tools, as Chat's plain functions.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use crate::wire::foreign::{Draft, Field, Untranslatable};
@@ -7,9 +9,12 @@ use crate::wire::foreign::{Draft, Field, Untranslatable};
 /// The one parameter of the function that stands for a custom tool.
 const INPUT: &str = "input";
 
-/// A request's tools, as its client knows them.
+/// Each of its tools repeats a namespace's name.
+const LONGEST_NAMESPACE: usize = 256;
+
+/// A request's tools as its client knows them, by their functions' names.
 #[derive(Default)]
-pub struct Tools(Vec<Tool>);
+pub struct Tools(HashMap<String, Tool>);
 
 pub struct Tool {
     pub namespace: Option<String>,
@@ -24,6 +29,9 @@ impl Tools {
             return self.add_one(draft, tool, None, "");
         }
         let (namespace, mut about) = (tool.get("name").text()?, tool.get("description").text_or("")?);
+        if namespace.len() > LONGEST_NAMESPACE {
+            return Err(tool.get("name").must_be(&format!("at most {LONGEST_NAMESPACE} bytes long")));
+        }
         // The first tool carries the namespace's description for all.
         let add = |member| self.add_one(draft, member, Some(namespace), std::mem::take(&mut about));
         tool.get("tools").items()?.iter().try_for_each(add)
@@ -31,12 +39,8 @@ impl Tools {
 
     /// The tool that the model means. Prompts often name a tool without its namespace.
     pub fn called(&self, name: &str) -> Option<&Tool> {
-        let mut namesakes = self.0.iter().filter(|tool| tool.name == name);
-        self.exactly(name).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))
-    }
-
-    fn exactly(&self, name: &str) -> Option<&Tool> {
-        self.0.iter().find(|tool| function_name(tool.namespace.as_deref(), &tool.name) == name)
+        let mut namesakes = self.0.values().filter(|tool| tool.name == name);
+        self.0.get(name).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))
     }
 
     fn add_one(
@@ -58,7 +62,7 @@ impl Tools {
         };
         let name = tool.get("name").text()?;
         let function = function_name(namespace, name);
-        if self.exactly(&function).is_some() {
+        if self.0.contains_key(&function) {
             return Err(tool.refuse(format_args!("another tool has the name {function}")));
         }
         let mut description = tool.get("description").text_or("")?.to_owned();
@@ -66,12 +70,11 @@ impl Tools {
             description += &format!("\n\nAbout all the {namespace} tools: {about}");
         }
         if is_custom {
-            draft.tool(&function, &description, &Field::body(&custom_parameters(&tool.get("format"))?)?)?;
+            draft.tool(&function, &description, &Field::body(&custom_parameters(&tool.get("format"))?)?, false)?;
         } else {
-            draft.tool(&function, &description, &tool.get("parameters"))?;
-            draft.strict_as(tool);
+            draft.tool(&function, &description, &tool.get("parameters"), tool.value["strict"] == true)?;
         }
-        self.0.push(Tool { namespace: namespace.map(Into::into), name: name.into(), is_custom });
+        self.0.insert(function, Tool { namespace: namespace.map(Into::into), name: name.into(), is_custom });
         Ok(())
     }
 }

@@ -74,6 +74,65 @@ async fn the_message_limit_is_exact_and_counts_messages_that_were_seen_before() 
 }
 
 #[tokio::test]
+async fn the_value_limits_are_exact_and_count_messages_that_were_seen_before() {
+    let engine = Mock::start();
+    let limits = ["--set", "server.max_values=100", "--set", "server.max_message_values=40"];
+    let proxy = Proxy::start(&engine.url, &limits).await;
+    for route in APIS.into_iter().chain(["/keepwarm/v1/import"]) {
+        let check = async |body: Value, setting: &str| {
+            let answer = proxy.post(route, &body).await;
+            answer.error(400);
+            assert_refusal(route, &answer.json, setting);
+        };
+        // The model is one value, and each message three.
+        proxy.post(route, &request(route, 33)).await.ok();
+        check(request(route, 34), "server.max_values").await;
+        let outside = |numbers: usize| with(with(request(route, 1), "a", vec![0; 20]), "b", vec![0; numbers]);
+        proxy.post(route, &outside(17)).await.ok();
+        check(outside(18), "server.max_message_values").await;
+    }
+}
+
+#[tokio::test]
+async fn values_are_counted_in_parts_calls_and_arguments_but_not_in_text_and_on_every_route() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &["--set", "server.max_message_values=40"]).await;
+    let (many, parts) = (json!({"a": vec![0; 40]}), vec![json!({"type": "text", "text": "a"}); 13]);
+    let called = json!({"role": "assistant", "tool_calls": [{"function": {"arguments": many.to_string()}}]});
+    let item = json!({"type": "function_call", "call_id": "c", "name": "f", "arguments": many.to_string()});
+    let branch = format!("/keepwarm/v1/nodes/{}/branch", proxy.chat(&hello(false)).await.header("x-keepwarm-node"));
+    for (route, body) in [
+        (CHAT, json!({"messages": [{"role": "user", "content": parts}]})),
+        (CHAT, json!({"messages": [calling(&["a"; 8])]})),
+        (CHAT, json!({"messages": [called]})),
+        (APIS[1], json!({"messages": [{"role": "user", "content": parts}]})),
+        (APIS[2], json!({"input": [item]})),
+        ("/keepwarm/v1/import", json!([called])),
+        ("/keepwarm/v1/warm", json!({"request": [called]})),
+        ("/keepwarm/v1/conversations/latest/pin", many.clone()),
+        (&branch, many.clone()),
+        ("/mcp", many.clone()),
+    ] {
+        let answer = proxy.post(route, &body).await;
+        answer.error(400);
+        assert_refusal(route, &answer.json, "server.max_message_values");
+    }
+    proxy.chat(&json!({"messages": [user("Read"), calling(&["a"]), result("a", &many.to_string())]})).await;
+    proxy.post("/keepwarm/v1/warm", &json!({"request": request(CHAT, 21)})).await.ok();
+}
+
+#[tokio::test]
+async fn branches_of_a_large_request_are_limited_by_their_size_together() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &["--set", "server.max_body=10 kB"]).await;
+    let node = proxy.chat(&json!({"messages": [user(&"a".repeat(6000))]})).await.header("x-keepwarm-node").to_owned();
+    let branch =
+        async |asks| proxy.post(&format!("/keepwarm/v1/nodes/{node}/branch"), &json!({"ask": vec!["?"; asks]})).await;
+    branch(3).await.ok();
+    assert_mentions(branch(4).await.error(400), &["up to 3", "server.max_body"]);
+}
+
+#[tokio::test]
 async fn a_large_body_is_refused_before_it_is_sent_and_a_client_that_sends_it_all_still_hears_why() {
     const SIZE: usize = 16 << 20;
 
