@@ -9,7 +9,7 @@ use super::remote::Remote;
 use crate::pipeline::Imported;
 use crate::wire::ChatRequest;
 
-/// Take in a messages array, or a whole request, as a conversation
+/// Take in a Chat, Messages or Responses request, or its messages, as a conversation
 #[derive(clap::Args)]
 #[command(after_help = "Example: keepwarm import messages.json")]
 pub struct Import {

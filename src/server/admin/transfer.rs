@@ -19,7 +19,7 @@ pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>) -> Resu
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
 
-/// Takes in a chat request, or its `messages` array, as a conversation.
+/// Takes in a Chat, Messages or Responses request, or only its array of messages, as a conversation.
 #[utoipa::path(post, path = "/import", request_body = Value, responses((status = OK, body = Imported)))]
 pub async fn import(State(app): State<Arc<App>>, request: Request) -> Answer<Imported> {
     let (_, body) = app.read_body(request).await?;

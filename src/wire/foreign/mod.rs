@@ -1,5 +1,6 @@
 //! What the Messages and Responses APIs share on their way to Chat and back.
 
+mod api;
 mod draft;
 mod field;
 mod history;
@@ -9,6 +10,7 @@ mod steps;
 #[cfg(test)]
 pub mod tests;
 
+pub use self::api::Api;
 pub use self::draft::Draft;
 pub use self::field::{Field, Untranslatable};
 pub use self::history::{Content, ENCRYPTED, History};

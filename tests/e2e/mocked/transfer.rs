@@ -76,3 +76,32 @@ async fn a_bad_file_is_explained_and_nothing_is_imported() {
     assert_mentions(&proxy.try_cli(&["import", "absent.json"]).await.unwrap_err(), &["cannot read absent.json"]);
     assert_eq!(proxy.cli_json(&["stats"]).await["conversations"], 0);
 }
+
+#[tokio::test]
+async fn a_request_of_another_api_is_imported_as_its_route_would_have_stored_it() {
+    let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA=="}});
+    let blocks = json!({"system": "Never push.", "tools": [{"name": "read", "input_schema": {}}], "messages": [
+        {"role": "user", "content": [{"type": "text", "text": "Look"}, image]},
+        {"role": "assistant", "content": [
+            {"type": "thinking", "thinking": "Hm"}, {"type": "tool_use", "id": "c", "name": "read", "input": {}},
+        ]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "7"}]},
+    ]});
+    let image = json!({"type": "input_image", "image_url": "data:image/png;base64,AA=="});
+    let items = json!({"instructions": "Never push.", "tools": [{"type": "function", "name": "read"}], "input": [
+        {"role": "user", "content": [{"type": "input_text", "text": "Look"}, image]},
+        {"type": "reasoning", "summary": [{"text": "Hm"}]},
+        {"type": "function_call", "call_id": "c", "name": "read", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": "7"},
+    ]});
+    for (route, request) in [("/v1/messages", blocks), ("/v1/responses", items)] {
+        let mock = Mock::start();
+        let proxy = Proxy::start(&mock.url, &[]).await;
+        let imported = proxy.cli_json(&["import", &proxy.home.write("request.json", request.to_string())]).await;
+        let exported = export(&proxy, &["--request"]).await;
+        assert_mentions(&exported.to_string(), &["Never push.", "AA==", "Hm", "tool_call_id", "parameters"]);
+        assert_eq!(proxy.post("/keepwarm/v1/import", &request).await.ok().json["node"], imported["node"]);
+        proxy.post(route, &request).await.ok();
+        assert_eq!(mock.chats()[0].json(), exported);
+    }
+}
