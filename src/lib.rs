@@ -3,6 +3,7 @@
 //! The product is the `keepwarm` command, and this library only runs it. `docs/architecture.md` maps the modules.
 
 mod agent;
+mod aside;
 mod cap;
 mod cli;
 mod clock;

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .rust import Use, uses
 
-BASE = ["clock", "digest", "disk", "config", "wire"]
+BASE = ["aside", "clock", "digest", "disk", "config", "wire"]
 LOGIC = ["tree", "steady", "view", "compact", "agent", "cap", "plan", "warm", "turn"]
 SERVICES = ["telemetry", "workspace", "store", "engine"]
 APPLICATION = ["conversation", "pipeline"]
@@ -19,7 +19,7 @@ HTTP_SERVER = ["axum", "hyper", "hyper_util", "utoipa_axum"]
 NETWORK = ["reqwest", "tokio::net", "std::net::TcpListener", "std::net::TcpStream"]
 IO = [
     *NETWORK,
-    *["tokio", "rustix", "crate::disk", "std::fs", "std::env", "std::process", "std::thread"],
+    *["tokio", "rustix", "crate::aside", "crate::disk", "std::fs", "std::env", "std::process", "std::thread"],
     *["std::io::stdin", "std::io::stdout", "std::io::stderr"],
 ]
 CURRENT_TIME = ["crate::clock::now", "clock::now", "std::time::Instant", "std::time::SystemTime"]

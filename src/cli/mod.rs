@@ -64,7 +64,7 @@ pub fn run() -> ExitCode {
     if std::env::var_os("NO_COLOR").is_some_and(|set| !set.is_empty()) {
         console::set_colors_enabled(false);
     }
-    // One thread: handing a request from one to another takes longer than all the work on it.
+    // One thread: handing a request from one to another takes longer than all the work on it. See `aside`.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         runtime.block_on(async {

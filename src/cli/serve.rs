@@ -2,9 +2,11 @@
 
 use std::io::Write;
 use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -57,6 +59,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
+        spare_address_space();
         let (json, (config, slips)) = (self.json, self.settings()?);
         let kept = config.warming.keep.iter().map(|path| file::request(&path.0, ChatRequest::from_document));
         let mut kept = kept.collect::<anyhow::Result<_>>().context("warming.keep")?;
@@ -152,6 +155,20 @@ impl Serve {
         );
         config.engine.args.extend(self.engine_args);
         Ok((config, slips))
+    }
+}
+
+/// glibc reserves 64 MiB of addresses for each thread, which under `ulimit -v` leaves none for a large body. Only a
+/// variable that it reads at start-up stops that, so the process starts again in place. If it cannot, it goes on.
+fn spare_address_space() {
+    const ARENAS: &str = "MALLOC_ARENA_MAX";
+
+    if cfg!(target_env = "gnu")
+        && getrlimit(Resource::As).current.is_some()
+        && std::env::var_os(ARENAS).is_none()
+        && let Ok(program) = std::env::current_exe()
+    {
+        _ = std::process::Command::new(program).args(std::env::args_os().skip(1)).env(ARENAS, "1").exec();
     }
 }
 

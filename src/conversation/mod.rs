@@ -39,6 +39,7 @@ use self::memory::Memory;
 use self::previous::PreviousRequests;
 use self::running::Running;
 use self::settings::Settings;
+use crate::aside;
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::engine::Fleet;
@@ -86,7 +87,9 @@ impl Tenant {
 
     /// The request that leads to a node, or to a conversation's leaf.
     pub async fn replay(&self, id: String) -> Result<Replay, StoreError> {
-        self.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await
+        let replay = self.store.run(move |db| store::replay(db, store::resolve(db, &id)?)).await?;
+        aside::go_if_large(replay.request.body().len(), 0).await;
+        Ok(replay)
     }
 
     /// Hides the id of another key's conversation. The engines are shared, and so is what they say of their work.

@@ -43,7 +43,7 @@ impl Running {
     }
 
     pub fn spawn<T: Send + 'static>(&self, job: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
-        self.jobs.spawn(job)
+        self.jobs.spawn(crate::aside::run(job))
     }
 
     /// Runs a change once the conversation's earlier ones have ended.

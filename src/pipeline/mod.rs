@@ -24,6 +24,7 @@ pub use self::identify::Origin;
 use self::record::TurnRecorder;
 use self::send::Sending;
 use self::summarise::Summarised;
+use crate::aside;
 use crate::conversation::{Error, Tenant};
 use crate::engine::{Call, Unsent, Work};
 use crate::store::{self, StoreError};
@@ -53,7 +54,9 @@ pub async fn serve(
     origin: Origin,
 ) -> Result<Accepted<impl Future<Output = Result<Answer, Unsent>> + Send + use<>>, BadRequest> {
     let request = parse::body(&tenant, body, origin)?;
+    aside::go_if_large(request.body().len(), request.unseen()).await;
     let rejoined = rejoin::history(&tenant, request, &call, origin).await;
+    aside::go_if_large(rejoined.request.body().len(), 0).await;
     let (history, identity) = identify::conversation(tenant, rejoined.request.clone(), call, rejoined.origin);
     let (conversation, node, request) = (history.conversation, history.path.tip(), history.request.clone());
     // From here on the turn is recorded, however it ends.

@@ -15,15 +15,37 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
 use super::{App, Refusal, openapi};
+use crate::aside;
 use crate::wire::buffer;
 
 /// Each of a body's bytes buys its client this much more time, so a trickle runs out and a slow link does not.
 const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 
+/// A request may move aside at any point, and then its reply is made there too.
+pub async fn admit(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Refusal> {
+    let work = aside::movable(async move {
+        let uri = request.uri().clone();
+        let response = queue(&app, request, next).await?;
+        if !aside::is_aside() {
+            return Ok(response);
+        }
+        tracing::debug!("a request to {} was served aside", uri.path());
+        Ok(response.map(|body| match body.size_hint().exact() {
+            Some(_) => body,
+            None => Body::from_stream(aside::stream(body.into_data_stream())),
+        }))
+    });
+    work.await
+}
+
 /// Counts a request for an engine from its headers to the end of its reply. A full queue leaves the admin API open.
-pub async fn queue(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Refusal> {
+async fn queue(app: &App, request: Request, next: Next) -> Result<Response, Refusal> {
     let path = request.uri().path();
-    if request.method() != Method::POST || path.starts_with(openapi::BASE) {
+    if path.starts_with(openapi::BASE) {
+        // However small, it may be about a large conversation.
+        aside::go().await;
+        return Ok(next.run(request).await);
+    } else if request.method() != Method::POST {
         return Ok(next.run(request).await);
     } else if path == "/mcp" {
         // Its own reader would wait for ever.
@@ -51,7 +73,7 @@ impl App {
         Ok((parts, parse(&body)?))
     }
 
-    /// Reads a request's body into one buffer of the announced size.
+    /// Reads a request's body into one buffer of the announced size. What follows a large one is done aside.
     pub async fn read_body(&self, request: Request) -> Result<(Parts, Bytes), Refusal> {
         let (parts, body) = request.into_parts();
         let (limit, patience) = (self.settings.max_body.0, self.settings.client_timeout.0);
@@ -69,6 +91,7 @@ impl App {
             whole.extend_from_slice(&chunk);
             deadline = (deadline + TIME_PER_BYTE * chunk.len() as u32).min(Instant::now() + patience);
         }
+        aside::go_if_large(whole.len(), 0).await;
         Ok((parts, whole.into()))
     }
 }

@@ -14,6 +14,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 
 use super::{App, Refusal};
+use crate::aside;
 use crate::conversation::recall::{Inquiry, Recalled, inquire};
 
 /// There are no sessions and no standing streams, so a connected client never holds up a shutdown.
@@ -62,8 +63,9 @@ impl ServerHandler for Tools {
         let recall = Recall::ALL.into_iter().find(|recall| recall.name() == call.name);
         let recall =
             recall.ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {}", call.name), None))?;
+        let (app, arguments) = (self.0.clone(), call.arguments.unwrap_or_default());
         // A tool error reaches the model, which can then mend its call. A protocol error may not.
-        let result = match recall.run(&self.0, call.arguments.unwrap_or_default()).await {
+        let result = match aside::run(async move { recall.run(&app, arguments).await }).await {
             Ok(recalled) => CallToolResult::success(vec![ContentBlock::text(recalled.to_string())]),
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]),
         };

@@ -61,7 +61,7 @@ impl App {
             .merge(pass::routes())
             .fallback(async |request: Request| Refusal::NoRoute(request.uri().path().into()))
             .method_not_allowed_fallback(async |request: Request| Refusal::WrongMethod(request.method().clone()))
-            .layer(middleware::from_fn_with_state(self.clone(), intake::queue))
+            .layer(middleware::from_fn_with_state(self.clone(), intake::admit))
             .layer(middleware::from_fn_with_state(self.clone(), access::check))
             .layer(middleware::from_fn_with_state(self.clone(), guard::check))
             .layer(middleware::from_fn(foreign::reshape_errors))

@@ -15,7 +15,7 @@ use crate::tree::{ConversationId, NodeId};
 use crate::wire::foreign::Source;
 use crate::wire::responses::{Earlier, LIST, Telling, Tools, to_chat};
 use crate::wire::{Message, as_events, overflow};
-use crate::{clock, store};
+use crate::{aside, clock, store};
 
 pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = super::read(&app, request).await?;
@@ -52,7 +52,9 @@ pub async fn count(State(app): State<Arc<App>>, request: Request) -> Result<Json
 /// The Chat body, the tools, and the request without its input.
 async fn translate(app: &App, body: Bytes) -> Result<(Bytes, Tools, Value), Refusal> {
     let source = Source::read(&body, &[LIST], app.tenant.settings.bounds())?;
-    let (chat, tools) = to_chat(&source, earlier(app, &source.fields).await?)?;
+    let earlier = earlier(app, &source.fields).await?;
+    aside::go_if_large(earlier.iter().flat_map(|earlier| &earlier.messages).map(String::len).sum(), 0).await;
+    let (chat, tools) = to_chat(&source, earlier)?;
     Ok((chat, tools, source.fields))
 }
 

@@ -215,3 +215,44 @@ async fn a_client_that_stops_reading_is_not_read_ahead_of_and_loses_the_engine()
     let (read, offered) = (files.max().unwrap() as usize, 3 * EVENTS * flood.len());
     assert!(read < offered / 4, "keepwarm read {read} of {offered} bytes");
 }
+
+#[tokio::test]
+async fn long_work_leaves_the_thread_that_serves_streams_and_an_ordinary_step_does_not() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let moved = |route: &str| proxy.log().matches(&format!("a request to {route} was served aside")).count();
+    let mut messages = vec![user(&"word ".repeat(80_000))];
+    for _ in 0..3 {
+        let answer = proxy.chat(&json!({"messages": messages})).await;
+        messages.extend([assistant(&answer.content()), user("Go on")]);
+        assert_eq!(moved(CHAT), 1, "only the first is mostly new");
+    }
+    for route in APIS {
+        engine.reply_next(&assistant("Streamed aside"));
+        let body = with(with(request(route, 1), "user", "a".repeat(1 << 20)), "stream", true);
+        let before = moved(route);
+        assert_mentions(&proxy.post(route, &body).await.ok().text, &["Streamed aside"]);
+        assert_eq!(moved(route), before + 1);
+    }
+    for (route, count) in [("/health", 0), ("/keepwarm/v1/nodes/latest/export", 1)] {
+        proxy.get(route).await.ok();
+        assert_eq!(moved(route), count);
+    }
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn crowded_bodies_are_refused_or_served_in_a_gigabyte_of_addresses() {
+    let (engine, mut home) = (Mock::start(), Home::new());
+    home.wrapper = &["sh", "-c", "ulimit -v 1000000; exec \"$@\"", "sh"];
+    let proxy = Proxy::start_in(home, &["--backend", &engine.url]).await;
+    // Parsed whole, this many would take more than there is.
+    let crowd = format!("[{}0]", "{\"\":0},".repeat(3_000_000));
+    for route in APIS.into_iter().chain(["/keepwarm/v1/import", "/keepwarm/v1/recall", "/mcp"]) {
+        let body = request(route, 1).to_string().replacen("\"role\"", &format!("\"a\":{crowd},\"role\""), 1);
+        let answer = Answer::to(proxy.posting(route, body)).await;
+        answer.error(400);
+        assert_refusal(route, &answer.json, "server.max_message_values");
+    }
+    proxy.chat(&json!({"messages": [{"role": "user", "content": vec![json!({"": 0}); 49_000]}]})).await;
+}
