@@ -69,7 +69,10 @@ def main() -> None:
 
 
 def play(url: str, folder: Path, changes: list[Path]) -> dict[str, list[float]]:
-    messages: list[Json] = [{"role": "user", "content": f"Work in {folder}"}]
+    messages: list[Json] = [
+        {"role": "system", "content": f"Working directory: {folder}"},
+        {"role": "user", "content": "Edit a file."},
+    ]
 
     def step() -> None:
         answer = call(url + "/v1/chat/completions", {"model": "local", "messages": messages})

@@ -1,12 +1,14 @@
 //! An agent's own compaction: knowing its request, finding the history that it quotes, and joining the history that
-//! follows to the old one. No I/O.
+//! follows to the old one. Also where it says that it works. No I/O.
 
 mod graft;
 mod pattern;
 mod quote;
 #[cfg(test)]
 mod tests;
+mod workplace;
 
 pub use graft::{Seam, candidates, clues_in, grafted, is_head_split};
 pub use pattern::{SummaryRequest, Table};
 pub use quote::{Quotation, best};
+pub use workplace::Workplace;

@@ -93,6 +93,7 @@ impl Serve {
         let mut tenants = Vec::new();
         for (account, store) in accounts {
             let tenant = Arc::new(Tenant::new(&config, account, fleet.clone(), store, metrics.clone()));
+            tenant.resume_files().await;
             tenant.resume_warming(std::mem::take(&mut kept), config.warming.duration.as_seconds()).await;
             tenants.push(tenant);
         }

@@ -105,15 +105,19 @@ fn files_text(FileHistory { conversation, folder, mut steps }: FileHistory) -> S
     if steps.is_empty() {
         screen.put(Tone::Plain, "No step has changed a file.");
     }
-    steps.iter().for_each(|step| put_step(&mut screen, step));
+    steps.iter().for_each(|step| put_step(&mut screen, step, &folder));
     screen
 }
 
-fn put_step(screen: &mut Screen, step: &FileStep) {
+fn put_step(screen: &mut Screen, step: &FileStep, folder: &str) {
     let back = step.back.map_or("taken back".into(), |back| format!("{back} back"));
     screen
         .put(Tone::Id, format!("\n── {} ({back})", step.node.0.short()))
         .put(Tone::Plain, format!(" {}\n", step.preview));
+    step.folder
+        .iter()
+        .filter(|own| *own != folder)
+        .for_each(|own| _ = screen.put(Tone::Doubtful, format!("[in {own}]\n")));
     step.not_covered.iter().for_each(|why| _ = screen.put(Tone::Doubtful, format!("[not covered: {why}]\n")));
     if let Some(snapshot) = &step.snapshot {
         let until = if step.until_now { " until now" } else { "" };

@@ -13,14 +13,14 @@ use crate::store::Watched;
 /// Record a folder's files at each model step, so that `rewind --files` can put them back
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  keepwarm watch ~/src/shop           conversations whose opening names this path belong to it
-  keepwarm watch ~/src/shop --link    and so does the latest one
+  keepwarm watch ~/src/shop           for agents that say they work there
+  keepwarm watch ~/src/shop --link    and for the latest conversation, whatever its agent says
   keepwarm watch                      list what is watched")]
 pub struct Watch {
     /// A folder on the machine where `keepwarm serve` runs
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    /// Make a conversation belong to it, from its next step on [default: latest]
+    /// Make a conversation belong to it, from its next step until its agent names another folder [default: latest]
     #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = "latest", requires = "folder")]
     link: Option<String>,
     /// Stop watching it. Its conversations' snapshots are kept
@@ -52,7 +52,9 @@ fn describe(WatchReport { folder, files, skipped, linked }: WatchReport) -> Stri
         if skipped > 0 { format!(" Not covered, as over 2 MiB or unreadable: {skipped}.") } else { String::new() };
     let members = match linked {
         Some(conversation) => format!("Conversation {} belongs to it from its next step on.", conversation.0.short()),
-        None => "A conversation belongs to it if its opening names that path. For any other, add --link.".into(),
+        None => {
+            "A conversation belongs to it while its agent says that it works there. For any other, add --link.".into()
+        }
     };
     format!("Watching {folder}. Files covered: {files}.{skipped}\n{members}")
 }

@@ -49,7 +49,7 @@ pub async fn on_order(tenant: Arc<Tenant>, ForgetOrder { ids, all, dry_run }: Fo
         if all { tenant.store.choose_all().await? } else { tenant.store.choose(ids).await? };
     let mut folders = BTreeSet::new();
     for id in chosen.iter().map(|named| named.id) {
-        folders.extend(tenant.store.run(move |db| store::folder_of(db, id)).await?);
+        folders.extend(tenant.store.run(move |db| store::folders_of(db, id)).await?);
     }
     if dry_run {
         return Ok(Forgotten { conversations: chosen, folders, ..Forgotten::default() });
@@ -120,6 +120,7 @@ impl Tenant {
         self.previous.forget(&hidden);
         self.logs.forget(&hidden);
         self.agents.forget();
+        self.files.forget(&hidden);
         self.recents.clear();
         begun?;
         Ok((hidden.len(), self.finish(hidden.len(), reason == Reason::All).await?))

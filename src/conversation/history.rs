@@ -9,6 +9,7 @@ use super::settings::ModelSettings;
 use super::{FoldError, Tenant};
 use crate::clock;
 use crate::compact::Budget;
+use crate::digest::Digest;
 use crate::engine::{Backend, Call};
 use crate::steady::SteadyRequest;
 use crate::store::{self, Replay, StoreError};
@@ -154,10 +155,18 @@ impl History {
 
     /// Returns once the entries are stored.
     pub(super) async fn commit(&self, actions: Actions) -> Result<(), FoldError> {
+        self.commit_ending(actions, None).await
+    }
+
+    /// The same, and the intent of this restore ends in the same transaction.
+    pub(super) async fn commit_ending(&self, actions: Actions, restore: Option<Digest>) -> Result<(), FoldError> {
         let (conversation, path) = (self.conversation, &self.path);
         let entries: Vec<_> =
             actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }).collect();
-        let stored = self.tenant.store.run(move |db| store::append(db, conversation, &entries, clock::now()));
+        let stored = self.tenant.store.run(move |db| {
+            restore.map(|id| store::Intent::end(db, id)).transpose()?;
+            store::append(db, conversation, &entries, clock::now())
+        });
         let stored = stored.await;
         self.tenant.logs.forget(&HashSet::from([conversation]));
         Ok(stored?)

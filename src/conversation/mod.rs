@@ -74,7 +74,7 @@ impl Tenant {
             memory: Memory::new(store.clone()),
             previous: PreviousRequests::new(config),
             running: Running::default(),
-            files: files::Files::new(config, &account, &store),
+            files: files::Files::new(config, &account),
             agents: agent::Agents::new(config),
             logs: Logs::new(store.clone()),
             forgetting: tokio::sync::Mutex::default(),

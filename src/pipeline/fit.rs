@@ -3,15 +3,16 @@
 use super::TurnRecorder;
 use crate::config::PrefixMode;
 use crate::conversation::compaction::auto;
-use crate::conversation::files::Step;
+use crate::conversation::files;
 use crate::conversation::{Prompt, previous};
 use crate::tree::Kind;
 
-/// Also starts the snapshot of a watched folder, which is made while the engine works.
+/// Also tells of files that were put back, and starts the snapshot of a watched folder, which is made while the engine
+/// works.
 pub async fn context(turn: &mut TurnRecorder) -> Prompt {
     let history = &turn.history;
     if turn.identity.is_persons() || turn.identity.kind == Kind::SubAgent {
-        turn.files = Step::begin(&history.tenant, history.conversation, &history.request, &history.path);
+        turn.files = files::before_step(history).await;
     }
     let prompt = history.prompt(None);
     turn.changes.extend(auto::fold_if_due(history, &prompt).await);

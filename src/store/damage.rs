@@ -13,7 +13,7 @@ use super::{StoreError, Survives, migration};
 /// Each row of these stands alone. The tree's tables do not: with rows missing they would give histories with holes,
 /// which no later request would fill.
 const SALVAGED: &[&str] =
-    &["log", "clues", "kept", "kept_messages", "forgetting", "notes", "watched", "links", "moments"];
+    &["log", "clues", "kept", "kept_messages", "forgetting", "notes", "watched", "links", "moments", "intents"];
 
 pub fn is_confirmed(db: &Connection) -> bool {
     let verdict = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0));

@@ -1,6 +1,8 @@
 //! Watched folders, the conversations that belong to them, and which snapshot goes with which step.
 
-use rusqlite::{Connection, OptionalExtension};
+use std::collections::HashMap;
+
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, StoreError};
@@ -27,6 +29,22 @@ pub struct Moment {
     pub occasion: Occasion,
     /// Or why there is none.
     pub snapshot: Result<SnapshotId, String>,
+    /// It is from a version that took any folder which the opening mentioned.
+    pub is_guess: bool,
+}
+
+/// The folders that the person has named, by conversation and by what its agent said of its own at the time.
+pub type Links = HashMap<(ConversationId, String), String>;
+
+/// A restore that has begun and not ended.
+#[derive(Clone)]
+pub struct Intent {
+    pub id: Digest,
+    pub conversation: ConversationId,
+    pub folder: String,
+    pub before: SnapshotId,
+    /// As JSON.
+    pub plan: String,
 }
 
 #[derive(Clone, PartialEq)]
@@ -38,22 +56,16 @@ pub enum Occasion {
 }
 
 impl Store {
-    pub fn watched(&self) -> Result<Vec<Watched>, StoreError> {
-        self.read(|db| {
-            let mut query = db.prepare("SELECT folder, alias FROM watched ORDER BY folder")?;
-            let rows = query
-                .query_map([], |row| Ok(Watched { folder: row.get(0)?, alias: row.get(1)?, is_configured: false }));
-            Ok(rows?.collect::<Result<_, _>>()?)
-        })
-    }
-
-    pub fn folder_of(&self, conversation: ConversationId) -> Result<Option<String>, StoreError> {
-        self.read(|db| folder_of(db, conversation))
-    }
-
-    /// Also links the conversation to the folder, if it has none yet.
     pub fn record_moment(&self, moment: Moment) {
         self.write(move |db| moment.write(db));
+    }
+
+    /// For a step outside every watched folder, which matters only to a rewind that would pass over it.
+    pub fn record_absence(&self, moment: Moment) {
+        self.write(move |db| {
+            let mut earlier = db.prepare_cached("SELECT 1 FROM moments WHERE conversation = ?")?;
+            if earlier.exists([moment.conversation.0])? { moment.write(db) } else { Ok(()) }
+        });
     }
 
     pub fn settle_moment(&self, id: Digest, snapshot: Result<SnapshotId, String>) {
@@ -71,6 +83,13 @@ impl Store {
 }
 
 impl Watched {
+    pub fn all(db: &Connection) -> Result<Vec<Self>, StoreError> {
+        let mut query = db.prepare("SELECT folder, alias FROM watched ORDER BY folder")?;
+        let rows =
+            query.query_map([], |row| Ok(Self { folder: row.get(0)?, alias: row.get(1)?, is_configured: false }));
+        Ok(rows?.collect::<Result<_, _>>()?)
+    }
+
     pub fn add(&self, db: &Connection) -> Result<(), StoreError> {
         Ok(db.execute("INSERT OR REPLACE INTO watched VALUES (?, ?)", (&self.folder, &self.alias)).map(drop)?)
     }
@@ -79,33 +98,65 @@ impl Watched {
         Ok(db.execute("DELETE FROM watched WHERE folder = ?", [&self.folder]).map(drop)?)
     }
 
-    pub fn link(&self, db: &Connection, conversation: ConversationId) -> Result<(), StoreError> {
-        Ok(db.execute("INSERT OR REPLACE INTO links VALUES (?, ?)", (conversation.0, &self.folder)).map(drop)?)
+    pub fn link(&self, db: &Connection, conversation: ConversationId, said: &str) -> Result<(), StoreError> {
+        let row = (conversation.0, said, &self.folder);
+        Ok(db.execute("INSERT OR REPLACE INTO links VALUES (?, ?, ?)", row).map(drop)?)
     }
 }
 
-pub fn folder_of(db: &Connection, conversation: ConversationId) -> Result<Option<String>, StoreError> {
-    let mut query = db.prepare_cached("SELECT folder FROM links WHERE conversation = ?")?;
-    Ok(query.query_row([conversation.0], |row| row.get(0)).optional()?)
+pub fn links(db: &Connection) -> Result<Links, StoreError> {
+    let mut query = db.prepare("SELECT conversation, said, folder FROM links")?;
+    let rows = query.query_map([], |row| Ok(((ConversationId(row.get(0)?), row.get(1)?), row.get(2)?)))?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+/// The folders of which a conversation has snapshots.
+pub fn folders_of(db: &Connection, conversation: ConversationId) -> Result<Vec<String>, StoreError> {
+    let mut query =
+        db.prepare_cached("SELECT DISTINCT folder FROM moments WHERE conversation = ? AND tree IS NOT NULL")?;
+    Ok(query.query_map([conversation.0], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+impl Intent {
+    pub fn begin(&self, db: &Connection) -> Result<(), StoreError> {
+        let row = (self.id, self.conversation.0, &self.folder, &self.before.0, &self.plan);
+        Ok(db.execute("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", row).map(drop)?)
+    }
+
+    pub fn end(db: &Connection, id: Digest) -> Result<(), StoreError> {
+        Ok(db.execute("DELETE FROM intents WHERE id = ?", [id]).map(drop)?)
+    }
+
+    /// Newest first.
+    pub fn all(db: &Connection) -> Result<Vec<Self>, StoreError> {
+        let mut query = db.prepare("SELECT id, conversation, folder, before, plan FROM intents ORDER BY rowid DESC")?;
+        let rows = query.query_map([], |row| {
+            let (id, conversation, folder, before, plan) = row.try_into()?;
+            Ok(Self { id, conversation: ConversationId(conversation), folder, before: SnapshotId(before), plan })
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
 }
 
 impl Moment {
     pub fn write(&self, db: &Connection) -> Result<(), StoreError> {
         let (conversation, folder) = (self.conversation.0, &self.folder);
-        db.prepare_cached("INSERT OR IGNORE INTO links VALUES (?, ?)")?.execute((conversation, folder))?;
         let (node, at, reply, target) = match &self.occasion {
             Occasion::Step { node, at, reply } => (Some(node.0), Some(*at), *reply, None),
             Occasion::Restore { target } => (None, None, None, Some(&target.0)),
         };
         let (tree, trouble) = (self.snapshot.as_ref().ok().map(|tree| &tree.0), self.snapshot.as_ref().err());
-        let mut insert = db.prepare_cached("INSERT INTO moments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        Ok(insert.execute((self.id, conversation, folder, node, at, reply, target, tree, trouble)).map(drop)?)
+        let mut insert = db.prepare_cached("INSERT INTO moments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        Ok(insert
+            .execute((self.id, conversation, folder, node, at, reply, target, tree, trouble, self.is_guess))
+            .map(drop)?)
     }
 
     /// Oldest first.
     pub fn all(db: &Connection, conversation: ConversationId) -> Result<Vec<Self>, StoreError> {
         let mut query = db.prepare_cached(
-            "SELECT id, folder, node, at, reply, target, tree, trouble FROM moments WHERE conversation = ? ORDER BY number",
+            "SELECT id, folder, node, at, reply, target, tree, trouble, is_guess FROM moments
+             WHERE conversation = ? ORDER BY number",
         )?;
         let rows = query.query_map([conversation.0], |row| {
             let occasion = match row.get::<_, Option<String>>(5)? {
@@ -114,7 +165,7 @@ impl Moment {
             };
             let (tree, trouble): (Option<String>, Option<String>) = (row.get(6)?, row.get(7)?);
             let snapshot = tree.map(SnapshotId).ok_or(trouble.unwrap_or_default());
-            Ok(Self { id: row.get(0)?, conversation, folder: row.get(1)?, occasion, snapshot })
+            Ok(Self { id: row.get(0)?, conversation, folder: row.get(1)?, occasion, snapshot, is_guess: row.get(8)? })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)
     }

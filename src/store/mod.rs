@@ -38,7 +38,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use tokio::sync::oneshot;
 
 use self::database::{Database, Survives};
-pub use self::files::{Moment, Occasion, Watched, folder_of};
+pub use self::files::{Intent, Links, Moment, Occasion, Watched, folders_of, links};
 pub use self::find::{Found, find, place, title};
 pub use self::forget::{Choice, Named, Pending, Reason, Removed, set_aside};
 pub use self::history::{Branches, Transcript, TreeNode, branches, preview, resolve, transcript};

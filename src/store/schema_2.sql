@@ -71,3 +71,28 @@ CREATE INDEX kept_by_conversation ON kept (conversation);
 CREATE TRIGGER no_longer_kept AFTER DELETE ON kept BEGIN
     DELETE FROM kept_messages WHERE kept = old.id;
 END;
+
+-- A link holds while the conversation's agent gives `said` as its working directory. Version 1 also stored guesses,
+-- so its links hold only while the agent gives none.
+ALTER TABLE links RENAME TO old_links;
+CREATE TABLE links (
+    conversation BLOB NOT NULL,
+    said         TEXT NOT NULL DEFAULT '',
+    folder       TEXT NOT NULL,
+    PRIMARY KEY (conversation, said)
+) STRICT, WITHOUT ROWID;
+INSERT INTO links SELECT conversation, '', folder FROM old_links;
+DROP TABLE old_links;
+
+-- Whether the moment's folder may be such a guess.
+ALTER TABLE moments ADD COLUMN is_guess INTEGER NOT NULL DEFAULT 1;
+
+-- Restores that have begun and not ended. `before` is a git tree, and `plan` a `workspace::Plan` as JSON.
+CREATE TABLE intents (
+    id           BLOB NOT NULL PRIMARY KEY,
+    conversation BLOB NOT NULL,
+    folder       TEXT NOT NULL,
+    before       TEXT NOT NULL,
+    plan         TEXT NOT NULL
+) STRICT;
+CREATE INDEX intents_by_conversation ON intents (conversation);

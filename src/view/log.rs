@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Notice, Restored};
 use crate::digest::Digest;
 use crate::steady::Update;
 use crate::tree::{NodeId, Path};
@@ -49,6 +50,8 @@ pub enum Action {
     Command(String),
     Answer(Answer),
     Cap(Arc<Cap>),
+    Restored(Arc<Restored>),
+    Notice(Arc<Notice>),
 }
 
 /// The form in which the model sees the node's message, which was beyond the caps.
@@ -113,6 +116,7 @@ pub struct Standing {
     pub summaries: Vec<Arc<Summary>>,
     pub pins: Vec<(usize, String)>,
     pub notes: Vec<(usize, String)>,
+    pub notices: Vec<(usize, Arc<Notice>)>,
     /// From the steady prefix, not from the log.
     pub updates: Vec<Arc<Update>>,
     pub commands: Vec<(usize, String)>,
@@ -161,6 +165,8 @@ impl Standing {
                 self.notes.push((at, format!("No longer pinned: {text}")));
             }
             Action::Note(text) => self.notes.push((at, text)),
+            Action::Restored(_) => {}
+            Action::Notice(notice) => self.notices.push((at, notice)),
             Action::Tangent => self.tangents.push(at),
             Action::Command(answer) => self.commands.push((at, answer)),
             Action::Answer(answer) => self.answers.push(answer),

@@ -3,6 +3,7 @@
 //! A view depends only on the history and the log, and a longer history only appends to it.
 
 mod log;
+mod restore;
 mod rewrite;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 pub use self::log::{Action, Answer, Cap, Entry, Fold, Kind, Standing, Summary};
+pub use self::restore::{Notice, Restored};
 pub use self::rewrite::carried;
 use crate::steady::Update;
 use crate::wire::{ChatRequest, Message, Role, json_array, read_json};
@@ -52,10 +54,19 @@ impl<'a> View<'a> {
                 let end = fold.range.end.clamp(at, history.len());
                 let end = end + history[end..].iter().take_while(|message| message.role == Role::Tool).count();
                 let follows_reply = view.last_speaker().is_none_or(|role| role == Role::Assistant);
-                match (follows_reply || fold.kind == Kind::Agent).then(|| updates_before(end)) {
-                    Some(Some(note)) => view.write(at..end, Role::User, &format!("{}\n\n{note}", fold.text)),
-                    Some(None) => view.write(at..end, Role::User, &fold.text),
-                    None => view.write(at..end, Role::Assistant, &fold.text),
+                // A summary stands for the notices that the model has answered, too.
+                let is_summary = !matches!(fold.kind, Kind::Tangent | Kind::Rewind);
+                let notice =
+                    standing.notices_in(if is_summary { end.saturating_sub(1).max(at) } else { at }..end, history);
+                if follows_reply || fold.kind == Kind::Agent {
+                    view.write(
+                        at..end,
+                        Role::User,
+                        &joined([Some(fold.text.clone()), updates_before(end), notice]).unwrap_or_default(),
+                    );
+                } else {
+                    view.write(at..end, Role::Assistant, &fold.text);
+                    notice.inspect(|notice| view.write(end..end, Role::User, notice));
                 }
                 notes_from = if fold.range.start == 0 { end } else { notes_from };
                 at = end;
@@ -75,6 +86,9 @@ impl<'a> View<'a> {
                     written = with_notes(json, before, updates_before(at + 1)).or(written);
                     notes_from = at;
                 }
+                // Inside a tool's result, as a user's message there would end the loop or be refused.
+                let json = written.as_ref().map_or(request.bytes_of(message), String::as_bytes);
+                written = with_notes(json, String::new(), standing.notices_in(at..at + 1, history)).or(written);
                 view.items.push(Item { range: at..at + 1, role: message.role, original: Some(message), written });
                 at += 1;
             }
@@ -91,6 +105,7 @@ impl<'a> View<'a> {
         !standing.folds.is_empty()
             || !standing.caps.is_empty()
             || !standing.notes.is_empty()
+            || !standing.notices.is_empty()
             || !standing.updates.is_empty()
             || request.history().iter().any(|message| message.is_command)
     }
@@ -104,7 +119,7 @@ impl<'a> View<'a> {
             (0..request.history().len()).filter(|at| command_at(request.history(), *at, standing).is_some()).count();
         let counts = [
             ("commands left out", commands),
-            ("notes added", standing.notes.len()),
+            ("notes added", standing.notes.len() + standing.notices.len()),
             ("messages capped", standing.caps.len()),
         ];
         folds
@@ -156,6 +171,10 @@ fn command_at(history: &[Message], at: usize, standing: &Standing) -> Option<usi
     let next = (at + 1..history.len()).find(|next| history[*next].role != Role::System);
     let answered = next.filter(|next| history[*next].is_own_answer).map(|answer| answer + 1);
     answered.or_else(|| standing.commands.iter().any(|(made, _)| *made == at).then_some(at + 1))
+}
+
+fn joined(texts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    texts.into_iter().flatten().reduce(|all, text| all + "\n\n" + &text)
 }
 
 fn with_notes(message: &[u8], before: String, after: Option<String>) -> Option<String> {

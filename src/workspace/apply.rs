@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::entry::{Entry, Kind, Name, Pair};
@@ -23,8 +23,13 @@ use crate::digest::Digest;
 struct Spot<'a>(OwnedFd, &'a [u8]);
 
 /// Gives the paths that it failed on.
-pub fn apply(root: &Path, copies: &mut Reader, moves: &BTreeMap<Name, Pair>) -> Result<Vec<Untouched>, WorkspaceError> {
-    let root = open_folder(fs::CWD, root)?;
+pub fn apply(
+    root: &Path,
+    copies: &mut Reader,
+    moves: &BTreeMap<Name, Pair>,
+    id: Digest,
+) -> Result<Vec<Untouched>, WorkspaceError> {
+    let (root, draft) = (open_folder(fs::CWD, root)?, draft_name(id));
     let mut failures = BTreeMap::new();
     let mut attempt = |name: &Name, action: &mut dyn FnMut(Spot<'_>) -> io::Result<()>| {
         if !failures.contains_key(name)
@@ -48,7 +53,7 @@ pub fn apply(root: &Path, copies: &mut Reader, moves: &BTreeMap<Name, Pair>) -> 
     for (name, Pair { from, to }) in moves {
         match to {
             Some(Entry { kind: Kind::Folder(_), .. }) => attempt(name, &mut |spot| spot.make_folder()),
-            Some(to) => attempt(name, &mut |spot| spot.put(from.as_ref(), to, copies)),
+            Some(to) => attempt(name, &mut |spot| spot.put(from.as_ref(), to, copies, &draft)),
             None => {}
         }
     }
@@ -59,6 +64,43 @@ pub fn apply(root: &Path, copies: &mut Reader, moves: &BTreeMap<Name, Pair>) -> 
         }
     }
     Ok(failures.into_iter().map(|(name, reason)| Untouched { path: name.to_string(), reason }).collect())
+}
+
+/// Reverses the moves that [`apply`] has made, wherever it was stopped, and can itself be stopped and run again.
+pub fn take_back(
+    root: &Path,
+    copies: &mut Reader,
+    moves: &BTreeMap<Name, Pair>,
+    id: Digest,
+) -> Result<Vec<Untouched>, WorkspaceError> {
+    let (top, draft) = (open_folder(fs::CWD, root)?, draft_name(id));
+    let (mut back, mut left) = (BTreeMap::new(), Vec::new());
+    for (name, Pair { from, to }) in moves {
+        let spot = Spot::find(&top, name).ok();
+        spot.iter().for_each(|spot| _ = fs::unlinkat(&spot.0, &draft, AtFlags::empty()));
+        let mut is_there = |entry: &&Entry| spot.as_ref().is_some_and(|spot| spot.holds(entry, copies));
+        // Such a path is never missing on the way.
+        let is_replaced = from.as_ref().zip(to.as_ref()).is_some_and(|(a, b)| a.kind.is_folder() == b.kind.is_folder());
+        let present = match (from.as_ref().filter(&mut is_there), to.as_ref().filter(&mut is_there)) {
+            // A folder's mode may have changed all the same.
+            (Some(folder), _) if folder.kind.is_folder() => Some(folder.clone()),
+            (Some(_), _) => continue,
+            (None, Some(new)) => Some(new.clone()),
+            (None, None) if !is_replaced && spot.is_none_or(|spot| spot.is_free()) => None,
+            (None, None) => {
+                left.push(Untouched { path: name.to_string(), reason: "it has been changed since".into() });
+                continue;
+            }
+        };
+        back.insert(name.clone(), Pair { from: present, to: from.clone() });
+    }
+    left.extend(apply(root, copies, &back, id)?);
+    Ok(left)
+}
+
+/// There is one at a time, beside the file that it is to replace.
+fn draft_name(id: Digest) -> String {
+    format!(".keepwarm-{id}")
 }
 
 fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> io::Result<OwnedFd> {
@@ -89,6 +131,20 @@ impl<'a> Spot<'a> {
         }
     }
 
+    fn is_free(&self) -> bool {
+        matches!(fs::statat(&self.0, self.1, AtFlags::SYMLINK_NOFOLLOW), Err(Errno::NOENT))
+    }
+
+    /// Any folder counts as any other.
+    fn holds(&self, entry: &Entry, copies: &mut Reader) -> bool {
+        let Ok(facts) = fs::statat(&self.0, self.1, AtFlags::SYMLINK_NOFOLLOW) else { return false };
+        match entry.kind {
+            Kind::Folder(_) => FileType::from_raw_mode(facts.st_mode) == FileType::Directory,
+            Kind::File(mode) if Permissions::from_mode(facts.st_mode as _).mode() & 0o777 != mode => false,
+            _ => self.check(Some(entry), copies).is_ok(),
+        }
+    }
+
     fn remove(&self, entry: &Entry, copies: &mut Reader) -> io::Result<()> {
         let flags = if entry.kind.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         if !entry.kind.is_folder() {
@@ -113,21 +169,20 @@ impl<'a> Spot<'a> {
     }
 
     /// By renaming, so that no file is ever half written, and none is written through a hard link.
-    fn put(&self, old: Option<&Entry>, new: &Entry, copies: &mut Reader) -> io::Result<()> {
+    fn put(&self, old: Option<&Entry>, new: &Entry, copies: &mut Reader, draft: &str) -> io::Result<()> {
         let (Self(folder, name), content) = (self, copies.read(&new.blob)?);
-        let draft = format!(".keepwarm-{}", Digest::random());
         let mut attempt = || {
             if let Kind::File(mode) = new.kind {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                let mut file = File::from(fs::openat(folder, &draft, flags, Mode::RUSR)?);
+                let mut file = File::from(fs::openat(folder, draft, flags, Mode::RUSR)?);
                 file.write_all(&content)?;
                 file.set_permissions(Permissions::from_mode(mode))?;
             } else {
-                fs::symlinkat(content.as_slice(), folder, &draft)?;
+                fs::symlinkat(content.as_slice(), folder, draft)?;
             }
             self.check(old, copies)?;
-            Ok(fs::renameat(folder, &draft, folder, *name)?)
+            Ok(fs::renameat(folder, draft, folder, *name)?)
         };
-        attempt().inspect_err(|_| _ = fs::unlinkat(folder, &draft, AtFlags::empty()))
+        attempt().inspect_err(|_| _ = fs::unlinkat(folder, draft, AtFlags::empty()))
     }
 }

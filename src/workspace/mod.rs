@@ -4,7 +4,6 @@ mod apply;
 mod change;
 mod entry;
 mod git;
-mod mention;
 mod plan;
 mod repository;
 mod rules;
@@ -16,13 +15,13 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub use self::change::FileChange;
+pub use self::change::{Action, FileChange};
 use self::entry::Kind;
-pub use self::mention::mention;
 pub use self::plan::{Plan, Untouched};
 pub use self::repository::{Repository, SnapshotId};
 use self::scan::{Scan, scan};
 use self::seen::Seen;
+use crate::digest::Digest;
 
 /// One watched folder, and what its last snapshot found.
 pub struct Workspace {
@@ -114,10 +113,19 @@ impl Workspace {
         Ok(Plan::new(&self.root, self.repository.compare(present, target)?))
     }
 
-    /// Carries out as much as it can, and gives the rest.
-    pub fn restore(&self, plan: &Plan) -> Result<Vec<Untouched>, WorkspaceError> {
-        self.repository.flush()?;
-        apply::apply(&self.root, &mut self.repository.reader()?, &plan.moves)
+    /// Makes sure that the copies of the files which a restore replaces would outlast a power cut.
+    pub fn flush(&self) -> Result<(), WorkspaceError> {
+        Ok(self.repository.flush()?)
+    }
+
+    /// Carries out as much as it can, and gives the rest. `id` names its temporary file.
+    pub fn restore(&self, plan: &Plan, id: Digest) -> Result<Vec<Untouched>, WorkspaceError> {
+        apply::apply(&self.root, &mut self.repository.reader()?, &plan.moves, id)
+    }
+
+    /// Undoes however much of that restore was done. Gives what it leaves, such as a file that has been edited since.
+    pub fn take_back(&self, plan: &Plan, id: Digest) -> Result<Vec<Untouched>, WorkspaceError> {
+        apply::take_back(&self.root, &mut self.repository.reader()?, &plan.moves, id)
     }
 
     /// Deletes every snapshot but these.

@@ -13,7 +13,9 @@ const NO_COPY_NOW: &str = "it is ignored, over 2 MiB or unreadable, so keepwarm 
 const NO_COPY_THEN: &str = "it was ignored, over 2 MiB or unreadable then, so keepwarm has no copy to put back";
 const IN_THE_WAY: &str = "something that keepwarm has no copy of is in the way";
 
-#[derive(Default)]
+/// As JSON it is its moves alone, and part of the stored format.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<(Name, Pair)>", into = "Vec<(Name, Pair)>")]
 pub struct Plan {
     /// Each side is a file, a link, a folder or nothing.
     pub(super) moves: BTreeMap<Name, Pair>,
@@ -84,6 +86,18 @@ impl Plan {
     /// The same for two plans that do the same.
     pub fn digest(&self) -> Digest {
         Digest::of(format!("{:?}", self.moves))
+    }
+}
+
+impl From<Vec<(Name, Pair)>> for Plan {
+    fn from(moves: Vec<(Name, Pair)>) -> Self {
+        Self { moves: moves.into_iter().collect(), untouched: Vec::new() }
+    }
+}
+
+impl From<Plan> for Vec<(Name, Pair)> {
+    fn from(plan: Plan) -> Self {
+        plan.moves.into_iter().collect()
     }
 }
 

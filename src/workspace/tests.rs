@@ -51,7 +51,7 @@ impl Lab {
     fn restore(&mut self, target: &SnapshotId) -> Vec<String> {
         let present = self.snapshot();
         let plan = self.workspace.plan(&present, target).unwrap();
-        let failed = self.workspace.restore(&plan).unwrap();
+        let failed = self.workspace.restore(&plan, Digest::random()).unwrap();
         assert!(failed.is_empty(), "{failed:?}");
         plan.untouched.into_iter().map(|file| file.path).collect()
     }
@@ -262,9 +262,36 @@ fn what_changes_after_the_plan_is_left_and_reported() {
     let present = lab.snapshot();
     let plan = lab.workspace.plan(&present, &earlier).unwrap();
     lab.sh("rmdir d; ln -s ../outside d; for f in edited added deleted; do echo 3 > $f; done");
-    let failed: Vec<_> = lab.workspace.restore(&plan).unwrap().into_iter().map(|file| file.path).collect();
+    let failed: Vec<_> =
+        lab.workspace.restore(&plan, Digest::random()).unwrap().into_iter().map(|file| file.path).collect();
     assert_eq!(failed, ["added", "d/f", "deleted", "edited"]);
     assert_eq!(lab.sh("cat added deleted edited d/f fine; ls -A | grep -c ."), "3\n3\n3\nprecious\n1\n5\n");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_restore_is_taken_back_from_wherever_it_stopped_and_later_edits_stay() {
+    let mut lab =
+        Lab::new("mkdir -m 750 swap gone; echo 1 | tee edited mode deleted swap/f gone/f other; ln -s a link");
+    let earlier = lab.snapshot();
+    lab.sh(
+        "rm -r deleted swap gone other link; mkdir other; echo 2 | tee edited added swap other/f link; chmod +x mode",
+    );
+    let (present, before, id) = (lab.snapshot(), lab.state(), Digest::random());
+    let stored = serde_json::to_string(&lab.workspace.plan(&present, &earlier).unwrap()).unwrap();
+    let plan: Plan = serde_json::from_str(&stored).unwrap();
+    for count in 0..=plan.moves.len() {
+        let part = Plan::from(Vec::from_iter(plan.moves.clone().into_iter().take(count)));
+        lab.workspace.restore(&part, id).unwrap();
+        lab.sh(&format!("touch .keepwarm-{id}; if test -d gone; then touch gone/.keepwarm-{id}; fi"));
+        assert!(lab.workspace.take_back(&plan, id).unwrap().is_empty());
+        assert_eq!(lab.state(), before, "after {count} moves");
+    }
+    lab.workspace.restore(&plan, id).unwrap();
+    lab.sh("echo mine | tee edited gone/new");
+    let left: Vec<_> = lab.workspace.take_back(&plan, id).unwrap().into_iter().map(|file| file.path).collect();
+    assert_eq!(left, ["edited", "gone"]);
+    assert_eq!(lab.sh("cat edited gone/* added swap"), "mine\nmine\n2\n2\n");
 }
 
 #[test]
@@ -275,7 +302,7 @@ fn a_file_whose_copy_is_lost_is_not_deleted() {
     lab.sh("echo only > f");
     let present = lab.snapshot();
     lab.sh("rm -f ../private.git/objects/$(git hash-object f | sed 's|..|&/|')");
-    let failed = lab.workspace.restore(&lab.workspace.plan(&present, &earlier).unwrap()).unwrap();
+    let failed = lab.workspace.restore(&lab.workspace.plan(&present, &earlier).unwrap(), Digest::random()).unwrap();
     assert!(failed[0].reason.contains("missing or damaged"), "{failed:?}");
     lab.sh("grep only f");
 }

@@ -7,20 +7,20 @@ use crate::compact::Draft;
 use crate::conversation::History;
 use crate::conversation::files::RestoreReport;
 use crate::digest::Digest;
-use crate::view::{Fold, Kind, Standing};
+use crate::view::{Fold, Kind, Restored, Standing};
 use crate::wire::Role;
-use crate::workspace::{FileChange, Untouched};
+use crate::workspace::{Action, FileChange};
 
 /// Bytes of a rewind's text for the commands that were run, and how many files the model is told of.
 const LEDGER_BYTES: usize = 4000;
 const MOST_NAMED: usize = 20;
 
-/// `lost` is as for [`notes`].
+/// `lost` is the work since a rewind, which its redo takes away.
 pub fn outcome_of(history: &History, effect: &Effect, lost: &[FileChange]) -> String {
     let start = match (effect, named(lost.iter().map(|one| &one.path))) {
         (Effect::Rewind(start), _) => start,
-        (Effect::Redo(_), None) => return "the rewound steps come back".into(),
-        (Effect::Redo(_), Some(paths)) => {
+        (Effect::Redo(..), None) => return "the rewound steps come back".into(),
+        (Effect::Redo(..), Some(paths)) => {
             return format!(
                 "the rewound steps come back. Later messages stay, but changes to files since the rewind are taken back: {paths}"
             );
@@ -50,7 +50,8 @@ pub async fn rewind_fold(
     report: &RestoreReport,
 ) -> Arc<Fold> {
     let mut what = format!("My last steps were taken back by the person, and so were the files in {}", report.folder);
-    what.extend(named(report.untouched.iter().map(|file| &file.path)).map(|paths| format!(", except for {paths}")));
+    let left = report.untouched.iter().chain(&report.failed);
+    what.extend(named(left.map(|file| &file.path)).map(|paths| format!(", except for {paths}")));
     what += ". Ignored files, commits and other effects of the commands listed here remain.";
     let range = start..history.tip() + 1;
     let draft = Draft {
@@ -70,18 +71,23 @@ pub async fn rewind_fold(
     Arc::new(Fold { tokens_after: history.count(&standing.with(Arc::new(fold.clone()))).await, ..fold })
 }
 
-/// For the model. `lost` is the work since a rewind, which its redo has taken away.
-pub fn notes(lost: &[FileChange], failed: &[Untouched]) -> impl Iterator<Item = String> {
-    let notes = [
-        (
-            "The person has put files back, and the latest changes to these are gone",
-            named(lost.iter().map(|one| &one.path)),
-        ),
-        ("These files could not be put back, and are as they were before", named(failed.iter().map(|one| &one.path))),
-    ];
-    notes.into_iter().filter_map(|(what, paths)| Some(format!("{what}: {}", paths?)))
+/// What a branch that lacks the fold can be told.
+pub fn restored(id: Digest, report: &RestoreReport, lost: &[FileChange]) -> Restored {
+    let has_failed = |one: &FileChange| report.failed.iter().any(|file| file.path == one.path.trim_end_matches('/'));
+    let done = |changes: &[FileChange]| {
+        named(changes.iter().filter(|one| !has_failed(one)).map(|one| match (one.action, &one.detail) {
+            (Action::Deleted, _) => format!("{} (deleted)", one.path),
+            (Action::Renamed, Some(origin)) => format!("{} (renamed {origin})", one.path),
+            _ => one.path.clone(),
+        }))
+    };
+    let (changed, failed) = (done(&report.changes), named(report.failed.iter().map(|file| &file.path)));
+    let lost = named(lost.iter().filter(|one| !has_failed(one)).map(|one| &one.path));
+    Restored { id, folder: report.folder.clone(), changed, failed, lost, ..Restored::default() }
 }
 
-fn named<'a>(paths: impl Iterator<Item = &'a String>) -> Option<String> {
-    Some(paths.take(MOST_NAMED).map(String::as_str).collect::<Vec<_>>().join(", ")).filter(|all| !all.is_empty())
+fn named(mut paths: impl Iterator<Item = impl ToString>) -> Option<String> {
+    let mut first: Vec<_> = paths.by_ref().take(MOST_NAMED).map(|path| path.to_string()).collect();
+    first.extend(Some(paths.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+    (!first.is_empty()).then(|| first.join(", "))
 }

@@ -1,32 +1,34 @@
-//! Watched folders: which there are, which one a conversation belongs to, and who may work in one when.
+//! Watched folders: which there are, and who may work in one when.
 
 mod account;
 mod aim;
+mod intent;
+mod place;
 mod restore;
 mod snapshot;
 mod steps;
+mod tell;
 mod watch;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use serde_json::Value;
 
 pub use self::aim::{Destination, keep_with_files};
+use self::place::{Place, Statements};
 pub use self::restore::{RestoreOrder, RestoreReport, restore};
-pub use self::snapshot::Step;
+pub use self::snapshot::{Step, before_step};
 pub use self::steps::{FileHistory, FileStep, file_history};
 pub use self::watch::{WatchOrder, WatchReport, unwatch, watch};
 use crate::config::Config;
 use crate::conversation::{Account, Error, Tenant};
 use crate::digest::Digest;
-use crate::store::{Moment, Store, StoreError, Watched};
+use crate::store::{self, Links, Moment, StoreError, Watched};
 use crate::tree::ConversationId;
-use crate::wire::{ChatRequest, Role};
-use crate::workspace::{Repository, Workspace, WorkspaceError, locate, mention};
+use crate::workspace::{Repository, Workspace, WorkspaceError, locate};
 
 /// How long a person waits for a snapshot that is stuck, as on a network disk that has gone.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -37,14 +39,20 @@ pub struct Files {
     tenant: String,
     wait: Duration,
     watched: RwLock<Vec<Watched>>,
+    links: Mutex<Links>,
+    statements: Statements,
     folders: Mutex<HashMap<String, Arc<Folder>>>,
+    /// Where the conversations that may have a request running make their steps.
+    working: Mutex<HashSet<(ConversationId, String)>>,
 }
 
 /// A folder that has snapshots, be it still watched or not.
 pub struct Folder {
     pub repository: Repository,
-    /// SteadyRequest from making a snapshot until the store knows of it, so that no pruning comes between.
+    /// Held from making a snapshot until the store knows of it, so that no pruning comes between.
     turn: tokio::sync::Mutex<()>,
+    /// Held while files are put back, so that no step is asked for from a history that does not know of it.
+    restoring: tokio::sync::Mutex<()>,
     workspace: Mutex<Workspace>,
 }
 
@@ -58,7 +66,7 @@ pub enum FilesError {
 }
 
 impl Files {
-    pub fn new(config: &Config, account: &Account, store: &Store) -> Self {
+    pub fn new(config: &Config, account: &Account) -> Self {
         let data_dir = config.server.data_dir().unwrap_or_default();
         let data_dir = data_dir.canonicalize().unwrap_or(data_dir);
         let mut watched = Vec::new();
@@ -66,12 +74,10 @@ impl Files {
             let configured = config.files.watch.iter().map(|folder| describe(&folder.0, &data_dir, true));
             let lament = |error: &dyn std::error::Error| tracing::warn!("cannot watch a folder: {error}");
             watched.extend(configured.filter_map(|folder| folder.inspect_err(|error| lament(error)).ok()));
-            let mut stored = store.watched().inspect_err(|error| lament(error)).unwrap_or_default();
-            stored.retain(|one| watched.iter().all(|other| other.folder != one.folder));
-            watched.extend(stored);
         }
         let (tenant, wait) = (account.name.clone(), config.files.wait.0);
-        Self { data_dir, tenant, wait, watched: watched.into(), folders: Mutex::default() }
+        let (links, statements, folders, working) = Default::default();
+        Self { data_dir, tenant, wait, watched: watched.into(), links, statements, folders, working }
     }
 
     pub fn folder(&self, path: &str) -> Arc<Folder> {
@@ -79,7 +85,7 @@ impl Files {
             let name = format!("{}.git", Digest::of_parts([&self.tenant, path]));
             let repository = Repository(self.data_dir.join("files").join(name));
             let workspace = Workspace::new(path.into(), self.data_dir.clone(), repository.clone()).into();
-            Arc::new(Folder { repository, turn: Default::default(), workspace })
+            Arc::new(Folder { repository, turn: Default::default(), restoring: Default::default(), workspace })
         };
         self.folders.lock().entry(path.into()).or_insert_with(open).clone()
     }
@@ -95,24 +101,8 @@ impl Files {
         found.ok_or_else(|| FilesError::Refused(format!("{path} is not watched; `keepwarm watch DIR` starts that")))
     }
 
-    /// The folder that the tools, the system prompt or the messages before the first reply name. A folder's own path
-    /// counts for more than one inside it, and then an inner folder for more than an outer.
-    fn named_in(&self, request: &ChatRequest) -> Option<String> {
-        fn texts(value: &Value) -> Vec<&str> {
-            match value {
-                Value::Array(items) => items.iter().flat_map(texts).collect(),
-                Value::Object(fields) => fields.values().flat_map(texts).collect(),
-                other => other.as_str().into_iter().collect(),
-            }
-        }
-        let opening = request.messages().iter().take_while(|message| message.role != Role::Assistant);
-        let opening: Value = opening.map(|message| request.value_of(message)).chain(request.get("tools")).collect();
-        let (texts, watched) = (texts(&opening), self.watched.read());
-        let ranked = watched.iter().filter_map(|one| {
-            let mentions = texts.iter().flat_map(|text| [mention(text, &one.folder), mention(text, &one.alias)]);
-            Some((mentions.flatten().max()?, one.folder.len(), &one.folder))
-        });
-        ranked.max().map(|(_, _, folder)| folder.clone())
+    pub fn forget(&self, ids: &HashSet<ConversationId>) {
+        self.links.lock().retain(|(id, _), _| !ids.contains(id));
     }
 }
 
@@ -147,6 +137,21 @@ pub async fn aside<T: Send + 'static>(
 }
 
 impl Tenant {
+    /// Takes up what was stored of watched folders. Call before any request is served.
+    pub async fn resume_files(&self) {
+        let resume = async {
+            self.take_back_unfinished().await?;
+            if self.account.is_owner {
+                let (mut stored, links) = self.store.run(|db| Ok((Watched::all(db)?, store::links(db)?))).await?;
+                stored.retain(|one| self.files.watched.read().iter().all(|other| other.folder != one.folder));
+                self.files.watched.write().extend(stored);
+                *self.files.links.lock() = links;
+            }
+            Ok::<_, StoreError>(())
+        };
+        resume.await.unwrap_or_else(|error| tracing::warn!("cannot read which folders are watched: {error}"));
+    }
+
     /// Drops every copy of a file of this folder that no conversation's snapshots hold. Gives what remains.
     pub async fn forget_files(&self, path: String) -> Option<String> {
         let folder = self.files.folder(&path);
@@ -159,11 +164,8 @@ impl Tenant {
         Some(format!("Copies of files in {}: {error}.", folder.repository.0.display()))
     }
 
-    /// The folder that a conversation belongs to, and its moments in that folder.
-    pub async fn moments(&self, id: ConversationId) -> Result<Option<(String, Vec<Moment>)>, StoreError> {
-        let read = self.store.run(move |db| Ok((crate::store::folder_of(db, id)?, Moment::all(db, id)?)));
-        let (folder, mut moments) = read.await?;
-        moments.retain(|moment| Some(&moment.folder) == folder.as_ref());
-        Ok(folder.map(|folder| (folder, moments)))
+    /// Of all its branches and folders, oldest first.
+    async fn moments(&self, id: ConversationId) -> Result<Vec<Moment>, StoreError> {
+        self.store.run(move |db| Moment::all(db, id)).await
     }
 }

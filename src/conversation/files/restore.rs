@@ -1,17 +1,22 @@
 //! Takes the files back, and the conversation with them.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::account::{notes, outcome_of, rewind_fold};
+use super::Destination;
+use super::account::{outcome_of, restored, rewind_fold};
 use super::aim::{Effect, aim, refused};
-use crate::conversation::files::Destination;
+use super::intent::take_back;
+use super::tell::replies;
 use crate::conversation::orders::announce;
 use crate::conversation::warm::warm_view;
 use crate::conversation::{Error, History};
 use crate::digest::Digest;
-use crate::store::{Moment, Occasion};
+use crate::store::{Intent, Moment, Occasion, StoreError};
 use crate::tree::ConversationId;
-use crate::view::Action;
+use crate::view::{Action, Restored};
 use crate::workspace::{FileChange, SnapshotId, Untouched, Workspace};
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -53,23 +58,23 @@ pub async fn restore(history: &History, order: RestoreOrder) -> Result<RestoreRe
 }
 
 async fn restore_now(history: &History, order: RestoreOrder) -> Result<RestoreReport, Error> {
-    let conversation = history.conversation;
-    let Some((path, moments)) = history.tenant.moments(conversation).await? else {
-        let id = conversation.0.short();
-        return refused(format!(
-            "conversation {id} has no watched folder; `keepwarm watch DIR --link {id}` gives it one"
-        ));
-    };
-    let folder = history.tenant.files.folder(&history.tenant.files.find(&path)?.folder);
+    let (conversation, tenant) = (history.conversation, &history.tenant);
+    let moments = tenant.moments(conversation).await?;
+    let (path, aim) = aim(history, order.to, &moments).await?;
+    let folder = tenant.files.folder(&tenant.files.find(&path)?.folder);
     let _turn = folder.turn().await?;
-    let works_here =
-        |id: &ConversationId| history.tenant.store.folder_of(*id).is_ok_and(|own| own.as_ref() == Some(&path));
-    if let Some(running) = history.tenant.running.busy().into_iter().find(works_here) {
+    let _restoring = folder.restoring.lock().await;
+    let overlaps = |own: &str| Path::new(own).starts_with(&path) || Path::new(&path).starts_with(own);
+    let here = Vec::from_iter(tenant.files.working.lock().iter().filter(|(_, own)| overlaps(own)).map(|(id, _)| *id));
+    if let Some(running) = here.into_iter().chain([conversation]).find(|id| tenant.running.has_request(*id)) {
         return Err(Error::Running(running));
     }
+    for unfinished in tenant.store.run(Intent::all).await?.into_iter().filter(|intent| intent.folder == path) {
+        take_back(tenant, &folder, unfinished).await?;
+    }
     let before = folder.work(Workspace::snapshot).await?;
-    let (target, effect) = aim(history, order.to, &moments, &folder, &before).await?;
-    let rewound = if let Effect::Redo(rewound) = &effect { Some(rewound.clone()) } else { None };
+    let (target, effect) = aim.settle(history, &moments, (&path, &folder), &before).await?;
+    let rewound = if let Effect::Redo(_, rewound) = &effect { Some(rewound.clone()) } else { None };
     let (from, to) = (before.clone(), target.clone());
     let planned = folder.work(move |workspace| {
         let since = rewound.map(|rewound| workspace.plan(&from, &rewound)).transpose()?;
@@ -97,26 +102,55 @@ async fn restore_now(history: &History, order: RestoreOrder) -> Result<RestoreRe
     }
 
     // The way back is stored before any file is touched.
-    let (id, occasion) = (Digest::random(), Occasion::Restore { target });
-    let moment = Moment { id, conversation, folder: path, occasion, snapshot: Ok(before) };
-    history.tenant.store.run(move |db| moment.write(db)).await?;
-    let mut standing = history.standing();
-    if let Effect::Rewind(start) = effect {
-        let fold = rewind_fold(history, id, start, &standing, &report).await;
-        history.commit(vec![(history.tip(), Action::Fold(fold.clone()))]).await?;
-        announce(history, &fold);
-    }
-    report.failed = folder.work(move |workspace| workspace.restore(&plan)).await?;
-    let mut actions = Vec::new();
-    if let (Effect::Redo(_), Some(fold)) = (&effect, standing.folds.pop()) {
-        actions.push(Action::Undo { fold: fold.id, tokens: history.count(&standing).await });
-    }
-    if !matches!(effect, Effect::Nothing) {
-        actions.extend(notes(lost, &report.failed).map(Action::Note));
-    }
-    if !actions.is_empty() {
-        history.commit(actions.into_iter().map(|action| (history.tip(), action)).collect()).await?;
+    let (id, stored) = (Digest::random(), plan.clone());
+    let stored = folder.work(move |workspace| workspace.flush().map(|()| serde_json::to_string(&stored))).await?;
+    let intent = Intent {
+        id,
+        conversation,
+        folder: path.clone(),
+        before: before.clone(),
+        plan: stored.map_err(StoreError::from)?,
+    };
+    let (occasion, begun) = (Occasion::Restore { target }, intent.clone());
+    let moment = Moment { id, conversation, folder: path, occasion, snapshot: Ok(before), is_guess: false };
+    tenant.store.run(move |db| moment.write(db).and_then(|()| begun.begin(db))).await?;
+    let carry_out = async {
+        report.failed = folder.work(move |workspace| workspace.restore(&plan, id)).await?;
+        conclude(history, &effect, restored(id, &report, lost), &report, &moments).await
+    };
+    if let Err(error) = carry_out.await {
+        _ = take_back(tenant, &folder, intent).await;
+        return Err(error);
     }
     warm_view(history, &history.standing());
     Ok(report)
+}
+
+/// Stores what has happened, which ends the intent.
+async fn conclude(
+    history: &History,
+    effect: &Effect,
+    mut done: Restored,
+    report: &RestoreReport,
+    moments: &[Moment],
+) -> Result<(), Error> {
+    let (id, tip, mut standing) = (done.id, history.tip(), history.standing());
+    let (mut actions, mut made) = (Vec::new(), None);
+    match effect {
+        Effect::Rewind(start) => {
+            done.beyond = replies(moments, |at| at > tip);
+            actions.push(Action::Fold(made.insert(rewind_fold(history, id, *start, &standing, report).await).clone()));
+        }
+        Effect::Redo(rewind, _) => {
+            done.undoes = Some(*rewind);
+            if standing.folds.pop_if(|last| last.id == *rewind).is_some() {
+                actions.push(Action::Undo { fold: *rewind, tokens: history.count(&standing).await });
+            }
+        }
+        Effect::Nothing => {}
+    }
+    actions.push(Action::Restored(Arc::new(done)));
+    history.commit_ending(actions.into_iter().map(|action| (tip, action)).collect(), Some(id)).await?;
+    made.inspect(|fold| announce(history, fold));
+    Ok(())
 }

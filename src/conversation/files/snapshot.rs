@@ -6,12 +6,14 @@ use std::time::Instant;
 
 use tokio::task::JoinHandle;
 
-use crate::conversation::Tenant;
+use super::tell::{restores_in, tell};
+use super::{PATIENCE, Place};
+use crate::conversation::{History, Tenant};
 use crate::digest::Digest;
 use crate::store::{Moment, Occasion};
 use crate::telemetry;
-use crate::tree::{ConversationId, Path};
-use crate::wire::{ChatRequest, Message};
+use crate::tree::ConversationId;
+use crate::wire::Message;
 use crate::workspace::{SnapshotId, Workspace};
 
 pub struct Step {
@@ -28,25 +30,47 @@ struct Record {
     is_settled: AtomicBool,
 }
 
-impl Step {
-    /// `None` if the conversation has no watched folder.
-    pub fn begin(
-        tenant: &Arc<Tenant>,
-        conversation: ConversationId,
-        request: &ChatRequest,
-        path: &Path,
-    ) -> Option<Self> {
-        if tenant.files.watched.read().is_empty() {
-            return None;
-        }
-        let name = tenant.store.folder_of(conversation).ok()?.or_else(|| tenant.files.named_in(request))?;
-        let is_watched = tenant.files.watched.read().iter().any(|one| one.folder == name);
-        let (folder, id) = (is_watched.then(|| tenant.files.folder(&name))?, Digest::random());
-        let occasion = Occasion::Step { node: path.tip(), at: path.nodes.len(), reply: None };
-        let snapshot = Err("its snapshot was not finished".into());
-        tenant.store.record_moment(Moment { id, conversation, folder: name, occasion, snapshot });
+/// Tells the branch of restores that it does not know of, and begins the snapshot if its agent works in a watched folder.
+pub async fn before_step(history: &History) -> Option<Step> {
+    let History { tenant, conversation, .. } = history;
+    let files = &tenant.files;
+    if files.watched.read().is_empty() && restores_in(&history.log()).is_empty() {
+        return None;
+    }
+    let place = Place::of(history).await;
+    if let Place::Watched(name) = &place {
+        files.working.lock().retain(|(id, _)| tenant.running.has_request(*id));
+        files.working.lock().insert((*conversation, name.clone()));
+        drop(tokio::time::timeout(PATIENCE, files.folder(name).restoring.lock()).await);
+    }
+    tell(history, place.clone()).await;
+    match place {
+        Place::Watched(name) => return Some(Step::begin(history, name)),
+        Place::Unwatched(path) => tenant.store.record_absence(uncovered(history, path, "its folder was not watched")),
+        Place::Unclear(_) => {}
+    }
+    None
+}
 
-        let (tenant, began) = (tenant.clone(), Instant::now());
+fn uncovered(History { conversation, path, .. }: &History, folder: String, why: &str) -> Moment {
+    let occasion = Occasion::Step { node: path.tip(), at: path.nodes.len(), reply: None };
+    Moment {
+        id: Digest::random(),
+        conversation: *conversation,
+        folder,
+        occasion,
+        snapshot: Err(why.into()),
+        is_guess: false,
+    }
+}
+
+impl Step {
+    fn begin(history: &History, name: String) -> Self {
+        let (tenant, folder) = (history.tenant.clone(), history.tenant.files.folder(&name));
+        let moment = uncovered(history, name, "its snapshot was not finished");
+        let (id, conversation, began) = (moment.id, moment.conversation, Instant::now());
+        tenant.store.record_moment(moment);
+
         let record = Arc::new(Record { tenant, id, conversation, began, is_settled: false.into() });
         let pending = record.clone();
         let job = tokio::spawn(async move {
@@ -55,7 +79,7 @@ impl Step {
                 pending.settle(folder.work(Workspace::snapshot).await.map_err(|error| error.to_string()));
             }
         });
-        Some(Self { record, job: Some(job) })
+        Self { record, job: Some(job) }
     }
 
     /// Call before the agent gets anything that it can act on. A snapshot that ends later might hold its effects.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::files::aside;
+use super::{Place, aside};
 use crate::conversation::{Error, History};
 use crate::store::{self, Moment, Occasion};
 use crate::tree::{ConversationId, NodeId};
@@ -14,7 +14,7 @@ use crate::workspace::{FileChange, SnapshotId, Workspace};
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FileHistory {
     pub conversation: ConversationId,
-    /// Null if the conversation belongs to none.
+    /// That of the last step which has one, unless the agent now works in another. Null if there is none.
     pub folder: Option<String>,
     /// Oldest first.
     pub steps: Vec<FileStep>,
@@ -29,6 +29,8 @@ pub struct FileStep {
     pub preview: String,
     /// How many steps a rewind must take back to undo it. Null if it has been taken out of the conversation.
     pub back: Option<usize>,
+    /// The one that it was made in, if that is known.
+    pub folder: Option<String>,
     /// Of the files before it.
     pub snapshot: Option<SnapshotId>,
     /// Why it has no snapshot. Its changes then show with the last step before it that has one.
@@ -44,28 +46,36 @@ pub struct FileStep {
 pub type Span = (FileStep, Option<SnapshotId>);
 
 pub async fn file_history(history: &History, with_diffs: bool, only: Option<usize>) -> Result<FileHistory, Error> {
-    let conversation = history.conversation;
-    let Some((path, moments)) = history.tenant.moments(conversation).await? else {
-        return Ok(FileHistory { conversation, folder: None, steps: Vec::new() });
+    let (conversation, files) = (history.conversation, &history.tenant.files);
+    let mut spans = spans(history, &history.tenant.moments(conversation).await?);
+    let last = spans.iter().rev().filter(|(step, _)| step.snapshot.is_some()).chain(spans.iter().rev());
+    let folder = match Place::of(history).await {
+        Place::Watched(folder) => Some(folder),
+        _ => last.filter_map(|(step, _)| step.folder.clone()).next(),
     };
-    let (folder, mut spans) = (history.tenant.files.folder(&path), spans(history, &moments));
-    spans.retain(|(step, _)| only.is_none_or(|at| step.at == at));
-    let mut present = None;
-    if spans.iter().any(|(step, _)| step.until_now) && history.tenant.files.find(&path).is_ok() {
-        let _turn = folder.turn().await?;
-        // A folder that has gone still has its past.
-        present = folder.work(Workspace::snapshot).await.ok();
+    spans.retain(|(step, _)| folder.is_some() && only.is_none_or(|at| step.at == at));
+    let mut comparisons = Vec::new();
+    for (step, mut after) in spans {
+        let own = step.folder.as_ref().filter(|_| step.snapshot.is_some()).map(|path| (files.folder(path), path));
+        if let Some((own, _)) = own.as_ref().filter(|(_, path)| step.until_now && files.find(path).is_ok()) {
+            let _turn = own.turn().await?;
+            // A folder that has gone still has its past.
+            after = own.work(Workspace::snapshot).await.ok();
+        }
+        let later = own.map(|(own, _)| own).zip(after);
+        comparisons.push((step, later));
     }
     let steps = aside(move || {
-        let compare = |(mut step, after): Span| {
-            if let Some((from, to)) = step.snapshot.as_ref().zip(after.as_ref().or(present.as_ref())) {
-                step.changes = folder.repository.changes(from, to, with_diffs)?;
+        let mut steps = Vec::new();
+        for (mut step, later) in comparisons {
+            if let Some((from, (own, to))) = step.snapshot.as_ref().zip(later) {
+                step.changes = own.repository.changes(from, &to, with_diffs)?;
             }
-            Ok(step)
-        };
-        spans.into_iter().map(compare).collect()
+            steps.push(step);
+        }
+        Ok(steps)
     });
-    Ok(FileHistory { conversation, folder: Some(path), steps: steps.await? })
+    Ok(FileHistory { conversation, folder, steps: steps.await? })
 }
 
 /// Every step on this path, with its changes not filled in.
@@ -75,11 +85,13 @@ pub fn spans(history: &History, moments: &[Moment]) -> Vec<Span> {
     let back: HashMap<usize, usize> = shown.rev().map(|item| item.range.start).zip(1..).collect();
     let places = (1..messages.len()).filter(|at| messages[*at].role == Role::Assistant && !messages[*at].is_own_answer);
     let steps: Vec<(usize, Option<usize>)> = places.map(|at| (at, moment_before(history, at, moments))).collect();
-    let is_covered = |index: &usize| moments[*index].snapshot.is_ok();
     let has_tools = history.request.get::<Vec<serde::de::IgnoredAny>>("tools").is_some_and(|tools| !tools.is_empty());
     let calls_tool = |at: usize| history.message(at)["tool_calls"].get(0).is_some();
 
     let spans = steps.iter().enumerate().map(|(number, &(at, own))| {
+        let folder = own.map(|own| &moments[own].folder);
+        let is_covered =
+            |index: &usize| moments[*index].snapshot.is_ok() && folder.is_none_or(|own| *own == moments[*index].folder);
         let next_step = steps[number + 1..].iter().filter_map(|(_, index)| *index).find(is_covered);
         // Other branches' steps count only where this one has no more.
         let ends_it = |index: &usize| {
@@ -92,6 +104,7 @@ pub fn spans(history: &History, moments: &[Moment]) -> Vec<Span> {
             node: history.path.nodes[at],
             at,
             preview: store::preview(&history.message(at)),
+            folder: folder.cloned(),
             back: back.get(&at).copied(),
             by_hand: has_tools && !calls_tool(at) && !uncovered.any(|(at, _)| calls_tool(*at)),
             until_now: snapshot.is_ok() && end.is_none(),

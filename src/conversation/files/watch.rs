@@ -1,12 +1,14 @@
 //! Starting and ending the watch on a folder.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::place::said_in;
 use super::{FilesError, aside, describe};
-use crate::conversation::{Error, Tenant};
-use crate::store::{self, Watched};
+use crate::conversation::{Error, History, Tenant};
+use crate::store::Watched;
 use crate::tree::ConversationId;
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -14,7 +16,8 @@ use crate::tree::ConversationId;
 pub struct WatchOrder {
     /// An absolute path on keepwarm's machine.
     pub folder: String,
-    /// A conversation that is to belong to it, by the start of its id or `latest`.
+    /// A conversation or a node, by the start of its id or `latest`. Its steps belong to this folder for as long as its
+    /// agent says of its working directory what it says there.
     pub link: Option<String>,
 }
 
@@ -29,15 +32,21 @@ pub struct WatchReport {
 }
 
 /// Answers once the first snapshot is made.
-pub async fn watch(tenant: &Tenant, WatchOrder { folder: given, link }: WatchOrder) -> Result<WatchReport, Error> {
+pub async fn watch(tenant: &Arc<Tenant>, WatchOrder { folder: given, link }: WatchOrder) -> Result<WatchReport, Error> {
     if !Path::new(&given).is_absolute() {
         return Err(Error::BadInput(format!("{given:?} is not an absolute path")));
     }
     let data_dir = tenant.files.data_dir.clone();
     let wanted = aside(move || describe(given.as_ref(), &data_dir, false)).await;
     let wanted = wanted.map_err(|error| Error::BadInput(format!("cannot watch {error}")))?;
-    let linked =
-        tenant.store.run(move |db| link.map(|id| Ok(store::resolve(db, &id)?.conversation)).transpose()).await?;
+    let link = match link {
+        Some(id) => {
+            let history = History::open(tenant, id).await?;
+            Some((history.conversation, said_in(&history).await))
+        }
+        None => None,
+    };
+    let (linked, row) = (link.as_ref().map(|(conversation, _)| *conversation), link.clone());
     let (folder, path) = (tenant.files.folder(&wanted.folder), wanted.folder.clone());
     let _turn = folder.turn().await?;
     let (files, skipped) = folder.work(|workspace| workspace.snapshot().map(|_| workspace.census())).await?;
@@ -47,10 +56,11 @@ pub async fn watch(tenant: &Tenant, WatchOrder { folder: given, link }: WatchOrd
     let wanted = known.unwrap_or(wanted);
     let stored = tenant.store.run(move |db| {
         (!wanted.is_configured).then(|| wanted.add(db)).transpose()?;
-        linked.map(|conversation| wanted.link(db, conversation)).transpose()?;
+        row.map(|(conversation, said)| wanted.link(db, conversation, &said)).transpose()?;
         Ok(wanted)
     });
     let stored = stored.await?;
+    tenant.files.links.lock().extend(link.map(|key| (key, path.clone())));
     let mut watched = tenant.files.watched.write();
     watched.retain(|other| other.folder != path);
     watched.push(stored);

@@ -41,7 +41,8 @@ export function files(id) {
       return h("p", {}, prose("It has no watched folder. `keepwarm watch DIR --link` gives it one."));
     const steps = history.steps.filter((step) => step.not_covered || step.changes.length > 0);
     const advice = steps.length > 0 ? "`keepwarm rewind N --files` undoes the step that is N back." : "No changes yet.";
-    const shown = steps.map((step) => section(step, () => load(dialog, step)));
+    const { folder } = history;
+    const shown = steps.map((step) => section(step, folder, () => load(dialog, step)));
     return [h("p.quiet", {}, `In ${history.folder}. `, prose(advice)), h("div.files", {}, shown), alert];
   }
 
@@ -50,13 +51,15 @@ export function files(id) {
 
 /**
  * @param {FileStep} step
+ * @param {string} folder
  * @param {() => void} ontoggle
  */
-function section(step, ontoggle) {
+function section(step, folder, ontoggle) {
   const about = facts(
     `#${step.at + 1}`,
     step.back === null ? "taken back" : `${step.back} back`,
     step.not_covered ? `not covered: ${step.not_covered}` : count(step.changes.length, "file"),
+    step.folder !== null && step.folder !== folder && `in ${step.folder}`,
     step.by_hand && "not by the model",
   );
   const top = [h("span.quiet", {}, about), " ", step.preview];

@@ -158,6 +158,7 @@ type FileStep = {
   at: number;
   preview: string;
   back: number | null;
+  folder: string | null;
   not_covered: string | null;
   by_hand: boolean;
   changes: FileChange[];

@@ -18,6 +18,7 @@ pub const BY_CONVERSATION: &[(&str, &str, &str)] = &[
     ("log", "number", "conversation"),
     ("warmings", "rowid", "line"),
     ("links", "conversation", "conversation"),
+    ("intents", "id", "conversation"),
     ("last_uses", "conversation", "conversation"),
 ];
 /// The tables whose rows go with a turn.

@@ -10,7 +10,7 @@ async fn a_steps_changes_open_to_their_diffs() {
     home.write("shop/index.html", "<p>old</p>\n");
     let shop = home.path("shop").display().to_string();
     site.proxy.cli(&["watch", &shop]).await;
-    site.say(&mut history, &format!("Work in {shop}")).await;
+    site.say(&mut history, &format!("<env>cwd: {shop}</env>\nRenew the page")).await;
     home.write("shop/index.html", "<p>new</p>\n");
     site.say(&mut history, "Thanks").await;
 

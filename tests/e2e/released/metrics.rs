@@ -12,11 +12,11 @@ async fn metrics_keep_their_names_types_and_labels() {
     let (engine, mut home) = (Mock::start(), Home::new());
     // With no git, a step's snapshot has the same outcome on every machine.
     home.variables.push(("PATH", home.path("nothing").display().to_string()));
-    let file = home.write("shop/a", "");
+    let (_, shop) = (home.write("shop/a", ""), home.path("shop"));
     home.configure(&format!("[files]\nwatch = [{:?}]", home.path("shop")));
     let proxy = Proxy::start_in(home, &["--backend", &engine.url, "--set", "warming.prompt=Say OK."]).await;
     proxy.wait_for_backend().await;
-    proxy.chat(&Api::Chat.body(&[user(&format!("Read {file}"))], false)).await;
+    proxy.chat(&Api::Chat.body(&[user(&format!("<env>cwd: {}</env>", shop.display()))], false)).await;
     proxy.post("/keepwarm/v1/warm", &json!({})).await.ok();
     assert_compatible("metrics.json", &described(&proxy.get("/metrics").await.ok().text), losses);
 }

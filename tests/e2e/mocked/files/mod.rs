@@ -1,5 +1,9 @@
 //! Watched folders: a snapshot at each step, and rewinds that reach the files.
 
+mod branches;
+mod folders;
+mod kills;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -81,7 +85,13 @@ impl Agent {
     /// Says something, and gives what the engine is sent.
     async fn go_on(&mut self) -> String {
         self.messages.push(user("Go on"));
-        self.hear(assistant(&format!("This is the answer to message {}.", self.messages.len()))).await;
+        self.ask().await
+    }
+
+    /// Sends the history as it is, and gives what the engine is sent.
+    async fn ask(&mut self) -> String {
+        self.hear(assistant(&format!("This is the answer to request {} of the shop.", self.engine.chats().len())))
+            .await;
         self.engine.chats().pop().unwrap().json()["messages"].to_string()
     }
 
@@ -93,11 +103,21 @@ impl Agent {
     }
 }
 
+/// Whether a prompt has a fold or a note.
+fn has_own_text(sent: &str) -> bool {
+    sent.contains("[keepwarm]") || sent.contains("<keepwarm>")
+}
+
 /// One in which git does not start while the file `hold` is there, and leaves `held` to say so.
 fn home_with_slow_git() -> Home {
+    home_with_git("hold; exec git \"$@\"")
+}
+
+/// One in which this script stands in for git. Its command `hold` waits as [`home_with_slow_git`] says.
+fn home_with_git(script: &str) -> Home {
     let (mut home, path) = (Home::new(), std::env::var("PATH").unwrap());
     let script = format!(
-        "#!/bin/sh\nPATH='{path}'\nwhile test -e '{}'; do touch '{}'; sleep 0.02; done\nexec git \"$@\"\n",
+        "#!/bin/sh\nPATH='{path}'\nhold() {{ while test -e '{}'; do touch '{}'; sleep 0.02; done; }}\n{script}\n",
         home.path("hold").display(),
         home.path("held").display()
     );
@@ -235,7 +255,7 @@ async fn an_edit_by_a_step_that_is_not_covered_still_counts() {
 #[ignore = "needs git"]
 async fn text_streams_on_while_tool_calls_wait_for_the_snapshot() {
     let mut agent = Agent::watched(home_with_slow_git()).await;
-    let prompt = [user(&format!("Work in {}.", agent.path()))];
+    let prompt = [user(&format!("<env>cwd: {}</env>\nFix the shop", agent.path()))];
     for (route, field) in [(CHAT, "messages"), ("/v1/messages", "messages"), ("/v1/responses", "input")] {
         let (hold, held) = (agent.proxy.home.write("hold", ""), agent.proxy.home.path("held"));
         let body = json!({"model": "local", "stream": true, "max_tokens": 9, field: prompt});
@@ -300,14 +320,17 @@ async fn without_git_requests_go_through_uncovered() {
 
 #[tokio::test]
 #[ignore = "needs git"]
-async fn a_conversation_that_names_the_folder_only_later_needs_a_link() {
+async fn a_conversation_whose_agent_names_no_folder_needs_a_link() {
     let mut agent = Agent::watched(Home::new()).await;
     agent.messages.remove(0);
     agent.step(&[]).await;
     agent.messages.push(user(&format!("Now work in {}", agent.path())));
     agent.step(&[]).await;
     assert_mentions(&agent.proxy.cli(&["show", "--files"]).await, &["no watched folder"]);
+    let refusal = agent.proxy.try_cli(&["rewind", "1", "--files", "--yes"]).await.unwrap_err();
+    assert_mentions(&refusal, &["does not say where it works", "watch DIR --link"]);
     agent.proxy.cli(&["watch", agent.path(), "--link"]).await;
+    agent.proxy.restart().await;
     agent.step(&[]).await;
     agent.proxy.cli(&["watch", agent.path(), "--stop"]).await;
     agent.step(&[]).await;

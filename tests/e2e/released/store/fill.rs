@@ -87,7 +87,8 @@ async fn folded(proxy: &Proxy) -> (Script<'_>, Script<'_>) {
 /// Three steps that edit the folder, of which two are taken back.
 async fn rewound<'a>(proxy: &'a Proxy, engine: &Mock, folder: &str) -> Script<'a> {
     let mut editor = Script::new(proxy, &format!("files in {folder} and nowhere else"));
-    editor.post("/keepwarm/v1/watched", &json!({"folder": folder})).await;
+    editor.say("Look around.").await;
+    editor.post("/keepwarm/v1/watched", &json!({"folder": folder, "link": "latest"})).await;
     editor.messages.push(user("Tidy up."));
     for (number, files) in [&[("a", "1\n")][..], &[("a", "2\n"), ("b c", "new\n")], &[("a", "3\n")]].iter().enumerate()
     {

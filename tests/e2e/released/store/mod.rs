@@ -67,6 +67,26 @@ async fn files_are_shown_and_restored_as_they_were() {
 
 #[tokio::test]
 #[ignore = "needs git"]
+async fn a_folder_that_the_first_release_guessed_is_not_used_against_what_the_agent_says() {
+    let store = in_repository("tests/fixtures/released/448d3d4/store");
+    let sequel: Sequel = serde_json::from_slice(&fs::read(store.join("sequel.json")).unwrap()).unwrap();
+    let (opened, [_, files, _, chat, _]) = (Opened::at(&store, &sequel).await, &sequel.on_files[..]) else { panic!() };
+    let mut body = chat.body.clone();
+    body["messages"][0]["content"] = "Working directory: /somewhere/else".into();
+    opened.send(&chat.key, &chat.route, &body).await;
+    let listed = opened.send(&files.key, &files.route, &files.body).await.json;
+    let restore = ["restore", listed["steps"][0]["snapshot"].as_str().unwrap(), "--yes"];
+    for args in [&restore[..], &["rewind", "2", "--files", "--yes"]] {
+        assert_mentions(&opened.proxy.try_cli(args).await.unwrap_err(), &["/somewhere/else", "--link"]);
+    }
+    assert_eq!(files_in(&opened.folder), sequel.files);
+    opened.proxy.cli(&["watch", &opened.folder, "--link"]).await;
+    opened.proxy.cli(&restore).await;
+    assert_eq!(files_in(&opened.folder)["a"], "0\n");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
 async fn a_directory_of_todays_schema_opens_whole_and_has_been_recorded() {
     let scratch = Home::new();
     let store = recording().unwrap_or(scratch.path("")).join("store");
