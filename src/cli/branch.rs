@@ -5,17 +5,15 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::exit::Cause;
-use super::remote::Remote;
 use super::screen::Screen;
+use super::target::{Target, looks_like_id};
+use crate::tree::Address;
 use crate::wire::EventReader;
 
 /// Continue from any message, with a branch for each question
 #[derive(clap::Args)]
 #[command(after_help = "Example: keepwarm branch 3fa9 --ask 'Try a mutex' --ask 'Try a channel'")]
 pub struct Branch {
-    /// A node, or a conversation for its latest node, by the start of its id
-    #[arg(default_value = "latest")]
-    node: String,
     /// What to ask; several make several branches. With none, the message is answered again
     #[arg(long, value_name = "TEXT", num_args = 1..)]
     ask: Vec<String>,
@@ -26,7 +24,7 @@ pub struct Branch {
     #[arg(long)]
     no_stream: bool,
     #[command(flatten)]
-    remote: Remote,
+    target: Target,
 }
 
 /// Prints the answers in order. Later ones arrive meanwhile, and are held until their turn.
@@ -34,24 +32,31 @@ struct Printer {
     held: Vec<(String, bool)>,
     current: usize,
     failures: usize,
+    /// The start of the id of the conversation that the branches are in.
+    conversation: Option<String>,
 }
 
 impl Branch {
     pub async fn run(self) -> anyhow::Result<()> {
         // `--ask` takes every word after it, and a branch from the wrong node would go unnoticed.
-        let is_id = |ask: &&String| ask.len() >= 4 && ask.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if let Some(id) = self.ask.iter().skip(1).last().filter(is_id).filter(|_| self.node == "latest") {
+        let is_id = |ask: &&String| ask.len() >= 4 && looks_like_id(ask);
+        if let Some(id) =
+            self.ask.iter().skip(1).last().filter(is_id).filter(|_| Address::split(&self.target.name()).1 == "latest")
+        {
             return Err(Cause::BadInput.error(format!("{id} looks like a node; put it before --ask")));
         }
-        let streams = !self.no_stream && !self.remote.json;
+        let streams = !self.no_stream && !self.target.remote.json;
         let mut body = json!({"ask": self.ask, "stream": streams});
         self.max_tokens.inspect(|limit| body["max_tokens"] = json!(limit));
-        let request = self.remote.request(Method::POST, &["nodes", &self.node, "branch"])?.json(&body);
+        let request = self.target.remote.request(Method::POST, &["nodes", &self.target.name(), "branch"])?.json(&body);
         let headings = self.ask.iter().map(|ask| format!("── {ask}\n")).chain(self.ask.is_empty().then(String::new));
-        let mut printer = Printer { held: headings.map(|heading| (heading, false)).collect(), current: 0, failures: 0 };
+        let held = headings.map(|heading| (heading, false)).collect();
+        let mut printer = Printer { held, current: 0, failures: 0, conversation: None };
         if streams {
-            let (mut response, mut events) = (self.remote.send(request).await?, EventReader::default());
-            let mut next = self.remote.waiting(response.chunk()).await?;
+            let (mut response, mut events) = (self.target.remote.send(request).await?, EventReader::default());
+            let named = response.headers().get("x-keepwarm-conversation").and_then(|id| id.to_str().ok());
+            printer.conversation = named.map(|id| format!("{id:.8}"));
+            let mut next = self.target.remote.waiting(response.chunk()).await?;
             while let Some(chunk) = next {
                 let mut text = String::new();
                 events.feed(&chunk, |data| text += &printer.absorb(&serde_json::from_slice(data).unwrap_or_default()));
@@ -59,7 +64,7 @@ impl Branch {
                 next = response.chunk().await?;
             }
         } else {
-            self.remote.print(request, |whole: Value| printer.absorb(&whole)).await?;
+            self.target.remote.print(request, |whole: Value| printer.absorb(&whole)).await?;
         }
         ensure!(printer.failures == 0, "{} of {} branches failed", printer.failures, printer.held.len());
         Ok(())
@@ -69,6 +74,7 @@ impl Branch {
 impl Printer {
     /// Takes in a chunk or a whole answer, and gives what can be printed now.
     fn absorb(&mut self, page: &Value) -> String {
+        page["conversation"].as_str().inspect(|id| self.conversation = Some(format!("{id:.8}")));
         for choice in page["choices"].as_array().into_iter().flatten() {
             let Some((text, has_ended)) = choice["index"].as_u64().and_then(|index| self.held.get_mut(index as usize))
             else {
@@ -83,7 +89,8 @@ impl Printer {
                 text.extend(function["arguments"].as_str());
             }
             if let Some(node) = choice["node"].as_str() {
-                *text += &format!("\n[node {node:.8}]\n\n");
+                let address = Address::qualify(self.conversation.as_deref(), &format!("{node:.8}"));
+                *text += &format!("\n[node {address}]\n\n");
             } else if let Some(error) = choice.get("error") {
                 *text += &format!("\n[failed: {}]\n\n", error["message"].as_str().unwrap_or("no reason given"));
                 self.failures += 1;

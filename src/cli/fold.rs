@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use reqwest::Method;
 
 use super::file;
-use super::remote::{FilesRewound, Remote};
+use super::remote::FilesRewound;
 use super::restore::restore;
+use super::target::Target;
 use crate::config::Strategy;
 use crate::conversation::files::Destination;
 use crate::conversation::orders::{Order, Report};
+use crate::tree::Address;
 
 #[derive(clap::Subcommand)]
 pub enum Fold {
@@ -77,15 +79,6 @@ pub enum Fold {
     },
 }
 
-#[derive(clap::Args)]
-pub struct Target {
-    /// A conversation, or a node on one of its branches, by the start of its id
-    #[arg(default_value = "latest")]
-    pub id: String,
-    #[command(flatten)]
-    pub remote: Remote,
-}
-
 impl Fold {
     pub async fn run(self) -> anyhow::Result<()> {
         let read = |path: Option<PathBuf>| {
@@ -93,7 +86,7 @@ impl Fold {
         };
         let is_preview = matches!(self, Self::Compact { dry_run: true, .. });
         let yes = matches!(self, Self::Redo { yes: true, .. });
-        let (name, order, Target { id, remote }) = match self {
+        let (name, order, target) = match self {
             Self::Compact { instruction, dry_run, summary, strategy, target } => {
                 ("compact", Order::Compact { instruction, summary: read(summary)?, strategy, dry_run }, target)
             }
@@ -112,12 +105,15 @@ impl Fold {
             let preview =
                 report.fold.filter(|_| is_preview).map(|fold| format!("{}\n\n", fold.text)).unwrap_or_default();
             // The server words its hints for a chat box.
-            let message =
-                report.message.replace(". ::undo", ". `keepwarm undo`").replace(". ::redo", ". `keepwarm redo`");
+            let address = Address { conversation: report.conversation, node: report.node }.short();
+            let message = ["undo", "redo"].into_iter().fold(report.message, |message, order| {
+                message.replace(&format!(". ::{order}"), &format!(". `keepwarm {order} {address}`"))
+            });
             format!("{preview}Conversation {}: {message}", report.conversation.0.short())
         };
+        let (id, remote) = (target.name(), &target.remote);
         match remote.print(remote.request(Method::POST, &["conversations", &id, name])?.json(&order), render).await {
-            Err(error) if error.is::<FilesRewound>() => restore(Destination::Redo, yes, Target { id, remote }).await,
+            Err(error) if error.is::<FilesRewound>() => restore(Destination::Redo, yes, target).await,
             done => done,
         }
     }

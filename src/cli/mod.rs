@@ -18,6 +18,7 @@ mod screen;
 mod serve;
 mod show;
 mod stats;
+mod target;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -9,7 +9,7 @@ use crate::conversation::recall::{Inquiry, Recalled};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keepwarm recall migration error
-  keepwarm recall --read 3fa91c07:12-20
+  keepwarm recall --read b17cf6f0.3fa91c07:12-20
   keepwarm recall --ask 'Which port did we settle on?'")]
 #[command(group = clap::ArgGroup::new("what").required(true))]
 pub struct Recall {
@@ -25,9 +25,12 @@ pub struct Recall {
     /// List the questions that have been answered
     #[arg(long, group = "what")]
     answers: bool,
-    /// A conversation or a node, by the start of its id [default: the latest conversation]
+    /// A conversation, a node or CONVERSATION.NODE, by the starts of their ids [default: the latest conversation]
     #[arg(long = "in", value_name = "ID")]
     id: Option<String>,
+    /// The conversation in which that node, or the handle's, is meant
+    #[arg(long)]
+    conversation: Option<String>,
     #[command(flatten)]
     remote: Remote,
 }
@@ -35,7 +38,8 @@ pub struct Recall {
 impl Recall {
     pub async fn run(self) -> anyhow::Result<()> {
         let search = (!self.words.is_empty()).then(|| self.words.join(" "));
-        let inquiry = Inquiry { id: self.id, search, read: self.read, ask: self.ask, answers: self.answers };
+        let Self { id, conversation, read, ask, answers, .. } = self;
+        let inquiry = Inquiry { id, conversation, search, read, ask, answers };
         self.remote
             .print(self.remote.request(Method::POST, &["recall"])?.json(&inquiry), |recalled: Recalled| {
                 recalled.to_string()

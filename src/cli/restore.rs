@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{bail, ensure};
 use reqwest::Method;
 
-use super::fold::Target;
+use super::target::Target;
 use super::text::harmless;
 use crate::conversation::files::{Destination, RestoreOrder, RestoreReport};
 use crate::workspace::Untouched;
@@ -29,7 +29,8 @@ impl Restore {
     }
 }
 
-pub async fn restore(to: Destination, yes: bool, Target { id, remote }: Target) -> anyhow::Result<()> {
+pub async fn restore(to: Destination, yes: bool, target: Target) -> anyhow::Result<()> {
+    let (id, remote) = (target.name(), target.remote);
     let request = |dry_run, expect| {
         let order = RestoreOrder { to: to.clone(), dry_run, expect };
         anyhow::Ok(remote.request(Method::POST, &["conversations", &id, "restore"])?.json(&order))

@@ -4,8 +4,8 @@ use reqwest::Method;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::remote::Remote;
 use super::screen::{Screen, Tone};
+use super::target::Target;
 use super::text;
 use crate::conversation::files::{FileHistory, FileStep};
 use crate::store::Transcript;
@@ -15,9 +15,6 @@ use crate::wire::{read_json, text_of};
 #[derive(clap::Args)]
 #[command(after_help = "Example: keepwarm show 3fa9 --head")]
 pub struct Show {
-    /// A node, or a conversation for its latest node, by the start of its id
-    #[arg(default_value = "latest")]
-    id: String,
     /// Also print the system prompt and the tools
     #[arg(long)]
     head: bool,
@@ -25,17 +22,20 @@ pub struct Show {
     #[arg(long, conflicts_with = "head")]
     files: bool,
     #[command(flatten)]
-    remote: Remote,
+    target: Target,
 }
 
 impl Show {
     pub async fn run(self) -> anyhow::Result<()> {
         if self.files {
-            let request = self.remote.request(Method::GET, &["conversations", &self.id, "files"])?;
-            return self.remote.print(request.query(&[("diffs", true)]), files_text).await;
+            let request = self.target.remote.request(Method::GET, &["conversations", &self.target.name(), "files"])?;
+            return self.target.remote.print(request.query(&[("diffs", true)]), files_text).await;
         }
-        self.remote
-            .print(self.remote.request(Method::GET, &["nodes", &self.id])?, |shown| render(&shown, self.head))
+        self.target
+            .remote
+            .print(self.target.remote.request(Method::GET, &["nodes", &self.target.name()])?, |shown| {
+                render(&shown, self.head)
+            })
             .await
     }
 }

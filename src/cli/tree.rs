@@ -69,7 +69,8 @@ fn render(tree: Drawing) -> Screen {
         pending.extend(below(Some(node.id), &rest));
     }
     if !folded.is_empty() {
-        screen.put(Tone::Faint, "\n░ hidden from the model by a fold. `keepwarm undo` brings them back.");
+        let id = tree.conversation.0.short();
+        screen.put(Tone::Faint, format!("\n░ hidden from the model by a fold. `keepwarm undo {id}` brings them back."));
     }
     screen
 }

@@ -7,6 +7,7 @@ use reqwest::Method;
 use serde_json::value::RawValue;
 
 use super::remote::Remote;
+use super::target::{Within, looks_like_id};
 use super::{file, text};
 use crate::conversation::warm::{WarmOrder, WarmReport};
 use crate::store::Kept;
@@ -31,11 +32,13 @@ pub struct Warm {
     #[arg(long)]
     model: Option<String>,
     /// List what is kept
-    #[arg(long, conflicts_with_all = ["what", "head", "keep", "model", "release"])]
+    #[arg(long, conflicts_with_all = ["what", "head", "keep", "conversation", "model", "release"])]
     list: bool,
     /// Stop keeping a prefix
-    #[arg(long, value_name = "ID", conflicts_with_all = ["what", "head", "keep", "model"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["what", "head", "keep", "conversation", "model"])]
     release: Option<String>,
+    #[command(flatten)]
+    within: Within,
     #[command(flatten)]
     remote: Remote,
 }
@@ -50,7 +53,8 @@ impl Warm {
             return remote.print(remote.request(Method::DELETE, &["kept", id])?, released).await;
         }
         let mut order = WarmOrder { model: self.model, head: self.head, keep: self.keep, ..WarmOrder::default() };
-        let is_id = self.what == "latest" || self.what.bytes().all(|byte| byte.is_ascii_hexdigit());
+        order.conversation = self.within.conversation;
+        let is_id = self.what == "latest" || looks_like_id(&self.what);
         if is_id && !Path::new(&self.what).is_file() {
             order.id = Some(self.what);
         } else {

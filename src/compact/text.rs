@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::ledger::{Fact, Sort, facts};
 use super::person::Voice;
-use crate::tree::NodeId;
+use crate::tree::Address;
 use crate::view::{Kind, Standing, View};
 use crate::wire::{ChatRequest, Role, read_json, text_of};
 
@@ -24,7 +24,7 @@ pub struct Draft<'a> {
     pub kind: Kind,
     pub range: Range<usize>,
     /// Where the fold is anchored, so that recall from there finds it in force.
-    pub node: NodeId,
+    pub anchor: Address,
     /// With whether it was cut off.
     pub summary: Option<(&'a str, bool)>,
     pub plan: Option<&'a str>,
@@ -47,8 +47,8 @@ pub fn plan_in(text: &str) -> Option<&str> {
 }
 
 /// Names messages for recall, by a node at or after them and their numbers, counted from 1.
-fn handle(node: NodeId, range: &Range<usize>) -> String {
-    format!("{}:{}-{}", node.0.short(), range.start + 1, range.end)
+fn handle(anchor: Address, range: &Range<usize>) -> String {
+    format!("{}:{}-{}", anchor.short(), range.start + 1, range.end)
 }
 
 impl Draft<'_> {
@@ -107,9 +107,9 @@ impl Draft<'_> {
                 restored.unwrap_or("My last steps were taken back by the person. Any effects listed here remain.")
             }
         };
-        let (node, handle) = (self.node.0.short(), handle(self.node, &self.range));
+        let (anchor, handle) = (self.anchor.short(), handle(self.anchor, &self.range));
         format!(
-            "[keepwarm] {what} The originals are kept: `keepwarm recall --in {node} WORDS` searches them, and \
+            "[keepwarm] {what} The originals are kept: `keepwarm recall --in {anchor} WORDS` searches them, and \
              `keepwarm recall --read {handle}` reads them, or any narrower range. keepwarm's recall tools do the same."
         )
     }
@@ -188,13 +188,13 @@ impl Draft<'_> {
             out += &format!("#{}: {}\n", message[0].at + 1, text.trim_end());
         }
         if out.contains("[…]") {
-            out += &format!("([…] marks text left out. Message #N is at {}:N.)\n", self.node.0.short());
+            out += &format!("([…] marks text left out. Message #N is at {}:N.)\n", self.anchor.short());
         }
         out + &self.left_out(&left, "messages").unwrap_or_default()
     }
 
     fn left_out(&self, places: &[usize], what: &str) -> Option<String> {
         let range = *places.first()?..places.last()? + 1;
-        Some(format!("({} {what} left out, within {})\n", places.len(), handle(self.node, &range)))
+        Some(format!("({} {what} left out, within {})\n", places.len(), handle(self.anchor, &range)))
     }
 }

@@ -6,6 +6,7 @@ use crate::cap::Caps;
 use crate::conversation::recall::handle_of;
 use crate::conversation::{FoldError, History};
 use crate::steady::SteadyRequest;
+use crate::tree::Address;
 use crate::view::{Action, Cap};
 
 /// `earlier` is the request that this one builds on. Gives what went wrong, in words.
@@ -29,10 +30,12 @@ async fn cap_at(history: &History, mut places: Vec<usize>, caps: Caps) -> Result
         standing.cap_of(*at, &request.history()[*at]).is_none()
             && !history.tenant.store.has_seen(history.conversation, path.nodes[*at])
     });
+    let conversation = history.conversation;
     let work = tokio::task::spawn_blocking(move || {
         let mut troubles = Vec::new();
         let actions = places.into_iter().filter_map(|at| {
-            let (message, handle) = (&request.history()[at], handle_of(&path, at));
+            let (message, handle) =
+                (&request.history()[at], handle_of(Address { conversation, node: path.nodes[at] }, at));
             let json = caps.apply(request.value_of(message), &handle, |trouble| troubles.push(trouble))?;
             Some((at, Action::Cap(Arc::new(Cap { meaning: message.meaning, json }))))
         });

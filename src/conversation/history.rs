@@ -13,7 +13,7 @@ use crate::digest::Digest;
 use crate::engine::{Backend, Call};
 use crate::steady::SteadyRequest;
 use crate::store::{self, Replay, StoreError};
-use crate::tree::{ConversationId, Path};
+use crate::tree::{Address, ConversationId, Path};
 use crate::view::{Action, Entry, Standing, View};
 use crate::wire::{ChatRequest, Role};
 
@@ -67,6 +67,11 @@ impl History {
     /// At a stored node or a conversation's leaf, by the start of its id.
     pub async fn open(tenant: &Arc<Tenant>, id: String) -> Result<Self, StoreError> {
         Ok(Self::at(tenant.clone(), tenant.replay(id).await?))
+    }
+
+    /// Of the message at this position.
+    pub fn address(&self, at: usize) -> Address {
+        Address { conversation: self.conversation, node: self.path.nodes[at] }
     }
 
     pub fn at(tenant: Arc<Tenant>, replay: Replay) -> Self {

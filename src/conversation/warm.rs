@@ -11,6 +11,7 @@ use crate::conversation::{Error, History, Tenant};
 use crate::digest::Digest;
 use crate::engine::Warmed;
 use crate::store::{self, Kept, Replay};
+use crate::tree::Address;
 use crate::view::Standing;
 use crate::warm::{Line, MOST_CONVERSATIONS};
 use crate::wire::{ChatRequest, Role};
@@ -18,8 +19,11 @@ use crate::wire::{ChatRequest, Role};
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WarmOrder {
-    /// A conversation or a node. With neither this nor `request`, the latest conversation.
+    /// A conversation, a node or `CONVERSATION.NODE`. With neither this nor `request`, the latest conversation.
     pub id: Option<String>,
+    /// The conversation in which `id` is meant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
     /// A request, or its `messages` array.
     #[schema(value_type = Option<Value>)]
     pub request: Option<Box<RawValue>>,
@@ -41,21 +45,26 @@ pub struct WarmReport {
 
 /// Has the engine read a prefix now, and answers when that has ended.
 pub async fn on_order(tenant: Arc<Tenant>, order: WarmOrder) -> Result<WarmReport, Error> {
-    let (mut request, mut name, mut home, mut conversation) = match (order.request, order.id) {
-        (Some(_), Some(_)) => return Err(Error::BadInput("give `id` or `request`, not both".into())),
-        (Some(request), None) => {
-            (ChatRequest::from_json_within(request.get(), tenant.settings.bounds())?, "a request".into(), None, None)
-        }
-        (None, id) => {
-            let replay = tenant.as_shown(tenant.replay(id.unwrap_or("latest".into())).await?);
-            (
-                replay.request,
-                format!("conversation {}", replay.conversation.0.short()),
-                Some(replay.backend),
-                Some(replay.conversation.0),
-            )
-        }
-    };
+    let (mut request, mut name, mut home, mut conversation) =
+        match (order.request, order.id.or(order.conversation.clone())) {
+            (Some(_), Some(_)) => return Err(Error::BadInput("give `id` or `request`, not both".into())),
+            (Some(request), None) => (
+                ChatRequest::from_json_within(request.get(), tenant.settings.bounds())?,
+                "a request".into(),
+                None,
+                None,
+            ),
+            (None, id) => {
+                let name = Address::qualify(order.conversation.as_deref(), id.as_deref().unwrap_or("latest"));
+                let replay = tenant.as_shown(tenant.replay(name).await?);
+                (
+                    replay.request,
+                    format!("conversation {}", replay.conversation.0.short()),
+                    Some(replay.backend),
+                    Some(replay.conversation.0),
+                )
+            }
+        };
     if let Some(model) = order.model {
         request = ChatRequest::parse(request.with_fields(&[("model", serde_json::Value::from(model).to_string())]))?;
         home = None;

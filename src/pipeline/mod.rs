@@ -95,10 +95,8 @@ pub async fn import(tenant: Arc<Tenant>, file: &[u8]) -> Result<Imported, Error>
     let (conversation, node) = (history.conversation, history.path.tip());
     TurnRecorder::begin(history, identity).finish(Outcome::Imported);
     // Reading it back shows that it has been stored.
-    tenant.store.run(move |db| store::resolve(db, &node.to_string())).await.map_err(|error| match error {
-        StoreError::NotFound(_) => StoreError::Unwritable("see keepwarm's log".into()),
-        other => other,
-    })?;
+    let stored = tenant.store.run(move |db| store::place(db, conversation, node)).await?;
+    stored.ok_or_else(|| StoreError::Unwritable("see keepwarm's log".into()))?;
     Ok(Imported { conversation, node, messages })
 }
 

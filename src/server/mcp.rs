@@ -88,8 +88,8 @@ impl Recall {
     fn tool(self) -> Tool {
         const ID: (&str, &str) = (
             "id",
-            "The node named in the [keepwarm] note that stands for the folded messages, like 3fa91c07. Left out, the \
-             latest conversation, which may not be this one.",
+            "The id after --in in the [keepwarm] note that stands for the folded messages, like b17cf6f0.3fa91c07. \
+             Left out, the latest conversation, which may not be this one.",
         );
         let (description, parameters): (_, &[_]) = match self {
             Self::Search => (
@@ -99,7 +99,7 @@ impl Recall {
             ),
             Self::Read => (
                 "Read folded messages word for word. Use it when an excerpt is not enough.",
-                &[("handle", "From a [keepwarm] note or from recall_search, like 3fa91c07:12 or 3fa91c07:12-20.")],
+                &[("handle", "From a [keepwarm] note or from recall_search, like b17cf6f0.3fa91c07:12-20.")],
             ),
             Self::Ask => (
                 "Have a question answered from the unfolded history. It can take minutes, so use it only when \

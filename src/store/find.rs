@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::StoreError;
-use super::history::{MEMBERS, Place};
+use super::history::MEMBERS;
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::{read_json, searchable};
 
@@ -54,12 +54,6 @@ pub fn find(db: &Connection, conversation: ConversationId, words: &str) -> Resul
         }
     }
     Ok(found)
-}
-
-/// A node as part of this conversation, though another may have had it first.
-pub fn place(db: &Connection, conversation: ConversationId, node: NodeId) -> Result<Place, StoreError> {
-    let turn = db.query_row("SELECT turn FROM nodes WHERE id = ?", [node.0], |row| row.get(0))?;
-    Ok(Place { conversation, node, turn })
 }
 
 pub fn title(db: &Connection, conversation: ConversationId) -> Result<String, StoreError> {

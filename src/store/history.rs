@@ -6,6 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::StoreError;
+use super::place::Place;
 use super::report::{TurnRow, turns};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, NodeId};
@@ -17,15 +18,6 @@ pub(super) const MEMBERS: &str = "WITH RECURSIVE member(id) AS (
     SELECT node FROM turns WHERE conversation = ?1
     UNION SELECT replies.node FROM replies JOIN turns ON turns.id = turn WHERE conversation = ?1
     UNION SELECT parent FROM nodes JOIN member USING (id))";
-
-/// A node, seen as part of one conversation.
-#[derive(Clone, Copy, Debug)]
-pub struct Place {
-    pub conversation: ConversationId,
-    pub node: NodeId,
-    /// The turn whose head and options go with the node.
-    pub turn: i64,
-}
 
 pub struct Branches {
     pub conversation: ConversationId,
@@ -64,41 +56,6 @@ pub struct Entry {
     pub message: Box<RawValue>,
 }
 
-impl Place {
-    pub(super) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self { conversation: ConversationId(row.get(0)?), node: NodeId(row.get(1)?), turn: row.get(2)? })
-    }
-}
-
-/// Finds a conversation's leaf or a node by the start of its id. `latest` is the newest conversation of a person's.
-pub fn resolve(db: &Connection, name: &str) -> Result<Place, StoreError> {
-    if name == "latest" {
-        let newest = "SELECT id, leaf, last_turn FROM conversations ORDER BY kind != 'chat', last_turn DESC LIMIT 1";
-        let found = db.query_row(newest, [], Place::from_row).optional()?;
-        return found.ok_or_else(|| {
-            StoreError::NotFound(
-                "there is no conversation yet; point an agent at the base URL that `keepwarm serve` printed".into(),
-            )
-        });
-    }
-    let is_id = (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let bound = |padded: String| padded.parse::<Digest>().ok().filter(|_| is_id);
-    let Some(range) = bound(format!("{name:0<32}")).zip(bound(format!("{name:f<32}"))) else {
-        return Err(StoreError::Unclear(format!("{name:?} is not an id; `keepwarm ls` and `keepwarm tree` list them")));
-    };
-    let mut query = db.prepare(
-        "SELECT id, leaf, last_turn FROM conversations WHERE id BETWEEN ?1 AND ?2
-         UNION ALL
-         SELECT conversation, nodes.id, turn FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id BETWEEN ?1 AND ?2
-         AND conversation NOT IN (SELECT id FROM forgetting) LIMIT 2",
-    )?;
-    match query.query_map(range, Place::from_row)?.collect::<Result<Vec<_>, _>>()?[..] {
-        [only] => Ok(only),
-        [] => Err(StoreError::NotFound(format!("no conversation or node starts with {name}; see `keepwarm ls`"))),
-        _ => Err(StoreError::Unclear(format!("several ids start with {name}; give more digits"))),
-    }
-}
-
 pub fn branches(db: &Connection, conversation: ConversationId) -> Result<Branches, StoreError> {
     let mut query = db.prepare(&format!(
         "{MEMBERS} SELECT id, parent, json FROM member JOIN nodes USING (id) JOIN texts ON digest = text
@@ -117,7 +74,7 @@ pub fn branches(db: &Connection, conversation: ConversationId) -> Result<Branche
 
 pub fn transcript(db: &Connection, place: Place) -> Result<Transcript, StoreError> {
     let [head, tools, _] = frame(db, place.turn)?;
-    let messages = chain(db, "nodes", place.node.0)?.into_iter();
+    let messages = messages_to(db, place)?.into_iter();
     let messages = messages.map(|(id, json)| Ok(Entry { id: NodeId(id), message: RawValue::from_string(json)? }));
     let messages = messages.collect::<Result<Vec<_>, StoreError>>()?;
     let on_path: std::collections::HashSet<_> = messages.iter().map(|entry| entry.id).collect();
@@ -131,6 +88,27 @@ pub fn transcript(db: &Connection, place: Place) -> Result<Transcript, StoreErro
         messages,
         turns,
     })
+}
+
+/// Each as the conversation first had it. Another's spelling of a shared node may hold more, such as reasoning.
+fn messages_to(db: &Connection, place: Place) -> rusqlite::Result<Vec<(Digest, String)>> {
+    let mut is_own =
+        db.prepare("SELECT 1 FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id = ? AND conversation = ?")?;
+    let mut messages = chain(db, "nodes", place.node.0)?;
+    let mut shared = Vec::new();
+    for (at, (id, _)) in messages.iter().enumerate() {
+        shared.extend((!is_own.exists((id, place.conversation.0))?).then_some(at));
+    }
+    if !shared.is_empty() {
+        let spelling = db.query_row("SELECT spelling FROM turns WHERE id = ?", [place.turn], |row| row.get(0))?;
+        let mut own: Vec<String> = chain(db, "spellings", spelling)?.into_iter().map(|(_, json)| json).collect();
+        let reply = "SELECT json FROM replies JOIN texts ON digest = text WHERE turn = ? AND node = ?";
+        own.extend(db.query_row(reply, (place.turn, place.node.0), |row| row.get(0)).optional()?);
+        for at in shared.into_iter().filter(|at| *at < own.len()) {
+            messages[at].1.clone_from(&own[at]);
+        }
+    }
+    Ok(messages)
 }
 
 /// A turn's leading system messages, tools and other fields, as JSON texts.

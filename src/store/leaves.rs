@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rusqlite::Connection;
 
-use super::history::Place;
+use super::place::Place;
 use super::{Replay, StoreError, replay};
 use crate::digest::Digest;
 use crate::tree::{NodeId, Path};

@@ -25,8 +25,7 @@ impl Store {
 
     /// Whether the conversation has brought this node before. A store that cannot be read says no.
     pub fn has_seen(&self, conversation: ConversationId, node: NodeId) -> bool {
-        let sql = "SELECT 1 FROM nodes JOIN turns ON turns.id = turn WHERE nodes.id = ? AND conversation = ?";
-        self.read(|db| Ok(db.prepare_cached(sql)?.exists([node.0, conversation.0])?)).unwrap_or(false)
+        self.read(|db| super::place(db, conversation, node)).is_ok_and(|place| place.is_some())
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use rusqlite::Connection;
 use serde_json::value::RawValue;
 
-use super::history::{Place, chain, frame};
+use super::history::{chain, frame};
+use super::place::Place;
 use super::{StoreError, hold};
 use crate::clock::Seconds;
 use crate::digest::Digest;

@@ -96,3 +96,7 @@ CREATE TABLE intents (
     plan         TEXT NOT NULL
 ) STRICT;
 CREATE INDEX intents_by_conversation ON intents (conversation);
+
+-- For finding the conversations that a node lies in.
+CREATE INDEX nodes_by_parent ON nodes (parent);
+CREATE INDEX turns_by_node ON turns (node);

@@ -1,5 +1,6 @@
 //! The content-addressed tree: which nodes a request is on, and which conversation it continues. No I/O, no clock.
 
+mod address;
 mod clue;
 mod kind;
 mod miss;
@@ -7,6 +8,7 @@ mod path;
 #[cfg(test)]
 mod tests;
 
+pub use address::Address;
 pub use clue::{Clue, Lesson, Sighting, Trail};
 pub use kind::Kind;
 pub use miss::{Evidence, Footprint, MissReason};

@@ -33,7 +33,7 @@ fn text(messages: Vec<Value>, pins: &[&str], budget: usize) -> String {
         standing: &standing,
         kind: Kind::Compaction,
         range,
-        node,
+        anchor: crate::tree::Address { conversation: crate::tree::ConversationId(node.0), node },
         summary: None,
         plan: None,
         budget,

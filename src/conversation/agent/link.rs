@@ -13,7 +13,7 @@ use crate::conversation::previous::carry_over;
 use crate::conversation::{FoldError, History, Tenant};
 use crate::digest::Digest;
 use crate::engine::{Call, Work};
-use crate::tree::{Clue, ConversationId, Path, Sighting, Trail};
+use crate::tree::{Address, Clue, ConversationId, Path, Sighting, Trail};
 use crate::view::{Action, Entry, Fold, Kind, Summary};
 use crate::wire::{ChatRequest, Message, Role};
 
@@ -115,10 +115,12 @@ async fn search(tenant: &Arc<Tenant>, request: &ChatRequest, path: &Path, at: us
     for clue in keys(path, at).into_iter().chain(clues_in(path.root, &text)) {
         conversations.extend(tenant.memory.follow(clue).filter(|found| !conversations.contains(found)));
     }
-    for log in conversations.into_iter().filter_map(|conversation| tenant.store.log(conversation).ok()) {
+    for conversation in conversations {
+        let Ok(log) = tenant.store.log(conversation) else { continue };
         let is_held = |entry: &&Entry| matches!(&entry.action, Action::Summary(summary) if summary.basis == basis() && text.contains(&summary.text));
         for entry in log.iter().rev().filter(is_held) {
-            let Ok(old) = tenant.replay(entry.node.to_string()).await.map(|leaf| leaf.request) else { continue };
+            let address = Address { conversation, node: entry.node };
+            let Ok(old) = tenant.replay(address.to_string()).await.map(|leaf| leaf.request) else { continue };
             let Some(Seam { middle, overlap }) = Seam::find(old.history(), messages, at) else { continue };
             let id = entry.node.0.then(path.nodes[at].0);
             let middle = match fold_in(&log, id) {

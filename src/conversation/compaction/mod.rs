@@ -208,7 +208,7 @@ fn write(history: &History, sized: &SizedView<'_>, budget: &Budget, contents: &C
         standing: sized.standing,
         kind: *kind,
         range: range.clone(),
-        node: history.path.tip(),
+        anchor: history.address(history.tip()),
         summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
         plan: plan.or(carried),
         budget: bytes(budget.verbatim),

@@ -59,7 +59,7 @@ pub async fn rewind_fold(
         standing,
         kind: Kind::Rewind,
         range: range.clone(),
-        node: history.path.tip(),
+        anchor: history.address(history.tip()),
         summary: None,
         plan: None,
         budget: LEDGER_BYTES.min(history.budget().verbatim),

@@ -14,7 +14,7 @@ use self::layout::Layout;
 use self::row::Row;
 use crate::conversation::{Error, History, Tenant, shown};
 use crate::store::{self, StoreError};
-use crate::tree::{ConversationId, NodeId};
+use crate::tree::{Address, ConversationId, NodeId};
 
 /// What to show of a path, beyond its ends, forks and misses.
 pub struct Selection {
@@ -49,11 +49,12 @@ pub async fn draw(
 ) -> Result<Outline, Error> {
     let stored = tenant.store.run(move |db| {
         let conversation = store::resolve(db, &id)?.conversation;
-        let through = through.map(|node| store::resolve(db, &node)).transpose()?.map(|place| place.node);
+        let within = |node: &str| store::resolve(db, &Address::qualify(Some(&conversation.0.to_string()), node));
+        let through = through.as_deref().map(within).transpose()?.map(|place| place.node);
         let branches = store::branches(db, conversation)?;
         let path = Family::of(&branches).path_through(through);
         let path = path.ok_or_else(|| StoreError::NotFound("that message is not in this conversation".into()))?;
-        let replay = store::replay(db, store::place(db, conversation, path[path.len() - 1])?)?;
+        let replay = store::replay(db, within(&path[path.len() - 1].to_string())?)?;
         Ok((store::title(db, conversation)?, branches, path, replay))
     });
     let (title, branches, path, replay) = stored.await?;

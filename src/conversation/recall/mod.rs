@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use self::ask::answer;
 use crate::conversation::{Error, FoldError, History, Tenant};
-use crate::tree::Path;
+use crate::tree::Address;
 use crate::view::{Answer, Standing};
 use crate::wire::searchable;
 use crate::{cap, store};
@@ -26,10 +26,13 @@ const FRAME: (usize, usize) = (3, 100);
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inquiry {
-    /// A conversation or a node. Left out, the latest conversation.
+    /// A conversation, a node or `CONVERSATION.NODE`. Left out, the latest conversation.
     pub id: Option<String>,
+    /// The conversation in which `id` or the handle's node is meant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
     pub search: Option<String>,
-    /// A handle: `NODE:N` or `NODE:FROM-TO`, and `+BYTES` to go on within the first message.
+    /// A handle: `ID:N` or `ID:FROM-TO`, and `+BYTES` to go on within the first message.
     pub read: Option<String>,
     pub ask: Option<String>,
     /// List the questions that have been answered.
@@ -52,23 +55,29 @@ pub struct Passage {
 }
 
 struct Handle {
-    node: String,
+    /// Of a node at or after the messages, usually with its conversation's.
+    id: String,
     first: usize,
     last: usize,
     skip: usize,
 }
 
 pub async fn inquire(tenant: &Arc<Tenant>, inquiry: Inquiry) -> Result<Recalled, Error> {
-    let open = async |id: Option<String>| History::open(tenant, id.unwrap_or("latest".into())).await;
+    let conversation = inquiry.conversation;
+    let open = async |id: Option<String>| {
+        let name = Address::qualify(conversation.as_deref(), id.as_deref().unwrap_or("latest"));
+        let replay = tenant.store.run(move |db| store::replay(db, store::resolve_surely(db, &name)?)).await?;
+        Ok::<_, Error>(History::at(tenant.clone(), replay))
+    };
     Ok(match (inquiry.search, inquiry.read, inquiry.ask, inquiry.answers) {
         (Some(words), None, None, false) => {
             let history = open(inquiry.id).await?;
             search(&history, &history.standing(), &words).await?
         }
         (None, Some(handle), None, false) => {
-            let bad = || Error::BadInput(format!("{handle:?} is not a handle; one looks like 3fa91c07:12-20"));
+            let bad = || Error::BadInput(format!("{handle:?} is not a handle; one looks like b17cf6f0.3fa91c07:12-20"));
             let handle = Handle::parse(&handle).ok_or_else(bad)?;
-            read(&open(Some(handle.node.clone())).await?, &handle)?
+            read(&open(Some(handle.id.clone())).await?, &handle)?
         }
         (None, None, Some(question), false) => {
             tenant.running.make_way();
@@ -102,7 +111,10 @@ pub async fn typed(history: &History, standing: &Standing, typed: &str) -> Resul
 
 /// A handle on this path is read instead.
 async fn search(history: &History, standing: &Standing, words: &str) -> Result<Recalled, FoldError> {
-    let is_here = |handle: &Handle| history.path.nodes.iter().any(|node| node.to_string().starts_with(&handle.node));
+    let is_here = |handle: &Handle| {
+        let (_, start) = Address::split(&handle.id);
+        history.path.nodes.iter().any(|node| node.to_string().starts_with(start))
+    };
     if let Some(handle) = Handle::parse(words).filter(is_here) {
         return read(history, &handle);
     } else if words.trim().is_empty() {
@@ -130,10 +142,10 @@ pub async fn hits(history: &History, standing: &Standing, words: &str) -> Result
     Ok(found.map_err(|_| FoldError::Failed("keepwarm is stopping".into()))??)
 }
 
-fn read(history: &History, Handle { node, first, last, skip }: &Handle) -> Result<Recalled, FoldError> {
+fn read(history: &History, Handle { id, first, last, skip }: &Handle) -> Result<Recalled, FoldError> {
     let count = history.path.nodes.len();
     if !(1..=*last).contains(first) || *last > count {
-        return Err(FoldError::Refused(format!("the messages up to {node} are numbered 1 to {count}")));
+        return Err(FoldError::Refused(format!("the messages up to {id} are numbered 1 to {count}")));
     }
     // A page comes back as a tool result, and must not be cut again.
     let (lines, bytes) = cap::room(history.settings.caps.tool_output);
@@ -153,7 +165,7 @@ fn read(history: &History, Handle { node, first, last, skip }: &Handle) -> Resul
         lines = lines.saturating_sub(passage.text.lines().count() + 1);
         recalled.passages.extend((!passage.text.is_empty() || rest.is_none()).then_some(passage));
         if let Some(rest) = rest {
-            recalled.more = Some(format!("{node}:{number}-{last}+{rest}"));
+            recalled.more = Some(format!("{}:{number}-{last}+{rest}", history.address(last - 1).short()));
             break;
         }
     }
@@ -163,24 +175,22 @@ fn read(history: &History, Handle { node, first, last, skip }: &Handle) -> Resul
 fn passage(history: &History, at: usize, part: impl FnOnce(&str) -> String) -> Passage {
     let message = history.message(at);
     let role = message["role"].as_str().unwrap_or_default().into();
-    Passage { handle: handle_of(&history.path, at), role, text: part(&searchable(&message)) }
+    Passage { handle: handle_of(history.address(at), at), role, text: part(&searchable(&message)) }
 }
 
 /// For the one message at this position.
-pub fn handle_of(path: &Path, at: usize) -> String {
-    format!("{}:{}", path.nodes[at].0.short(), at + 1)
+pub fn handle_of(address: Address, at: usize) -> String {
+    format!("{}:{}", address.short(), at + 1)
 }
 
 impl Handle {
     fn parse(text: &str) -> Option<Self> {
-        let (node, numbers) = text
-            .trim()
-            .split_once(':')
-            .filter(|(node, _)| node.len() >= 4 && node.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+        let is_id = |id: &str| id.len() >= 4 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (id, numbers) = text.trim().split_once(':').filter(|(id, _)| id.split(Address::SEPARATOR).all(is_id))?;
         let (numbers, skip) = numbers.split_once('+').unwrap_or((numbers, "0"));
         let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
         Some(Self {
-            node: node.to_lowercase(),
+            id: id.to_lowercase(),
             first: first.parse().ok()?,
             last: last.parse().ok()?,
             skip: skip.parse().ok()?,
@@ -216,10 +226,10 @@ mod tests {
 
     #[test]
     fn a_handle_names_a_node_a_range_and_a_place_to_go_on_from() {
-        let parse = |text| Handle::parse(text).map(|Handle { node, first, last, skip }| (node, first, last, skip));
+        let parse = |text| Handle::parse(text).map(|Handle { id, first, last, skip }| (id, first, last, skip));
         assert_eq!(parse(" 3FA91c07:12 "), Some(("3fa91c07".into(), 12, 12, 0)));
-        assert_eq!(parse("3fa9:12-20+700"), Some(("3fa9".into(), 12, 20, 700)));
-        for text in ["3fa:1", "main.rs:12", "3fa91c07", "3fa91c07:1-", "3fa91c07:1+x"] {
+        assert_eq!(parse("b17c.3fa9:12-20+700"), Some(("b17c.3fa9".into(), 12, 20, 700)));
+        for text in ["3fa:1", "main.rs:12", ".3fa9:1", "3fa91c07", "3fa91c07:1-", "3fa91c07:1+x"] {
             assert_eq!(parse(text), None, "{text}");
         }
     }

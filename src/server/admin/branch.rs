@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::Within;
 use crate::conversation::branch::alternatives;
 use crate::engine::Call;
 use crate::pipeline::{self, Origin};
@@ -36,16 +37,18 @@ enum Asks {
 
 /// Continues from a message with one or more questions, each as a branch.
 ///
-/// `ask` is a text or an array of texts. Any other field replaces that of the original request. The answer is a chat
-/// completion, or its stream, with a choice for each question.
-#[utoipa::path(post, path = "/nodes/{id}/branch", request_body = Object,
+/// `ask` is a text or an array of texts. Any other field but `conversation` replaces that of the original request.
+/// The answer is a chat completion, or its stream, with a choice for each question.
+#[utoipa::path(post, path = "/nodes/{id}/branch", params(Within), request_body = Object,
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
 pub async fn branch(
     State(app): State<Arc<App>>,
     Path(id): Path<String>,
+    within: Within,
     request: Request,
 ) -> Result<Response, Refusal> {
     let (parts, mut fields): (_, BTreeMap<String, Box<RawValue>>) = app.read_json(request).await?;
+    let within = within.or_field(fields.remove("conversation").map(|field| field.get().into()))?;
     let asks = match fields.remove("ask").map(|raw| serde_json::from_str(raw.get())).transpose() {
         Ok(Some(Asks::One(ask))) => vec![ask],
         Ok(Some(Asks::Many(asks))) => asks,
@@ -57,14 +60,15 @@ pub async fn branch(
     } else if let Some(name) = ["messages", "n"].into_iter().find(|name| fields.contains_key(*name)) {
         return Err(Refusal::BadInput(format!("a branch takes no `{name}`; give one `ask` for each alternative")));
     }
-    let replay = app.tenant.replay(id).await?;
+    let replay = app.tenant.replay(within.name(&id)).await?;
     // Each branch is a whole request of its own.
     let each = replay.request.body().len() + fields.values().map(|raw| raw.get().len()).sum::<usize>();
     let most = (MOST_BODIES * app.settings.max_body.0 / each as u64).max(1);
     if asks.len() as u64 > most {
         return Err(Refusal::BadInput(format!("at this size `ask` takes up to {most} texts (server.max_body)")));
     }
-    let call = Call { home: Some(replay.backend), is_own: true, ..headers::chat_call(parts) };
+    let mut call = Call { home: Some(replay.backend), is_own: true, ..headers::chat_call(parts) };
+    call.route = Within::taken_from(&call.route);
     let mut branches = Vec::new();
     for body in alternatives(&replay.request, &asks, &fields) {
         branches

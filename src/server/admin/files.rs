@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::conversation::History;
 use crate::conversation::files::{self, FileHistory, RestoreOrder, RestoreReport, WatchOrder, WatchReport};
 use crate::server::access::Owner;
-use crate::server::admin::Answer;
+use crate::server::admin::{Answer, Within};
 use crate::server::{App, Refusal};
 use crate::store::Watched;
 
@@ -56,26 +56,29 @@ pub async fn unwatch(
 }
 
 /// The files that each model step changed.
-#[utoipa::path(get, path = "/conversations/{id}/files", params(Detail), responses((status = OK, body = FileHistory)))]
+#[utoipa::path(get, path = "/conversations/{id}/files", params(Detail, Within),
+    responses((status = OK, body = FileHistory)))]
 pub async fn files(
     State(app): State<Arc<App>>,
     _: Owner,
     Path(id): Path<String>,
+    within: Within,
     detail: Result<Query<Detail>, QueryRejection>,
 ) -> Answer<FileHistory> {
     let Query(Detail { diffs, at }) = detail.map_err(|error| Refusal::BadInput(error.body_text()))?;
-    Ok(Json(files::file_history(&History::open(&app.tenant, id).await?, diffs, at).await?))
+    Ok(Json(files::file_history(&History::open(&app.tenant, within.name(&id)).await?, diffs, at).await?))
 }
 
 /// Puts a conversation's files back, with the conversation itself for a rewind or a redo.
-#[utoipa::path(post, path = "/conversations/{id}/restore", request_body = RestoreOrder,
+#[utoipa::path(post, path = "/conversations/{id}/restore", params(Within), request_body = RestoreOrder,
     responses((status = OK, body = RestoreReport)))]
 pub async fn restore(
     State(app): State<Arc<App>>,
     _: Owner,
     Path(id): Path<String>,
+    within: Within,
     request: Request,
 ) -> Answer<RestoreReport> {
     let (_, order) = app.read_json(request).await?;
-    Ok(Json(files::restore(&History::open(&app.tenant, id).await?, order).await?))
+    Ok(Json(files::restore(&History::open(&app.tenant, within.name(&id)).await?, order).await?))
 }

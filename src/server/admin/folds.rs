@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Path, Request, State};
 use serde_json::{Map, Value};
 
-use super::Answer;
+use super::{Answer, Within};
 use crate::conversation::History;
 use crate::conversation::orders::{self, Order, Report};
 use crate::conversation::recall::{self, Inquiry, Recalled};
@@ -17,26 +17,29 @@ use crate::server::{App, Refusal};
 pub const ORDERS: &[&str] = &["compact", "undo", "redo", "back", "rewind", "handoff", "pin", "unpin"];
 
 /// Does what the chat command of the same name does, and answers once the change is stored.
-#[utoipa::path(post, path = "/conversations/{id}/{order}", request_body = Order, responses((status = OK, body = Report)))]
+#[utoipa::path(post, path = "/conversations/{id}/{order}", params(Within), request_body = Order,
+    responses((status = OK, body = Report)))]
 pub async fn order(
     State(app): State<Arc<App>>,
     Path((id, name)): Path<(String, String)>,
+    within: Within,
     request: Request,
 ) -> Answer<Report> {
     let (parts, mut fields): (_, Map<String, Value>) = app.read_json(request).await?;
     if !ORDERS.contains(&name.as_str()) {
         return Err(Refusal::NoRoute(parts.uri.path().into()));
     }
+    let within = within.or_field(fields.remove("conversation").map(|field| field.to_string()))?;
     fields.insert("order".into(), name.into());
     let order: Order = serde_json::from_value(fields.into())
         .map_err(|error| Refusal::BadInput(format!("the body is not as expected: {error}")))?;
-    Ok(Json(orders::give(&History::open(&app.tenant, id).await?, order).await?))
+    Ok(Json(orders::give(&History::open(&app.tenant, within.name(&id)).await?, order).await?))
 }
 
 /// A conversation's size, folds and pins.
-#[utoipa::path(get, path = "/conversations/{id}/status", responses((status = OK, body = Status)))]
-pub async fn status(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Status> {
-    let history = History::open(&app.tenant, id).await?;
+#[utoipa::path(get, path = "/conversations/{id}/status", params(Within), responses((status = OK, body = Status)))]
+pub async fn status(State(app): State<Arc<App>>, Path(id): Path<String>, within: Within) -> Answer<Status> {
+    let history = History::open(&app.tenant, within.name(&id)).await?;
     Ok(Json(status::status(&history, &history.standing()).await))
 }
 

@@ -8,6 +8,7 @@ mod overview;
 mod transfer;
 mod tree;
 mod warm;
+mod within;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use serde::Deserialize;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use self::within::Within;
 use crate::clock::{self, Seconds};
 use crate::engine::{Exam, Status};
 use crate::server::{App, Refusal};
@@ -81,9 +83,9 @@ async fn why(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<stor
 }
 
 /// The messages from a conversation's start to a node.
-#[utoipa::path(get, path = "/nodes/{id}", responses((status = OK, body = Transcript)))]
-async fn node(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Transcript> {
-    Ok(Json(app.tenant.store.run(move |db| store::transcript(db, store::resolve(db, &id)?)).await?))
+#[utoipa::path(get, path = "/nodes/{id}", params(Within), responses((status = OK, body = Transcript)))]
+async fn node(State(app): State<Arc<App>>, Path(id): Path<String>, within: Within) -> Answer<Transcript> {
+    Ok(Json(app.tenant.store.run(move |db| store::transcript(db, store::resolve(db, &within.name(&id))?)).await?))
 }
 
 /// Each backend's kind, health and models.

@@ -7,15 +7,15 @@ use axum::extract::{Path, Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
-use super::Answer;
+use super::{Answer, Within};
 use crate::conversation::{History, branch};
 use crate::pipeline::{self, Imported};
 use crate::server::{App, Refusal};
 
 /// A request whose `messages` end at the node, with nothing folded, no chat commands, and every tool call answered.
-#[utoipa::path(get, path = "/nodes/{id}/export", responses((status = OK, body = Object)))]
-pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Response, Refusal> {
-    let body = branch::export(History::open(&app.tenant, id).await?);
+#[utoipa::path(get, path = "/nodes/{id}/export", params(Within), responses((status = OK, body = Object)))]
+pub async fn export(State(app): State<Arc<App>>, Path(id): Path<String>, within: Within) -> Result<Response, Refusal> {
+    let body = branch::export(History::open(&app.tenant, within.name(&id)).await?);
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
 

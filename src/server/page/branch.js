@@ -5,10 +5,11 @@ import { dialog, field } from "./dialog.js";
 import { button, h } from "./dom.js";
 
 /**
+ * @param {string} conversation
  * @param {MessageRow} row
  * @param {Tree["follow"]} follow
  */
-export function branch(row, follow) {
+export function branch(conversation, row, follow) {
   // Words in place of a person's message go beside it, not after it.
   const before = row.role === "user" ? row.parent : null;
   const label = before
@@ -33,7 +34,7 @@ export function branch(row, follow) {
       [reasoning, answer, isDone] = ["", "", false];
       const from = ask && before ? before : row.id;
       const body = { stream: true, ...(ask && { ask }) };
-      for await (const chunk of events(`nodes/${from}/branch`, { body, signal })) {
+      for await (const chunk of events(`nodes/${conversation}.${from}/branch`, { body, signal })) {
         const { delta, node, error } = chunk.choices?.[0] ?? {};
         if (error) throw new Error(error.message);
         const calls = (delta?.tool_calls ?? []).map(({ function: call }) =>

@@ -49,7 +49,7 @@ export function conversation(shell, id, query) {
       through = node;
       tree.open({ start: at, end: at + 1 });
     },
-    branch: (row) => branch(row, tree.follow),
+    branch: (row) => branch(outline.conversation, row, tree.follow),
   };
 
   /** @param {number | null} at */
@@ -87,7 +87,7 @@ export function conversation(shell, id, query) {
   }
 
   /** Orders go to the end of the path that is shown. */
-  const target = () => (outline.tip === outline.leaf ? outline.conversation : outline.tip);
+  const target = () => (outline.tip === outline.leaf ? outline.conversation : `${outline.conversation}.${outline.tip}`);
 
   /** @type {(doing: string, name: string) => Promise<void>} */
   const order = (doing, name) =>

@@ -37,10 +37,12 @@ export function files(id) {
     hasAsked = true;
     const alert = trouble && h("p.bad", { role: "alert" }, sentence(trouble));
     if (!history) return alert || h("p.quiet", {}, "Looking…");
+    const name = id.replace(/(\w{8})\w+/g, "$1");
     if (!history.folder)
-      return h("p", {}, prose("It has no watched folder. `keepwarm watch DIR --link` gives it one."));
+      return h("p", {}, prose(`It has no watched folder. \`keepwarm watch DIR --link ${name}\` gives it one.`));
     const steps = history.steps.filter((step) => step.not_covered || step.changes.length > 0);
-    const advice = steps.length > 0 ? "`keepwarm rewind N --files` undoes the step that is N back." : "No changes yet.";
+    const rewind = `\`keepwarm rewind N ${name} --files\` undoes the step that is N back.`;
+    const advice = steps.length > 0 ? rewind : "No changes yet.";
     const { folder } = history;
     const shown = steps.map((step) => section(step, folder, () => load(dialog, step)));
     return [h("p.quiet", {}, `In ${history.folder}. `, prose(advice)), h("div.files", {}, shown), alert];

@@ -36,6 +36,27 @@ async fn a_branch_is_read_as_it_streams_and_a_refusal_is_explained() {
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
+async fn a_branch_from_a_first_message_that_another_chat_shares_stays_in_this_one() {
+    let site = Site::start().await;
+    let head = |name: &str| json!({"role": "system", "content": name});
+    let mut older = vec![head("The older chat")];
+    site.say(&mut older, "Hello").await;
+    site.say(&mut vec![head("The newer chat")], "Hello").await;
+    let newer = site.proxy.cli_json(&["tree"]).await["conversation"].take();
+    let mut browser = Browser::open(&format!("{}/#/c/{}", site.url, newer.as_str().unwrap())).await;
+    // The chat that is shown is then neither the first to have the message nor the last.
+    site.say(&mut older, "Go on").await;
+
+    site.engine.reply_next(&assistant("Hello once more."));
+    browser.click(".tree", "Branch").await;
+    browser.submit("").await;
+    browser.click("dialog", "Show in the tree").await;
+    browser.sees(".tree", "Hello once more.").await;
+    assert_eq!(site.engine.chats().pop().unwrap().json()["messages"], json!([head("The newer chat"), user("Hello")]));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
 async fn compact_with_a_preview_then_unfold_undo_redo_keep_warm_and_export() {
     let (site, mut history, mut words) = (Site::start().await, Vec::new(), Chat::new(1, 1));
     for step in 1..=4 {

@@ -122,7 +122,7 @@ async fn streamed_branches_run_side_by_side_and_are_printed_in_order() {
     assert_eq!([lines[0], lines[1], lines[3], lines[4]], ["── locks", "On locks", "── queues", "On queues"]);
     let tree = scene.proxy.cli(&["tree"]).await;
     for (node, text) in [(lines[2], "On locks"), (lines[5], "On queues")] {
-        assert_mentions(&tree, &[&format!("{} assistant {text}", &node["[node ".len()..node.len() - 1])]);
+        assert_mentions(&tree, &[&format!("{} assistant {text}", &node["[node 12345678.".len()..node.len() - 1])]);
     }
 }
 

@@ -26,6 +26,7 @@ mod relay;
 mod remote;
 mod routes;
 mod sdks;
+mod shared_nodes;
 mod startup;
 mod steady;
 mod telemetry;

@@ -5,6 +5,7 @@
 
 use std::fs;
 
+use regex::Regex;
 use serde_json::json;
 
 use super::script::{CAPS, PIN, SETTINGS, Script};
@@ -32,11 +33,14 @@ async fn start(engine: &Mock) -> Proxy {
 #[track_caller]
 fn assert_sent(engine: &Mock, name: &str) {
     let (file, sent) = (in_repository(&format!("tests/fixtures/upstream/{name}.json")), engine.chats().pop().unwrap());
+    // A conversation's id is random.
+    let address = Regex::new(r"(--in|--read|within|is at) [0-9a-f]{8}\.").unwrap();
+    let sent = address.replace_all(str::from_utf8(&sent.body).unwrap(), "$1 CONVERSATION.");
     if std::env::var_os("KEEPWARM_RECORD").is_some() {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(&file, &sent.body).unwrap();
+        fs::write(&file, &*sent).unwrap();
     }
-    assert_eq!(str::from_utf8(&sent.body).unwrap(), fs::read_to_string(file).unwrap(), "{name}");
+    assert_eq!(sent, fs::read_to_string(file).unwrap(), "{name}");
 }
 
 #[tokio::test]

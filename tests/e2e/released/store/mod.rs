@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use regex::Regex;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -163,7 +164,9 @@ impl Opened {
         } else {
             effects["conversation"] = answer.header("x-keepwarm-conversation").into();
         }
-        serde_json::from_str(&effects.to_string().replace(&self.folder, &self.recorded_folder)).unwrap()
+        // A handle is only ever passed back, and the first release wrote it without its conversation.
+        let effects = effects.to_string().replace(&self.folder, &self.recorded_folder);
+        serde_json::from_str(&Regex::new(r#"("handle":")\w+\."#).unwrap().replace_all(&effects, "$1")).unwrap()
     }
 }
 
