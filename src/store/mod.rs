@@ -162,8 +162,16 @@ impl Store {
         &self,
         job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
+        self.run_to(Survives::PowerCut, job).await
+    }
+
+    async fn run_to<T: Send + 'static>(
+        &self,
+        survives: Survives,
+        job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
         let (answer, answered) = oneshot::channel();
-        self.submit(Box::new(move |db| drop(answer.send(db.transact(Survives::PowerCut, job)))))?;
+        self.submit(Box::new(move |db| drop(answer.send(db.transact(survives, job)))))?;
         answered.await.map_err(|_| StoreError::Busy)?
     }
 

@@ -9,7 +9,7 @@ use super::{SLICE, remove_kept};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::store::uses::{Item, Kind};
-use crate::store::{Store, StoreError, scrub};
+use crate::store::{Store, StoreError, Survives, scrub};
 use crate::tree::ConversationId;
 
 /// The tables whose rows go with a conversation: each with its key, and its indexed column that names one.
@@ -51,7 +51,9 @@ impl Store {
     pub async fn remove_forgotten(&self) -> Result<Removed, StoreError> {
         let (mut removal, mut is_done) = (Removal::default(), false);
         while !is_done {
-            (is_done, removal) = self.run(move |db| Ok((removal.slice(db, SLICE)?, removal))).await?;
+            // A slice that a power cut takes back is made again.
+            (is_done, removal) =
+                self.run_to(Survives::Kill, move |db| Ok((removal.slice(db, SLICE)?, removal))).await?;
         }
         Ok(removal.removed)
     }
