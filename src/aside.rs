@@ -2,7 +2,7 @@
 //!
 //! Work starts on that thread, because handing an ordinary request to another takes longer than all that is done to
 //! it. Once it finds that it will be long it calls [`go`], and each later step of it, from one `await` to the next,
-//! runs on a blocking thread. Its sockets, timers and spawned tasks stay where they were.
+//! runs on a blocking thread. Its sockets and timers, and any task that it starts with `tokio::spawn`, stay behind.
 
 use std::cell::Cell;
 use std::future::{pending, poll_fn};
@@ -14,7 +14,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 /// Work on a body of up to this many bytes is short, if most of it has been seen before.
 const LARGE: usize = 1 << 20;
@@ -67,6 +67,11 @@ pub fn is_aside() -> bool {
 /// Runs all of `work` aside.
 pub async fn run<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
     finish(Moved(Some(Box::pin(work)))).await
+}
+
+/// A task that runs aside if its maker does.
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    if is_aside() { tokio::spawn(run(work)) } else { tokio::spawn(work) }
 }
 
 /// Makes each item aside.
@@ -149,9 +154,9 @@ mod tests {
                 go_if_large(size, new).await;
                 let after = here();
                 tokio::time::sleep(Duration::from_millis(1)).await;
-                [before, after, here()]
+                [before, after, here(), spawn(async { here() }).await.unwrap()]
             });
-            assert_eq!(threads.await.map(|thread| thread != here()), [false, leaves, leaves]);
+            assert_eq!(threads.await.map(|thread| thread != here()), [false, leaves, leaves, leaves]);
         }
     }
 

@@ -108,9 +108,10 @@ fn of_result(text: &str) -> Vec<(Sort, String)> {
 fn failure_in(line: &str) -> Option<usize> {
     let lower = line.to_ascii_lowercase();
     let is_plain_report = line.len() < 160 && !line.trim_end().ends_with([';', '{', ',', '(']);
+    let indent = line.len() - line.trim_start().len();
     let stands_out = |at: usize, word: &str| {
         let is_shouted = !line[at..at + word.len()].contains(char::is_lowercase);
-        let is_tally = lower[..at].ends_with(" 0 ") || lower[..at].trim() == "0";
+        let is_tally = lower[..at].ends_with(" 0 ") || lower[indent..at].trim_end() == "0";
         !is_tally
             && (is_shouted
                 || lower[at + word.len()..].starts_with([':', '[']) && !lower[at + word.len()..].starts_with("::")

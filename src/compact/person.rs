@@ -37,6 +37,13 @@ pub enum Voice {
 
 /// Joined again, the pieces are the text.
 pub fn pieces(text: &str) -> Vec<(Voice, &str)> {
+    /// Of a huge text only this much at each end is looked at, as a piece takes many times a short line's bytes.
+    const END: usize = 256 << 10;
+
+    if text.len() > 2 * END {
+        let (start, end) = (text.floor_char_boundary(END), text.ceil_char_boundary(text.len() - END));
+        return [pieces(&text[..start]), vec![(Voice::Pasted, &text[start..end])], pieces(&text[end..])].concat();
+    }
     // Agents put their own context ahead of what was typed.
     let typed = after_tags(text);
     let (context, typed) = text.split_at(text.trim_end().len() - typed.len());

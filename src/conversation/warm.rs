@@ -89,7 +89,8 @@ pub async fn on_order(tenant: Arc<Tenant>, order: WarmOrder) -> Result<WarmRepor
     // In a task of its own, because a restore must be followed by its check even if the caller has gone.
     let (id, stop) = (line.id, CancellationToken::new());
     let _on_hang_up = stop.clone().drop_guard();
-    let backends = tokio::spawn(async move { tenant.fleet.warm(&line, home, &stop).await }).await.unwrap_or_default();
+    let backends =
+        crate::aside::spawn(async move { tenant.fleet.warm(&line, home, &stop).await }).await.unwrap_or_default();
     Ok(WarmReport { id, name, kept: order.keep, backends })
 }
 

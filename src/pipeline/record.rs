@@ -173,7 +173,7 @@ impl TurnRecorder {
         tenant.store.record(turn.clone());
         match outcome {
             Outcome::Imported | Outcome::Command => {}
-            // The one thread gets to this after it has sent the reply, and before it reads another request.
+            // The serving thread gets to this before it reads another request, and for most only after the reply.
             Outcome::Complete => drop(tokio::spawn(async move { metrics.turn(&turn) })),
             _ => metrics.turn(&turn),
         }

@@ -68,9 +68,8 @@ impl Difference {
     }
 
     fn in_texts(name: &str, old: &str, new: &str) -> Option<Self> {
-        let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
-        let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-        let (old, new) = (&old[start..], &new[start..]);
+        let start = old.lines().zip(new.lines()).take_while(|(a, b)| a == b).count();
+        let [old, new] = [old, new].map(|text| Vec::from_iter(text.lines().skip(start).take(2 * MOST_LINES + 1)));
         // The change ends at the nearest line that both have again.
         let near = (0..=2 * MOST_LINES).flat_map(|sum| (0..=sum).map(move |lost| (lost, sum - lost)));
         let is_end = |(lost, gained): &(usize, usize)| {
@@ -85,7 +84,7 @@ impl Difference {
             lines.map(|(index, line)| clip(line, if index == 0 { column } else { 0 })).collect::<Vec<_>>().join("\n")
         };
         let place = format!("{name}, line {}", start + 1);
-        (lost + gained > 0).then(|| Self { place, before: shown(old, lost), after: shown(new, gained) })
+        (lost + gained > 0).then(|| Self { place, before: shown(&old, lost), after: shown(&new, gained) })
     }
 }
 

@@ -13,6 +13,9 @@ use crate::wire::ChatRequest;
 const STAMP: &str = "stamp";
 const LISTING: &str = "directory listing";
 
+/// A line or a closing tag takes many times its bytes here, so a text with more of them counts as one fixed line.
+const MOST_LINES: usize = 100_000;
+
 const DATE_LABEL: &str = r"(?:\b(?:today's date|today is|today:|it is now|(?:current|local)[ _](?:local )?(?:date|time)|(?:date|time) (?:is|now))|(?:^[-*#<\s]*|[.;,|(\[] *)(?:date|time|datetime|timestamp|now)[ *]*[:=>])";
 const DATE_WORD: &str =
     r"(?:[0-9]+(?:st|nd|rd|th)?|(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)";
@@ -72,6 +75,9 @@ impl Patterns {
     }
 
     pub fn lines<'a>(&'a self, text: &'a str) -> Vec<Line<'a>> {
+        if text.len() > MOST_LINES && text.matches('\n').count() + text.matches("</").count() > MOST_LINES {
+            return vec![Line { text, topic: None, fixed: Some(text.into()), block: None }];
+        }
         let closers = text.match_indices("</").filter_map(|(at, _)| Some((tag_name(&text[at + 2..])?, at)));
         let last_closer: HashMap<&str, usize> = closers.collect();
         let (mut lines, mut open, mut blocks, mut offset) = (Vec::new(), None, 0, 0);
@@ -133,4 +139,18 @@ impl Patterns {
 fn tag_name(text: &str) -> Option<&str> {
     let end = text.find(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | ':'))?;
     (end > 0).then(|| &text[..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_of_very_many_lines_or_tags_is_not_cut_up() {
+        let patterns = Patterns::new(&Prefix::default());
+        assert_eq!(patterns.lines(&"a\n".repeat(3)).len(), 3);
+        for text in ["a\n".repeat(MOST_LINES + 1), "</a></b>\n".repeat(MOST_LINES / 2)] {
+            assert_eq!(Vec::from_iter(patterns.lines(&text).iter().map(|line| line.text)), [&text]);
+        }
+    }
 }

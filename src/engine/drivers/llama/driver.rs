@@ -44,7 +44,7 @@ impl Driver for Llama {
         let mut open = OpenJob::new(self, Goal::Answer(claim::ask(call)));
         let _on_hang_up = stop.clone().drop_guard();
         // In a task of its own, because a restore must be followed by its check even if the client has gone.
-        let work = tokio::spawn(async move { open.drive(&api, &stop).await.map(|()| open) });
+        let work = crate::aside::spawn(async move { open.drive(&api, &stop).await.map(|()| open) });
         Ok(Some(Box::new(work.await.map_err(|_| EngineError::Garbled)??)))
     }
 
