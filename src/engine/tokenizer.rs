@@ -27,9 +27,11 @@ pub struct Tokenizer {
 impl Tokenizer {
     pub fn load(file: &Path) -> anyhow::Result<Arc<Self>> {
         let name = file.display();
-        let json = std::fs::read(file).map_err(|error| anyhow!("cannot read the tokenizer {name}: {error}"))?;
+        let json =
+            std::fs::read_to_string(file).map_err(|error| anyhow!("cannot read the tokenizer {name}: {error}"))?;
         let unfit = |error| anyhow!("the tokenizer {name} is not a usable tokenizer.json: {error}");
-        let mut model = tokenizers::Tokenizer::from_bytes(json).map_err(unfit)?;
+        // `from_bytes` is generic, and would have the whole parser compiled again in this crate.
+        let mut model = json.parse::<tokenizers::Tokenizer>().map_err(unfit)?;
         // Some files still ask for the fixed length that the model was trained at.
         model.with_padding(None).with_truncation(None).map_err(unfit)?;
         Ok(Arc::new(Self { model, counts: Mutex::new(LruCache::new(REMEMBERED)) }))
