@@ -71,8 +71,15 @@ fn find_path(bencher: Bencher<'_, '_>, messages: usize) {
     let (known, request) = (Arc::new(Path::of("", &request(messages - 2, "09:00"))), request(messages, "09:00"));
     bencher.bench(|| {
         let path = Path::like("", &request, |_| Some(known.clone()));
-        Trail::new(&path, &request, path.head).lessons(tree::ConversationId(path.head), None).len()
+        Trail { path: &path, request: &request, outline: path.head }.last_steps().collect::<Vec<_>>()
     });
+}
+
+#[divan::bench(args = MESSAGES)]
+fn align_without_the_first_exchange(bencher: Bencher<'_, '_>, messages: usize) {
+    let request = request(messages, "09:00");
+    let history = request.history();
+    bencher.bench(|| tree::Alignment::of(&history[..messages - 1], &history[2..], messages - 3));
 }
 
 #[divan::bench(args = MESSAGES)]
@@ -87,7 +94,7 @@ fn hold_back_a_new_time(bencher: Bencher<'_, '_>, messages: usize) {
 #[divan::bench(args = MESSAGES)]
 fn splice_view(bencher: Bencher<'_, '_>, messages: usize) {
     let (request, mut standing) = (request(messages, "09:00"), Standing::default());
-    standing.notes.push((1, "A note.".into()));
+    standing.apply(1, &view::Action::Note("A note.".into()));
     bencher.bench(|| {
         let view = View::new(&request, &standing, Role::Assistant);
         view.body(view.items.len())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::clock::Seconds;
 use crate::steady::{Difference, SteadyRequest};
-use crate::tree::{ConversationId, Kind, Lesson, MissReason, Path};
+use crate::tree::{Clue, ConversationId, Kind, Lesson, MissReason, NodeId, Path};
 use crate::wire::{Counts, Message};
 
 pub struct Turn {
@@ -20,6 +20,8 @@ pub struct Turn {
     /// What the engine said, as JSON texts. They become nodes only if the outcome has a reply.
     pub replies: Vec<(String, Message)>,
     pub lessons: Vec<Lesson>,
+    /// The clues of the replies that are now known to be of this conversation.
+    pub written: Vec<(Clue, NodeId)>,
     pub backend: String,
     pub model: String,
     pub purpose: Purpose,

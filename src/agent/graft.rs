@@ -23,6 +23,8 @@ const OPENING_REPLIES: usize = 8;
 /// A line is known by this many bytes at its end, as an agent may put words before the summary.
 const LINE_END: usize = 24;
 const SHORTEST_LINE: usize = 8;
+/// An agent's own words around a summary have fewer lines than this, on one side at least.
+const LINES_AT_EACH_END: usize = 100;
 const LOST_RESULT: &str = "The agent replaced this result by its summary before it was sent.";
 
 /// Where two histories meet.
@@ -98,7 +100,9 @@ pub fn candidates(history: &[Message]) -> impl Iterator<Item = usize> {
 
 /// A text that holds a summary shares some of these with it. They are part of the stored format.
 pub fn clues_in(root: NodeId, text: &str) -> impl Iterator<Item = Clue> {
-    text.lines().map(|line| line.trim().as_bytes()).filter(|line| line.len() >= SHORTEST_LINE).map(move |line| {
+    let mut lines = text.lines().map(|line| line.trim().as_bytes()).filter(|line| line.len() >= SHORTEST_LINE);
+    let first: Vec<_> = lines.by_ref().take(LINES_AT_EACH_END).collect();
+    first.into_iter().chain(lines.rev().take(LINES_AT_EACH_END)).map(move |line| {
         Clue(Digest::of_parts([root.0.as_ref(), b"summary", &line[line.len().saturating_sub(LINE_END)..]]))
     })
 }

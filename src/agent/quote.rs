@@ -13,6 +13,8 @@ const RUN: usize = 4;
 const LONGEST_LABEL: usize = 32;
 /// One run in this many may be the agent's own.
 const TOLERANCE: usize = 10;
+/// Each word takes memory here, and no model's context holds this many bytes.
+const LONGEST: usize = 16 << 20;
 
 /// How a transcript lies on one history.
 #[derive(Debug)]
@@ -37,6 +39,9 @@ struct Line<'a> {
 impl Quotation {
     /// `None` if the transcript is not of this history. It may also quote the `summaries` that were made of it.
     pub fn of(asked: &SummaryRequest, leaf: &ChatRequest, summaries: &[&str]) -> Option<Self> {
+        if leaf.size().max(asked.transcript.as_ref()?.len()) > LONGEST {
+            return None;
+        }
         let history = leaf.history();
         let said = history.iter().map(|message| searchable(&leaf.value_of(message))).enumerate();
         let texts: Vec<(usize, String)> = summaries.iter().map(|text| (0, (*text).into())).chain(said).collect();
@@ -58,8 +63,12 @@ impl Quotation {
         let is_known = |said: &str| texts.iter().any(|(_, text)| text.contains(said.trim().trim_end_matches('.')));
         let found = lines.iter().map(|line| line.found).sum();
 
+        // Many sessions open alike, so it must also quote something of a reply or of a summary.
+        let is_written = |at: usize| history[at].role == Role::Assistant || (at == 0 && !summaries.is_empty());
+        let is_evident = lines.iter().filter_map(|line| line.reach).any(is_written);
+
         let mut turns = rest.split(|message| message.role == Role::User).map(replies);
-        (foreign * TOLERANCE <= found && said.all(is_known)).then(|| Self {
+        (is_evident && foreign * TOLERANCE <= found && said.all(is_known)).then(|| Self {
             found,
             unseen: unseen.iter().map(|line| line.text).collect::<Vec<_>>().join("\n").trim().into(),
             stops_before_long_turn: turns.next() <= Some(1) && turns.next() > Some(1),

@@ -49,7 +49,7 @@ pub struct Fact {
 }
 
 /// Each distinct fact once, at its latest mention, oldest first.
-pub fn facts(messages: &[(usize, Value)]) -> Vec<Fact> {
+pub fn facts(messages: impl Iterator<Item = (usize, Value)>) -> Vec<Fact> {
     let mut facts = Vec::new();
     for (at, message) in messages {
         let mut found: Vec<_> = message["tool_calls"]
@@ -59,9 +59,9 @@ pub fn facts(messages: &[(usize, Value)]) -> Vec<Fact> {
             .flat_map(|call| of_call(&call["function"]))
             .collect();
         if matches!(message["role"].as_str(), Some("tool" | "function")) {
-            found.extend(of_result(&text_of(message)));
+            found.extend(of_result(&text_of(&message)));
         }
-        facts.extend(found.into_iter().map(|(sort, text)| Fact { sort, text, at: *at }));
+        facts.extend(found.into_iter().map(|(sort, text)| Fact { sort, text, at }));
     }
     let mut seen = HashSet::new();
     let mut facts: Vec<Fact> =

@@ -12,4 +12,4 @@ mod text;
 pub use budget::Budget;
 pub use instruction::{Topic, appended, usable_summary};
 pub use scale::Scale;
-pub use text::{Draft, plan_in};
+pub use text::{Draft, has_summary, plan_in, with_opening_of};

@@ -16,6 +16,9 @@ const LEDGER_SHARE: f64 = 0.4;
 /// What a line costs beside its text.
 const LINE_BYTES: usize = 6;
 
+/// Over the model's part: for all that came before, and for a tangent.
+const HEADINGS: [&str; 2] = ["Summary", "Outcome"];
+const ORIGINALS: &str = "The originals are kept:";
 const PLAN: &str = "The approved plan, in full";
 
 pub struct Draft<'a> {
@@ -46,6 +49,18 @@ pub fn plan_in(text: &str) -> Option<&str> {
     text.split_once(&format!("\n\n## {PLAN}\n")).map(|(_, plan)| plan)
 }
 
+/// Whether a fold's text has a part that the model wrote.
+pub fn has_summary(text: &str) -> bool {
+    let first = text.split_once("\n\n## ").map_or("", |(_, sections)| sections);
+    HEADINGS.iter().any(|heading| first.starts_with(heading))
+}
+
+/// A fold's text with another's account of what has happened.
+pub fn with_opening_of(old: &str, new: &str) -> String {
+    let parts = old.split_once(ORIGINALS).zip(new.split_once(ORIGINALS));
+    parts.map_or_else(|| new.into(), |((opening, _), (_, rest))| [opening, ORIGINALS, rest].concat())
+}
+
 /// Names messages for recall, by a node at or after them and their numbers, counted from 1.
 fn handle(anchor: Address, range: &Range<usize>) -> String {
     format!("{}:{}-{}", anchor.short(), range.start + 1, range.end)
@@ -59,15 +74,21 @@ impl Draft<'_> {
     /// `restored` is the opening of a rewind that has put the files back, whose changes are then not listed.
     pub fn write_with(&self, restored: Option<&str>) -> String {
         let originals = self.originals();
+        // One at a time, as a message takes many times its bytes when it is parsed.
+        let read = |is_wanted: fn(Role) -> bool| {
+            let messages = originals.iter().map(|at| (*at, &self.request.history()[*at]));
+            let wanted = messages.filter(move |(_, message)| is_wanted(message.role));
+            wanted.filter_map(|(at, message)| Some((at, read_json::<Value>(self.request.bytes_of(message)).ok()?)))
+        };
         let is_whole = matches!(self.kind, Kind::Compaction | Kind::Handoff);
-        let mut facts: Vec<(Fact, bool)> = facts(&originals).into_iter().map(|fact| (fact, false)).collect();
+        let mut facts: Vec<(Fact, bool)> = facts(read(|_| true)).into_iter().map(|fact| (fact, false)).collect();
         // What is taken out on purpose leaves only its lasting effects.
         facts.retain(|(fact, _)| is_whole || matches!(fact.sort, Sort::Changed | Sort::Command));
         facts.retain(|(fact, _)| restored.is_none() || fact.sort != Sort::Changed);
         let mut pieces = Vec::new();
-        for (at, message) in originals.iter().filter(|(_, message)| is_whole && message["role"] == "user") {
-            let piece = |(voice, text): (Voice, &str)| Piece { at: *at, voice, text: text.into(), is_kept: false };
-            pieces.extend(super::person::pieces(&text_of(message)).into_iter().map(piece));
+        for (at, message) in read(|role| role == Role::User).filter(|_| is_whole) {
+            let piece = |(voice, text): (Voice, &str)| Piece { at, voice, text: text.into(), is_kept: false };
+            pieces.extend(super::person::pieces(&text_of(&message)).into_iter().map(piece));
         }
         self.choose(&mut pieces, &mut facts);
 
@@ -76,7 +97,7 @@ impl Draft<'_> {
             out.extend((!body.is_empty()).then(|| format!("\n\n## {heading}\n{}", body.trim_end())))
         };
         if let Some((summary, is_cut)) = self.summary {
-            let heading = if is_whole { "Summary" } else { "Outcome" };
+            let heading = HEADINGS[usize::from(!is_whole)];
             section(
                 &format!("{heading}{}", if is_cut { " (cut off at its length limit)" } else { "" }),
                 summary.into(),
@@ -109,21 +130,20 @@ impl Draft<'_> {
         };
         let (anchor, handle) = (self.anchor.short(), handle(self.anchor, &self.range));
         format!(
-            "[keepwarm] {what} The originals are kept: `keepwarm recall --in {anchor} WORDS` searches them, and \
+            "[keepwarm] {what} {ORIGINALS} `keepwarm recall --in {anchor} WORDS` searches them, and \
              `keepwarm recall --read {handle}` reads them, or any narrower range. keepwarm's recall tools do the same."
         )
     }
 
-    /// The messages in the range, without commands and without what a tangent or a rewind took out. The effects of
+    /// The positions in the range, without commands and without what a tangent or a rewind took out. The effects of
     /// those remain, so their calls stay.
-    fn originals(&self) -> Vec<(usize, Value)> {
-        let read = |at: usize| Some((at, read_json(self.request.bytes_of(&self.request.history()[at])).ok()?));
+    fn originals(&self) -> Vec<usize> {
         let view = View::new(self.request, &self.standing.uncondensed(), Role::Assistant);
         let places = view.items.iter().flat_map(|item| item.range.clone().map(|at| (at, item.original.is_some())));
         let wanted = places.filter(|(at, shows)| {
             self.range.contains(at) && (*shows || self.request.history()[*at].role == Role::Assistant)
         });
-        wanted.filter_map(|(at, _)| read(at)).collect()
+        wanted.map(|(at, _)| at).collect()
     }
 
     fn choose(&self, pieces: &mut [Piece], facts: &mut [(Fact, bool)]) {

@@ -6,6 +6,7 @@ use crate::cap::Caps;
 use crate::conversation::recall::handle_of;
 use crate::conversation::{FoldError, History};
 use crate::steady::SteadyRequest;
+use crate::store;
 use crate::tree::Address;
 use crate::view::{Action, Cap};
 
@@ -26,11 +27,15 @@ pub async fn apply(history: &History, earlier: Option<&SteadyRequest>) -> Vec<St
 
 async fn cap_at(history: &History, mut places: Vec<usize>, caps: Caps) -> Result<Vec<String>, FoldError> {
     let (standing, request, path) = (history.standing(), history.steady.request.clone(), history.path.clone());
-    places.retain(|at| {
-        standing.cap_of(*at, &request.history()[*at]).is_none()
-            && !history.tenant.store.has_seen(history.conversation, path.nodes[*at])
-    });
+    places.retain(|at| standing.cap_of(*at, &request.history()[*at]).is_none());
     let conversation = history.conversation;
+    let nodes = path.clone();
+    // A store that cannot be read has seen none.
+    let unseen = history.tenant.store.read(move |db| {
+        places.retain(|at| !store::place(db, conversation, nodes.nodes[*at]).is_ok_and(|place| place.is_some()));
+        Ok(places)
+    });
+    let places = unseen.await?;
     let work = tokio::task::spawn_blocking(move || {
         let mut troubles = Vec::new();
         let actions = places.into_iter().filter_map(|at| {

@@ -24,11 +24,11 @@ const HELP: &str = "Commands, which never reach the model:
 ::help";
 
 /// The command that the request ends with. A sub-agent's prompt is the model's words, not the person's.
-pub fn at_end(history: &History) -> Option<Command> {
+pub async fn at_end(history: &History) -> Option<Command> {
     let messages = history.request.history();
     let at = messages.iter().rposition(|message| message.role != Role::System).filter(|at| messages[*at].is_command)?;
     let message = history.message(at);
-    let is_brief = history.tenant.memory.follow(Kind::brief(&history.path, &text_of(&message))).is_some();
+    let is_brief = !history.tenant.follow(vec![Kind::brief(&history.path, &text_of(&message))]).await.is_empty();
     Command::in_message(&message).filter(|_| !is_brief)
 }
 

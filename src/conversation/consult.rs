@@ -70,6 +70,7 @@ async fn ask(history: &History, call: &Call) -> Result<Reply, Unanswered> {
         path: history.path.clone(),
         replies: Vec::new(),
         lessons: Vec::new(),
+        written: Vec::new(),
         backend: receipt.backend.name.clone(),
         model: receipt.model,
         purpose: Purpose::Compact,
@@ -82,6 +83,6 @@ async fn ask(history: &History, call: &Call) -> Result<Reply, Unanswered> {
         changes: receipt.changes,
     };
     history.tenant.metrics.turn(&turn);
-    history.tenant.store.record(turn);
+    history.tenant.store.record(turn, None);
     Ok(reply)
 }

@@ -35,7 +35,7 @@ pub struct FoldEvent {
 pub async fn draw(tenant: &Tenant, id: String) -> Result<Drawing, Error> {
     let branches = tenant.store.run(move |db| store::branches(db, store::resolve(db, &id)?.conversation));
     let Branches { conversation, leaf, nodes, turns } = branches.await?;
-    let log = tenant.store.log(conversation)?;
+    let log = tenant.logs.of(conversation).await.entries();
     Ok(Drawing { folds: events(&log), folded: folded(&log, &nodes, leaf), conversation, leaf, nodes, turns })
 }
 

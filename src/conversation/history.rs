@@ -1,13 +1,12 @@
 //! One path through one conversation, with the log that says how the model is to see it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::logs::Log;
 use super::settings::ModelSettings;
 use super::{FoldError, Tenant};
-use crate::clock;
 use crate::compact::Budget;
 use crate::digest::Digest;
 use crate::engine::{Backend, Call};
@@ -28,6 +27,7 @@ pub struct History {
     /// How to reach its engine.
     pub call: Call,
     pub settings: ModelSettings,
+    pub log: Arc<Log>,
     /// Who speaks next.
     pub(super) next: Role,
 }
@@ -46,27 +46,23 @@ pub type Actions = Vec<(usize, Action)>;
 impl History {
     pub fn new(
         tenant: Arc<Tenant>,
-        conversation: ConversationId,
+        (conversation, log): (ConversationId, Arc<Log>),
         request: Arc<ChatRequest>,
         path: Arc<Path>,
         call: Call,
     ) -> Self {
-        // The client's name for the model, then the backend's.
-        let settings = tenant.settings.for_model(|| {
-            let asked: Option<String> = request.get("model");
-            asked.clone().into_iter().chain(tenant.fleet.first_for(&call).map(|backend| backend.label(asked))).collect()
-        });
+        let settings = tenant.settings_for(&request, &call);
         let is_asking = request.history().last().is_some_and(|last| last.role != Role::Assistant);
         let (steady, next) = (
             Arc::new(SteadyRequest::as_it_came(request.clone())),
             if is_asking { Role::Assistant } else { Role::User },
         );
-        Self { tenant, conversation, request, steady, path, call, settings, next }
+        Self { tenant, conversation, request, steady, path, call, settings, log, next }
     }
 
     /// At a stored node or a conversation's leaf, by the start of its id.
     pub async fn open(tenant: &Arc<Tenant>, id: String) -> Result<Self, StoreError> {
-        Ok(Self::at(tenant.clone(), tenant.replay(id).await?))
+        Ok(Self::at(tenant.clone(), tenant.replay(id).await?).await)
     }
 
     /// Of the message at this position.
@@ -74,21 +70,24 @@ impl History {
         Address { conversation: self.conversation, node: self.path.nodes[at] }
     }
 
-    pub fn at(tenant: Arc<Tenant>, replay: Replay) -> Self {
+    pub async fn at(tenant: Arc<Tenant>, replay: Replay) -> Self {
         let request = Arc::new(replay.request);
-        let (path, call) = (tenant.path_of(&request), Call::own(request.clone(), Some(replay.backend)));
+        let (path, call) =
+            (tenant.path_of(&request).keeping(&replay.nodes), Call::own(request.clone(), Some(replay.backend)));
         let steady = Arc::new(replay.steady.along(request.clone()));
-        Self { steady, ..Self::new(tenant, replay.conversation, request, path, call) }
+        let log = tenant.logs.of(replay.conversation).await;
+        Self { steady, ..Self::new(tenant, (replay.conversation, log), request, path, call) }
     }
 
     /// For the same history, cut short or carried further.
     pub(super) fn along(self, request: Arc<ChatRequest>) -> Self {
-        let (path, steady) = (self.tenant.path_of(&request), Arc::new(self.steady.along(request.clone())));
+        let (path, steady) =
+            (self.tenant.path_of(&request).keeping(&self.path.nodes), Arc::new(self.steady.along(request.clone())));
         Self { request, path, steady, ..self }
     }
 
     pub(super) fn log(&self) -> Arc<Vec<Entry>> {
-        self.tenant.logs.of(self.conversation)
+        self.log.entries()
     }
 
     pub fn standing(&self) -> Standing {
@@ -165,15 +164,13 @@ impl History {
 
     /// The same, and the intent of this restore ends in the same transaction.
     pub(super) async fn commit_ending(&self, actions: Actions, restore: Option<Digest>) -> Result<(), FoldError> {
-        let (conversation, path) = (self.conversation, &self.path);
-        let entries: Vec<_> =
-            actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }).collect();
-        let stored = self.tenant.store.run(move |db| {
-            restore.map(|id| store::Intent::end(db, id)).transpose()?;
-            store::append(db, conversation, &entries, clock::now())
+        let entries: Vec<_> = actions.into_iter().map(|(at, action)| Entry::new(&self.path, at, action)).collect();
+        let (store, log) = (self.tenant.store.clone(), self.log.clone());
+        // In a task of its own, or a caller who hangs up would leave the store with entries that the log here lacks.
+        let stored = self.tenant.running.spawn(async move {
+            let end = move |db: &_| restore.map_or(Ok(()), |id| store::Intent::end(db, id));
+            store.append(log.unsaved.clone(), entries.clone(), end).await.map(|()| log.extend(entries))
         });
-        let stored = stored.await;
-        self.tenant.logs.forget(&HashSet::from([conversation]));
-        Ok(stored?)
+        Ok(stored.await.map_err(|_| StoreError::Busy)??)
     }
 }

@@ -3,14 +3,17 @@
 use super::{History, Prompt};
 use crate::engine::Receipt;
 use crate::steady::{Difference, SteadyRequest};
-use crate::tree::{Evidence, Footprint, MissReason, Sighting};
+use crate::tree::{Evidence, Footprint, MissReason};
 use crate::turn::Miss;
 use crate::wire::Counts;
 
 /// A turn that an engine has answered.
 pub struct Answered<'a> {
     pub history: &'a History,
-    pub sighting: Option<Sighting>,
+    /// Its conversation has been seen before.
+    pub is_known: bool,
+    /// It has left its branch at an earlier message.
+    pub is_edited: bool,
     /// The request that it builds on.
     pub earlier: Option<&'a SteadyRequest>,
     pub prompt: &'a Prompt,
@@ -19,12 +22,14 @@ pub struct Answered<'a> {
 }
 
 /// `None` if it did not miss. What it left in the cache is noted for the next turn.
-pub fn explain(Answered { history, sighting, earlier: before, prompt, counts, receipt }: Answered<'_>) -> Option<Miss> {
+pub fn explain(
+    Answered { history, is_known, is_edited, earlier: before, prompt, counts, receipt }: Answered<'_>,
+) -> Option<Miss> {
     let ((prompt_tokens, cached), shown) = (counts.prompt.zip(counts.cached)?, &prompt.shown);
-    let (History { tenant, conversation, path, steady, .. }, is_known) = (history, sighting.is_some());
+    let History { tenant, conversation, path, steady, .. } = history;
     let fold = prompt.standing.folds.last().map(|fold| fold.id);
     let now = Footprint { messages: shown.messages().len(), prompt_tokens, epoch: receipt.epoch, fold };
-    let earlier = tenant.memory.earlier(*conversation, path, sighting.is_some_and(|sighting| sighting.rewritten));
+    let earlier = tenant.memory.earlier(*conversation, path, is_edited);
     tenant.memory.leave(*conversation, path.tip(), now);
     let closes_loop = earlier.is_some_and(|earlier| shown.closes_loop_at(earlier.messages));
     let evidence = Evidence { now, earlier, is_known, cached, held: receipt.held, closes_loop };

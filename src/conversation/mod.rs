@@ -7,6 +7,7 @@ mod account;
 pub mod agent;
 pub mod branch;
 pub mod caps;
+pub mod carry;
 pub mod command;
 pub mod compaction;
 mod consult;
@@ -15,9 +16,11 @@ mod error;
 pub mod files;
 pub mod forget;
 mod history;
+pub mod lineage;
 mod logs;
-mod memory;
+pub mod memory;
 pub mod miss;
+pub mod news;
 pub mod orders;
 pub mod outline;
 pub mod previous;
@@ -38,15 +41,15 @@ use self::logs::Logs;
 use self::memory::Memory;
 use self::previous::PreviousRequests;
 use self::running::Running;
-use self::settings::Settings;
+use self::settings::{ModelSettings, Settings};
 use crate::aside;
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::engine::Fleet;
+use crate::engine::{Call, Fleet};
 use crate::store::{self, Replay, Store, StoreError};
 use crate::telemetry::Metrics;
 use crate::tree::ConversationId;
-use crate::wire::Recents;
+use crate::wire::{ChatRequest, Recents};
 
 /// One account's conversations, and what is kept in memory about them. The engines and the metrics are shared.
 pub struct Tenant {
@@ -56,12 +59,12 @@ pub struct Tenant {
     pub store: Arc<Store>,
     pub metrics: Arc<Metrics>,
     pub recents: Recents,
-    pub memory: Memory,
+    pub memory: Arc<Memory>,
     pub previous: PreviousRequests,
     pub running: Running,
     pub files: files::Files,
     pub agents: agent::Agents,
-    logs: Logs,
+    pub logs: Logs,
     /// Held by the one forgetting that may be under way.
     forgetting: tokio::sync::Mutex<()>,
 }
@@ -71,7 +74,7 @@ impl Tenant {
         Self {
             settings: Settings::new(config),
             recents: Recents::default(),
-            memory: Memory::new(store.clone()),
+            memory: Arc::default(),
             previous: PreviousRequests::new(config),
             running: Running::default(),
             files: files::Files::new(config, &account),
@@ -93,8 +96,18 @@ impl Tenant {
     }
 
     /// Hides the id of another key's conversation. The engines are shared, and so is what they say of their work.
-    pub fn hide_foreign(&self, conversation: &mut Option<Digest>) {
-        let is_own = |id: ConversationId| self.previous.knows(id) || self.store.home(id).is_some();
-        *conversation = conversation.filter(|id| self.account.is_alone() || is_own(ConversationId(*id)));
+    pub async fn hide_foreign(&self, conversation: &mut Option<Digest>) {
+        let Some(id) = conversation.filter(|_| !self.account.is_alone()).map(ConversationId) else { return };
+        if !self.previous.knows(id) && self.store.home(id).await.is_none() {
+            *conversation = None;
+        }
+    }
+
+    /// By the client's name for the model, and then the backend's.
+    fn settings_for(&self, request: &ChatRequest, call: &Call) -> ModelSettings {
+        self.settings.for_model(|| {
+            let asked: Option<String> = request.get("model");
+            asked.clone().into_iter().chain(self.fleet.first_for(call).map(|backend| backend.label(asked))).collect()
+        })
     }
 }

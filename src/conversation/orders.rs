@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::compact::Topic;
 use crate::config::Strategy;
-use crate::conversation::compaction::{Contents, Options, compaction, make_fold, sized, summarise};
+use crate::conversation::compaction::{Contents, Options, compaction, detour, make_fold, sized, summarise};
 use crate::conversation::files::keep_with_files;
 use crate::conversation::recall::typed;
 use crate::conversation::warm::warm_view;
 use crate::conversation::{Actions, Error, FoldError, History};
 use crate::telemetry;
 use crate::tree::{ConversationId, NodeId};
-use crate::view::{Action, Fold, Kind, Standing};
-use crate::wire::{Role, after_tags, is_context, text_of};
+use crate::view::{Action, Fold, Kind, RECALLED, Standing};
+use crate::wire::{Role, is_context, text_of};
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "order", rename_all = "snake_case", deny_unknown_fields)]
@@ -211,7 +211,7 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             Ok(noted(
                 history,
                 format!("{hits}\n\nThis goes to the model with your next message."),
-                Action::Note(format!("Recalled for \"{query}\":\n{hits}")),
+                Action::Note(format!("{RECALLED}\"{query}\":\n{hits}")),
             ))
         }
     }
@@ -281,13 +281,8 @@ async fn outcome(
     range: std::ops::Range<usize>,
     instruction: Option<String>,
 ) -> Result<Done, FoldError> {
-    let is_prompt =
-        |at: &usize| history.request.history()[*at].role == Role::User && !history.request.history()[*at].is_command;
-    let opening =
-        range.clone().find(is_prompt).map(|at| after_tags(&text_of(&history.message(at))).chars().take(120).collect());
     let (sized, mut budget) = (sized(history, standing).await, history.budget());
-    budget.summary = budget.summary.div_ceil(2);
-    let asked = Topic::Detour(opening.unwrap_or_default()).instruction(instruction.as_deref(), budget.summary);
+    let asked = detour(history, &range, &mut budget).instruction(instruction.as_deref(), budget.summary);
     let summary = summarise(history, standing, range.end, &asked, &budget).await?;
     let contents =
         Contents { kind: Kind::Tangent, range, summary: Some(&summary), plan: None, method: "its outcome".into() };

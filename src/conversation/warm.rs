@@ -56,7 +56,7 @@ pub async fn on_order(tenant: Arc<Tenant>, order: WarmOrder) -> Result<WarmRepor
             ),
             (None, id) => {
                 let name = Address::qualify(order.conversation.as_deref(), id.as_deref().unwrap_or("latest"));
-                let replay = tenant.as_shown(tenant.replay(name).await?);
+                let replay = tenant.as_shown(tenant.replay(name).await?).await;
                 (
                     replay.request,
                     format!("conversation {}", replay.conversation.0.short()),
@@ -116,8 +116,8 @@ impl Tenant {
     }
 
     /// With its folds in place, as the engine is given it.
-    fn as_shown(self: &Arc<Self>, replay: Replay) -> Replay {
-        let history = History::at(self.clone(), replay.clone());
+    async fn as_shown(self: &Arc<Self>, replay: Replay) -> Replay {
+        let history = History::at(self.clone(), replay.clone()).await;
         Replay { request: Arc::unwrap_or_clone(history.shown(&history.standing())), ..replay }
     }
 
@@ -134,7 +134,8 @@ impl Tenant {
         for (request, since) in kept.chain(configured.into_iter().map(|request| (request, 0.0))) {
             self.fleet.adopt(&Line { is_kept: true, ..self.line_of(request, since) }, None);
         }
-        for replay in recent.into_iter().map(|replay| self.as_shown(replay)) {
+        for replay in recent {
+            let replay = self.as_shown(replay).await;
             let line = Line { id: replay.conversation.0, ..Line::of(Arc::new(replay.request), replay.ended) };
             self.fleet.adopt(&line, Some(&replay.backend));
         }

@@ -36,7 +36,7 @@ fn handle(request: ChatRequest) {
     let spliced = ChatRequest::parse(request.with_fields(&[("id_slot", "1")])).unwrap();
     let exported = request.rebuilt(request.messages().len(), &request.missing_results(), &[]);
     assert!(spliced.starts_with(&request) && ChatRequest::parse(exported).unwrap().starts_with(&request), "{shown}");
-    Kind::of(&Path::of("", &request), &request, |_| false);
+    Kind::of(&request, Kind::briefs_in(&Path::of("", &request), &request).is_empty());
     crate::agent::Table::new(&[]).recognise(&request);
     PATTERNS.outline(&request);
     view(&request, &Standing::default());

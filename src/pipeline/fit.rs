@@ -3,8 +3,8 @@
 use super::TurnRecorder;
 use crate::config::PrefixMode;
 use crate::conversation::compaction::auto;
-use crate::conversation::files;
 use crate::conversation::{Prompt, previous};
+use crate::conversation::{files, news};
 use crate::tree::Kind;
 
 /// Also tells of files that were put back, and starts the snapshot of a watched folder, which is made while the engine
@@ -16,6 +16,8 @@ pub async fn context(turn: &mut TurnRecorder) -> Prompt {
     }
     let prompt = history.prompt(None);
     turn.changes.extend(auto::fold_if_due(history, &prompt).await);
+    let prompt = history.prompt(Some(prompt));
+    news::retell(history, &prompt.standing);
     history.prompt(Some(prompt))
 }
 
@@ -26,7 +28,7 @@ pub async fn after_refusal(turn: &mut TurnRecorder, overflow: Option<Option<usiz
         Some(limit) => auto::recover(&turn.history, &turn.prompt.as_ref()?.shown, limit).await.then_some(())?,
         // A strict template takes no user message, and so no note, straight after a tool result.
         None if turn.history.steady.ends_with_note_after_result() => {
-            turn.earlier = previous::make_steady(&mut turn.history, PrefixMode::Exact);
+            turn.earlier = previous::make_steady(&mut turn.history, &turn.identity.lineage, PrefixMode::Exact);
         }
         None => return None,
     }

@@ -1,6 +1,7 @@
 //! The way of a chat request, from its body to its record. Each stage is a file, and only this one calls them.
 
 mod answer;
+mod carry;
 mod command;
 mod fit;
 mod identify;
@@ -57,12 +58,13 @@ pub async fn serve(
     aside::go_if_large(request.body().len(), request.unseen()).await;
     let rejoined = rejoin::history(&tenant, request, &call, origin).await;
     aside::go_if_large(rejoined.request.body().len(), 0).await;
-    let (history, identity) = identify::conversation(tenant, rejoined.request.clone(), call, rejoined.origin);
+    let (history, identity) = identify::conversation(tenant, rejoined.request.clone(), call, rejoined.origin).await;
     let (conversation, node, request) = (history.conversation, history.path.tip(), history.request.clone());
     // From here on the turn is recorded, however it ends.
     let mut turn = TurnRecorder::begin(history, identity);
 
     let answer = async move {
+        carry::state(&mut turn, &rejoined).await;
         let summarised = match summarise::from_cache(&mut turn, rejoined.summary_request.as_ref()).await {
             Summarised::Done(pages) => return Ok(relay::own(&pages, turn)),
             Summarised::Left(branches) => branches,
@@ -91,7 +93,7 @@ pub async fn serve(
 pub async fn import(tenant: Arc<Tenant>, file: &[u8]) -> Result<Imported, Error> {
     let request = parse::file(&tenant, file)?;
     let (call, messages) = (Call::own(request.clone(), None), request.messages().len());
-    let (history, identity) = identify::conversation(tenant.clone(), request, call, Origin::Import);
+    let (history, identity) = identify::conversation(tenant.clone(), request, call, Origin::Import).await;
     let (conversation, node) = (history.conversation, history.path.tip());
     TurnRecorder::begin(history, identity).finish(Outcome::Imported);
     // Reading it back shows that it has been stored.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::identify::{Identity, Origin};
+use super::identify::{Identity, Lessons, Origin};
 use crate::clock::{self, Seconds};
 use crate::conversation::compaction::auto;
 use crate::conversation::files::Step;
@@ -15,7 +15,7 @@ use crate::engine::{EngineError, Receipt, Ticket};
 use crate::plan::Ending;
 use crate::steady::SteadyRequest;
 use crate::telemetry::{self, Source};
-use crate::tree::{Kind, Lesson, MissReason, Trail};
+use crate::tree::{Kind, MissReason};
 use crate::turn::{Outcome, Purpose, Turn};
 use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts, Message, Reply};
@@ -122,8 +122,10 @@ impl TurnRecorder {
         counts.cached = receipt.as_ref().and_then(|receipt| receipt.cached);
         let mut miss = None;
         if let Some((receipt, prompt)) = receipt.as_ref().zip(self.prompt.as_ref()) {
-            let (history, sighting, earlier) = (&self.history, self.identity.sighting, self.earlier.as_deref());
-            miss = miss::explain(Answered { history, sighting, earlier, prompt, counts, receipt });
+            let (history, is_known, earlier) =
+                (&self.history, self.identity.sighting.is_some(), self.earlier.as_deref());
+            let is_edited = self.identity.lineage.rewritten.as_ref().is_some_and(|old| old.first_edit().is_some());
+            miss = miss::explain(Answered { history, is_known, is_edited, earlier, prompt, counts, receipt });
             if let Some(reply) = messages.first().filter(|_| ending.is_some()) {
                 self.follow_up(receipt, &prompt.shown, reply, miss.as_ref().map(|miss| miss.reason));
             }
@@ -140,11 +142,8 @@ impl TurnRecorder {
         let texts = messages.iter().map(ToString::to_string);
         let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
         self.files.iter().zip(&replies).for_each(|(step, (_, reply))| step.note_reply(reply));
-        let mut lessons = std::mem::take(&mut self.identity.lessons);
-        // A summary comes back in the agent's next history, which does not continue the request for it.
-        if outcome.has_reply() && self.identity.kind != Kind::Compaction {
-            lessons.extend(self.learn(&messages, &replies));
-        }
+        let whole = messages.iter().zip(replies.iter().map(|(_, reply)| reply)).filter(|_| outcome.has_reply());
+        let Lessons { clues: lessons, written } = self.identity.learn(&self.history, &Vec::from_iter(whole));
         let (History { tenant, conversation, steady, path, .. }, identity) = (&self.history, &self.identity);
         let turn = Turn {
             conversation: *conversation,
@@ -158,6 +157,7 @@ impl TurnRecorder {
             path: path.clone(),
             replies,
             lessons,
+            written,
             purpose: Purpose::Client,
             outcome,
             started: self.started.0,
@@ -170,28 +170,13 @@ impl TurnRecorder {
             changes,
         };
         let (turn, metrics) = (Arc::new(turn), tenant.metrics.clone());
-        tenant.store.record(turn.clone());
+        tenant.store.record(turn.clone(), Some(self.history.log.unsaved.clone()));
         match outcome {
             Outcome::Imported | Outcome::Command => {}
             // The serving thread gets to this before it reads another request, and for most only after the reply.
             Outcome::Complete => drop(tokio::spawn(async move { metrics.turn(&turn) })),
             _ => metrics.turn(&turn),
         }
-    }
-
-    /// Remembers the replies, by which the next request will be known. Gives what is to be stored of that.
-    fn learn(&self, messages: &[Value], replies: &[(String, Message)]) -> Vec<Lesson> {
-        let History { tenant, conversation, request, steady, path, .. } = &self.history;
-        let trail = Trail::new(path, request, self.identity.outline);
-        let briefs =
-            messages.iter().flat_map(|message| Kind::briefs(path, message)).map(|clue| (clue, Some(*conversation)));
-        let lessons: Vec<_> =
-            replies.iter().flat_map(|(_, reply)| trail.lessons_of(reply, *conversation)).chain(briefs).collect();
-        tenant.memory.learn(&lessons);
-        if let Some((reply, (_, read))) = messages.first().zip(replies.first()) {
-            tenant.previous.answered(steady, reply, read);
-        }
-        lessons
     }
 
     /// Tells warming what this turn used, and what the conversation will want next.

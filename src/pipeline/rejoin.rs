@@ -15,7 +15,7 @@ pub struct Rejoined {
     /// If the agent is asking for a summary now.
     pub summary_request: Option<SummaryRequest>,
     /// The agent's newest compaction.
-    graft: Option<Arc<Graft>>,
+    pub graft: Option<Arc<Graft>>,
 }
 
 pub async fn history(tenant: &Arc<Tenant>, request: Arc<ChatRequest>, call: &Call, origin: Origin) -> Rejoined {

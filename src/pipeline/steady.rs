@@ -4,11 +4,8 @@ use super::TurnRecorder;
 use crate::conversation::{caps, previous};
 
 pub async fn prefix(turn: &mut TurnRecorder) {
-    if turn.identity.is_rewritten() {
-        previous::carry_over(&turn.history).await;
-    }
     let mode = turn.history.settings.prefix_mode;
-    turn.earlier = previous::make_steady(&mut turn.history, mode);
+    turn.earlier = previous::make_steady(&mut turn.history, &turn.identity.lineage, mode);
     let troubles = caps::apply(&turn.history, turn.earlier.as_deref()).await;
     turn.changes.extend(troubles);
 }

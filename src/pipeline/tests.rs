@@ -59,12 +59,13 @@ async fn outcomes(tenant: &Tenant, conversation: ConversationId) -> Vec<String> 
 #[tokio::test]
 async fn a_command_needs_no_engine_takes_effect_once_and_is_left_out_of_an_export() {
     let (tenant, _folder) = tenant();
-    let pinned = command(&tenant, &["::pin Use tabs"]).await;
-    assert_eq!(command(&tenant, &["::pin Use tabs"]).await, pinned);
-    let status = command(&tenant, &["::pin Use tabs", &pinned, "::status"]).await;
-    assert!(status.ends_with("\nPin 1: Use tabs"), "{status}");
+    let hello = command(&tenant, &["::help"]).await;
+    let pinned = command(&tenant, &["::help", &hello, "::pin Use tabs"]).await;
+    assert_eq!(command(&tenant, &["::help", &hello, "::pin Use tabs"]).await, pinned);
+    let status = command(&tenant, &["::help", &hello, "::pin Use tabs", &pinned, "::status"]).await;
+    assert!(status.contains("\nPin 1: Use tabs\n\n"), "{status}");
 
-    drop(accept(&tenant, &said(&["::pin Use tabs", &pinned, "Go."]), Origin::Client).await);
+    drop(accept(&tenant, &said(&["::help", &hello, "::pin Use tabs", &pinned, "Go."]), Origin::Client).await);
     let exported = branch::export(History::open(&tenant, "latest".into()).await.unwrap());
     assert_eq!(serde_json::from_slice::<Value>(&exported).unwrap(), said(&["Go."]));
 }

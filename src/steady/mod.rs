@@ -1,10 +1,13 @@
 //! The steady prefix: what the model has read already stands in for a client's small changes to it. No I/O.
 
 mod difference;
+mod edits;
 mod patterns;
 mod rules;
 mod succession;
+mod topic;
 mod update;
+pub mod withdrawal;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,6 +16,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use self::difference::Difference;
+pub use self::edits::{Before, Edits, News, Restless};
 pub use self::patterns::Patterns;
 use self::succession::Succession;
 pub use self::update::Update;

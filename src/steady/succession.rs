@@ -9,6 +9,7 @@ use super::rules::reminder::without_moved;
 use super::rules::spelling::with_arguments_of;
 use super::rules::{Context, Place, Verdict};
 use super::update::Revision;
+use super::withdrawal::is_masked;
 use super::{Patterns, PreviousRequest, SteadyRequest, Update, is_spelt_alike};
 use crate::wire::{ChatRequest, Message, Role, text_of};
 
@@ -106,6 +107,10 @@ impl<'a> Succession<'a> {
             Some(values.map(|value| Some(text_of(&value?))).collect::<Option<Vec<_>>>()?.join("\n"))
         };
         let (old, new) = (text(self.old, old)?, text(self.new, new)?);
+        // The old text, or a note on it, would send again what the client has masked.
+        if is_masked(&old, &new) {
+            return None;
+        }
         let (old, new) = (self.patterns.lines(&old), self.patterns.lines(&new));
         let old = if place.is_some() { without_moved(old, &new, context.newest) } else { old };
         // Outside its tags, the last message of the opening is the person's own.

@@ -1,15 +1,13 @@
 //! What the model is told when a text that it has read stays in the prompt although the client has changed it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::patterns::Line;
+use super::topic::{Topic, take, tally};
 use crate::digest::Digest;
 
-/// Volatile lines of up to this many bytes are told whole; more, by their difference if that is shorter.
-const TOLD_WHOLE: usize = 400;
 /// How much of the line before an addition is quoted.
 const LANDMARK: usize = 60;
 
@@ -19,7 +17,7 @@ pub struct Update {
     /// The position in the history at whose end it is told.
     pub at: usize,
     /// The position of the message that has changed; `None` for the head.
-    pub(super) place: Option<usize>,
+    pub place: Option<usize>,
     subject: Subject,
     pub text: String,
 }
@@ -42,6 +40,11 @@ pub(super) struct Revision<'a> {
 }
 
 impl Update {
+    /// The topic that it tells of, and the digest of that topic's lines.
+    pub(super) fn topic(&self) -> Option<(&str, Digest)> {
+        self.subject.topic()
+    }
+
     /// One note for these updates, without those that a later one replaces.
     pub fn note(updates: &[Arc<Self>]) -> Option<String> {
         let mut topics = Vec::new();
@@ -66,7 +69,7 @@ impl Revision<'_> {
     pub fn updates(&self, told: &[Arc<Update>], may_add: impl Fn(&Line<'_>) -> bool) -> Option<Vec<Update>> {
         let told: Vec<&Subject> = told.iter().filter(|u| u.place == self.place).map(|u| &u.subject).collect();
         let mut updates = self.additions(&told, may_add)?;
-        let mut topics: Vec<&str> = self.old.iter().chain(self.new).filter_map(|line| line.topic).collect();
+        let mut topics = Topic::names(self.old, self.new);
         topics.extend(told.iter().filter_map(|subject| subject.topic()).map(|(topic, _)| topic));
         topics.sort_unstable();
         topics.dedup();
@@ -106,26 +109,11 @@ impl Revision<'_> {
         Some(runs.collect())
     }
 
-    fn on_topic(&self, topic: &str, told: &[&Subject]) -> Option<Update> {
-        let [old, new] = [self.old, self.new]
-            .map(|lines| lines.iter().filter(|line| line.topic == Some(topic)).map(|l| l.text).collect::<Vec<_>>());
-        let last_told = told.iter().rev().filter_map(|subject| subject.topic()).find(|(name, _)| *name == topic);
-        let state = Digest::of_parts(&new);
-        if state == last_told.map_or_else(|| Digest::of_parts(&old), |(_, state)| state) {
-            return None;
-        }
-        let (name, whole) = (self.name(), new.join("\n"));
-        let parts = [("has gained", only_in(&new, &old)), ("has lost", only_in(&old, &new))];
-        let parts = parts.iter().filter(|(_, lines)| !lines.is_empty());
-        let difference: String = parts.map(|(verb, lines)| format!("\nIt {verb}:\n{}", lines.join("\n"))).collect();
-        let text = if new.is_empty() {
-            format!("The {topic} in {name} no longer holds.")
-        } else if whole.len() > TOLD_WHOLE && (1..whole.len()).contains(&difference.len()) {
-            format!("The {topic} in {name} has changed since it was first written.{difference}")
-        } else {
-            format!("The {topic} in {name} now reads:\n{whole}")
-        };
-        Some(self.update(Subject::Topic(topic.into(), state), text))
+    fn on_topic(&self, name: &str, told: &[&Subject]) -> Option<Update> {
+        let topic = Topic::of(name, self.old, self.new);
+        let last_told = told.iter().rev().filter_map(|subject| subject.topic()).find(|(told, _)| *told == name);
+        let is_known = topic.state() == last_told.map_or_else(|| topic.old_state(), |(_, state)| state);
+        (!is_known).then(|| self.update(Subject::Topic(name.into(), topic.state()), topic.update(self.name())))
     }
 
     fn name(&self) -> &'static str {
@@ -141,19 +129,4 @@ impl Subject {
     fn topic(&self) -> Option<(&str, Digest)> {
         if let Self::Topic(topic, state) = self { Some((topic, *state)) } else { None }
     }
-}
-
-fn only_in<'a>(one: &[&'a str], other: &[&'a str]) -> Vec<&'a str> {
-    let mut other = tally(other.iter().copied());
-    one.iter().copied().filter(|line| !take(&mut other, line)).collect()
-}
-
-fn tally<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> HashMap<T, usize> {
-    let mut counts = HashMap::new();
-    items.for_each(|item| *counts.entry(item).or_default() += 1);
-    counts
-}
-
-fn take<T: Eq + std::hash::Hash>(counts: &mut HashMap<T, usize>, item: &T) -> bool {
-    counts.get_mut(item).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
 }

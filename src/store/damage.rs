@@ -12,8 +12,19 @@ use super::{StoreError, Survives, migration};
 
 /// Each row of these stands alone. The tree's tables do not: with rows missing they would give histories with holes,
 /// which no later request would fill.
-const SALVAGED: &[&str] =
-    &["log", "clues", "kept", "kept_messages", "forgetting", "notes", "watched", "links", "moments", "intents"];
+const SALVAGED: &[&str] = &[
+    "log",
+    "clues",
+    "written",
+    "kept",
+    "kept_messages",
+    "forgetting",
+    "notes",
+    "watched",
+    "links",
+    "moments",
+    "intents",
+];
 
 pub fn is_confirmed(db: &Connection) -> bool {
     let verdict = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0));

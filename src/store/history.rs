@@ -101,7 +101,7 @@ fn messages_to(db: &Connection, place: Place) -> rusqlite::Result<Vec<(Digest, S
     }
     if !shared.is_empty() {
         let spelling = db.query_row("SELECT spelling FROM turns WHERE id = ?", [place.turn], |row| row.get(0))?;
-        let mut own: Vec<String> = chain(db, "spellings", spelling)?.into_iter().map(|(_, json)| json).collect();
+        let mut own = super::pieces::texts(db, place.turn, spelling)?;
         let reply = "SELECT json FROM replies JOIN texts ON digest = text WHERE turn = ? AND node = ?";
         own.extend(db.query_row(reply, (place.turn, place.node.0), |row| row.get(0)).optional()?);
         for at in shared.into_iter().filter(|at| *at < own.len()) {

@@ -4,36 +4,20 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::history::{chain, frame};
+use super::history::frame;
 use super::replay::assemble;
 use super::turn::{add_chain, text, texts_of};
-use super::{Store, StoreError};
+use super::{StoreError, pieces};
 use crate::digest::Digest;
 use crate::steady::SteadyRequest;
-use crate::tree::{ConversationId, NodeId};
+use crate::tree::{ConversationId, Path};
 use crate::wire::{ChatRequest, json_array};
-
-impl Store {
-    /// Of the conversation's latest turn.
-    pub fn last_steady(&self, conversation: ConversationId) -> Result<Option<SteadyRequest>, StoreError> {
-        self.read(|db| {
-            let sql =
-                "SELECT last_turn, spelling FROM conversations c JOIN turns ON turns.id = last_turn WHERE c.id = ?";
-            let Some((turn, spelling)) =
-                db.prepare_cached(sql)?.query_row([conversation.0], |row| row.try_into()).optional()?
-            else {
-                return Ok(None);
-            };
-            read(db, turn, assemble(&frame(db, turn)?, &texts(db, Some(spelling))?)?).map(Some)
-        })
-    }
-}
 
 pub(super) fn write(
     db: &Connection,
     conversation: ConversationId,
     turn: i64,
-    root: NodeId,
+    path: &Path,
     steady: &SteadyRequest,
 ) -> Result<(), StoreError> {
     if steady.is_as_it_came() {
@@ -42,11 +26,15 @@ pub(super) fn write(
     let request = &steady.request;
     let head = text(db, conversation, &json_array(request.head().iter().map(|message| request.bytes_of(message))))?;
     let tools = request.raw("tools").map(|tools| text(db, conversation, tools)).transpose()?;
-    let root = root.0.then(Digest::of("held"));
+    let root = path.root.0.then(Digest::of("held"));
     let updates = steady.updates.iter().map(serde_json::to_vec).collect::<Result<Vec<_>, _>>()?;
     let updates: Vec<_> = updates.iter().map(|json| (Digest::of(json), json.as_slice())).collect();
     let tip = |texts: &[_]| add_chain(db, conversation, root, texts).map(|mut links| links.pop());
-    let row = (turn, head, tools, tip(&texts_of(request))?, tip(&updates)?);
+    let history = match path.is_revised {
+        false => tip(&texts_of(request))?,
+        true => Some(pieces::write(db, conversation, &texts_of(request))?),
+    };
+    let row = (turn, head, tools, history, tip(&updates)?);
     db.prepare_cached("INSERT INTO holds VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
     Ok(())
 }
@@ -61,13 +49,9 @@ pub(super) fn read(db: &Connection, turn: i64, client: ChatRequest) -> Result<St
     else {
         return Ok(SteadyRequest::as_it_came(client));
     };
+    let texts = |tip: Option<Digest>| tip.map_or(Ok(Vec::new()), |tip| pieces::texts(db, turn, tip));
     let [_, _, options] = frame(db, turn)?;
-    let request = Arc::new(assemble(&[head, tools, options], &texts(db, spelling)?)?);
-    let updates = texts(db, updates)?.iter().map(|json| serde_json::from_str(json)).collect::<Result<_, _>>()?;
+    let request = Arc::new(assemble(&[head, tools, options], &texts(spelling)?)?);
+    let updates = texts(updates)?.iter().map(|json| serde_json::from_str(json)).collect::<Result<_, _>>()?;
     Ok(SteadyRequest { client, request, updates })
-}
-
-fn texts(db: &Connection, tip: Option<Digest>) -> rusqlite::Result<Vec<String>> {
-    let links = tip.map(|tip| chain(db, "spellings", tip)).transpose()?;
-    Ok(links.into_iter().flatten().map(|(_, json)| json).collect())
 }

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use super::place::Place;
 use super::{Replay, StoreError, replay};
 use crate::digest::Digest;
-use crate::tree::{NodeId, Path};
+use crate::tree::NodeId;
 use crate::wire::Message;
 
 /// A branch that had no request among this many is not in use.
@@ -34,7 +34,7 @@ pub fn leaves(db: &Connection, tenant: &str) -> Result<Vec<Replay>, StoreError> 
             continue;
         }
         let leaf = replay(db, place)?;
-        let nodes = Path::of(tenant, &leaf.request).nodes.into_iter().map(|node| node.0);
+        let nodes = leaf.nodes.iter().map(|node| node.0);
         let meanings = leaf.request.history().iter().rev().skip(1).map(|message| message.meaning);
         passed.extend(nodes.chain(meanings).map(|mark| (place.conversation, mark)));
         leaves.push(leaf);

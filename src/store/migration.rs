@@ -2,12 +2,12 @@
 
 use rusqlite::Connection;
 
-use super::{StoreError, kept, uses};
+use super::{StoreError, clues, kept, uses};
 
 /// Step N takes a database from version N to N + 1. A released step is never edited.
 const STEPS: &[Step] = &[
     Step { sql: include_str!("schema_1.sql"), then: &[] },
-    Step { sql: include_str!("schema_2.sql"), then: &[uses::fill, kept::list_all_messages] },
+    Step { sql: include_str!("schema_2.sql"), then: &[uses::fill, kept::list_all_messages, clues::fill_written] },
 ];
 pub const LATEST: usize = STEPS.len();
 
@@ -59,7 +59,13 @@ pub fn disguise(old: &Connection, latest: &Connection) -> Result<(), StoreError>
             false => format!("{} AS \"{name}\"", default.as_deref().unwrap_or("NULL")),
         });
         let list = list.collect::<Vec<_>>().join(", ");
-        if present.is_empty() {
+        if present.is_empty() && table == "written" {
+            // One of a reply's clues is its node, so most conversations keep their folds meanwhile.
+            old.execute_batch(
+                "CREATE TEMP VIEW written AS SELECT replies.node AS clue, conversation, replies.node, max(turn) AS turn
+                 FROM main.replies JOIN main.turns ON turns.id = turn GROUP BY replies.node, conversation",
+            )?;
+        } else if present.is_empty() {
             old.execute_batch(&format!("CREATE TEMP TABLE {table} AS SELECT {list} WHERE false"))?;
         } else if present != wanted {
             old.execute_batch(&format!("CREATE TEMP VIEW {table} AS SELECT {list} FROM main.{table}"))?;

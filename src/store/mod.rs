@@ -1,5 +1,6 @@
-//! The SQLite store. One thread does all writing, so no request waits for the disk.
+//! The SQLite store. One thread does all writing and another the look-ups of requests, so no stream waits for the disk.
 
+mod clues;
 mod damage;
 mod database;
 mod files;
@@ -14,6 +15,7 @@ mod log;
 mod migration;
 mod miss;
 mod notes;
+mod pieces;
 mod place;
 mod replay;
 mod report;
@@ -34,10 +36,10 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OptionalExtension};
+use rusqlite::{Connection, ErrorCode};
 use tokio::sync::oneshot;
 
+pub use self::clues::{Clues, MOST_WRITERS};
 use self::database::{Database, Survives};
 pub use self::files::{Intent, Links, Moment, Occasion, Watched, folders_of, links};
 pub use self::find::{Found, find, title};
@@ -45,29 +47,30 @@ pub use self::forget::{Choice, Named, Pending, Reason, Removed, set_aside};
 pub use self::history::{Branches, Transcript, TreeNode, branches, preview, transcript};
 pub use self::kept::Kept;
 pub use self::leaves::leaves;
-pub use self::log::append;
+pub use self::log::Unsaved;
 pub use self::miss::{Explanation, Explanations, misses};
 pub use self::notes::Notes;
 pub use self::place::{place, resolve, resolve_surely};
-pub use self::replay::{Replay, recent, replay};
+pub use self::replay::{Replay, StoredRequest, nodes_to, recent, replay, requests_through};
 pub use self::report::{ConversationRow, TurnRow, conversations};
 pub use self::response::response;
 pub use self::savings::{Savings, revision, savings};
 pub use self::search::search;
 pub use self::stats::{Cost, Scope, Stats, Usage, Warming, stats};
-use crate::tree::{Clue, ConversationId, Lesson};
+use crate::tree::ConversationId;
 use crate::turn::{Outcome, Turn};
 
 /// Writes that may wait at once. Each holds its request, so a stalled disk must not queue without end.
 const BACKLOG: usize = 512;
 
 type Task = Box<dyn FnOnce(&mut Database) + Send>;
+type LookUp = Box<dyn FnOnce(&Connection) + Send>;
 
 pub struct Store {
     tasks: Option<mpsc::SyncSender<Task>>,
     writer: Option<JoinHandle<()>>,
     /// For look-ups on a request's path. In WAL mode they never wait for the writer.
-    reader: Arc<Mutex<Connection>>,
+    look_ups: Option<mpsc::Sender<LookUp>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -129,21 +132,25 @@ impl Store {
         let work =
             move || queue.into_iter().for_each(|task| _ = catch_unwind(AssertUnwindSafe(|| task(&mut database))));
         let writer = std::thread::Builder::new().name("store".into()).spawn(work)?;
-        Ok(Self { tasks: Some(tasks), writer: Some(writer), reader })
+        let (look_ups, queue) = mpsc::channel::<LookUp>();
+        let work = move || queue.into_iter().for_each(|job| _ = catch_unwind(AssertUnwindSafe(|| job(&reader.lock()))));
+        std::thread::Builder::new().name("look-ups".into()).spawn(work)?;
+        Ok(Self { tasks: Some(tasks), writer: Some(writer), look_ups: Some(look_ups) })
     }
 
     pub fn is_in(folder: &Path) -> bool {
         folder.join(database::FILE).exists()
     }
 
-    pub fn record(&self, turn: impl Into<Arc<Turn>>) {
+    /// What its conversation has `unsaved` goes in the same transaction: the turn may be on a path that needs it.
+    pub fn record(&self, turn: impl Into<Arc<Turn>>, unsaved: Option<Arc<Unsaved>>) {
         let turn: Arc<Turn> = turn.into();
         let is_acknowledged = matches!(turn.outcome, Outcome::Command | Outcome::Imported);
-        self.write_to(if is_acknowledged { Survives::PowerCut } else { Survives::Kill }, move |db| turn.write(db));
-    }
-
-    pub fn teach(&self, lessons: Vec<Lesson>) {
-        self.write(move |db| turn::teach(db, &lessons));
+        let survives = if is_acknowledged { Survives::PowerCut } else { Survives::Kill };
+        self.tell(move |database| match unsaved {
+            Some(unsaved) => unsaved.save_with(database, survives, |db| turn.write(db)),
+            None => database.transact(survives, |db| turn.write(db)),
+        });
     }
 
     /// Waits for every write that has been queued.
@@ -170,46 +177,53 @@ impl Store {
         survives: Survives,
         job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (answer, answered) = oneshot::channel();
-        self.submit(Box::new(move |db| drop(answer.send(db.transact(survives, job)))))?;
-        answered.await.map_err(|_| StoreError::Busy)?
+        self.ask(move |database| database.transact(survives, job)).await
     }
 
-    pub fn follow(&self, clue: Clue) -> Result<Option<ConversationId>, StoreError> {
-        self.read(|db| {
-            let mut query = db.prepare_cached(
-                "SELECT conversation FROM clues WHERE clue = ? AND conversation NOT IN (SELECT id FROM forgetting)",
-            )?;
-            Ok(query.query_row([clue.0], |row| row.get(0)).optional()?.map(ConversationId))
-        })
+    /// A look-up that waits neither for the writer nor on the caller's thread.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (answer, answered) = oneshot::channel();
+        let look_up: LookUp = Box::new(move |db| drop(answer.send(job(db))));
+        self.look_ups.as_ref().and_then(|look_ups| look_ups.send(look_up).ok()).ok_or(StoreError::Busy)?;
+        answered.await.map_err(|_| StoreError::Busy)?.inspect_err(|error| self.heed(error))
+    }
+
+    /// Has the writer check the file, if a look-up has run into damage.
+    fn heed(&self, error: &StoreError) {
+        if error.is_damage() {
+            _ = self.submit(Box::new(|db| _ = db.replace_if_damaged()));
+        }
     }
 
     /// The backend that a conversation last reached.
-    pub fn home(&self, conversation: ConversationId) -> Option<String> {
+    pub async fn home(&self, conversation: ConversationId) -> Option<String> {
         let sql = "SELECT backend FROM turns WHERE conversation = ? AND backend != 'none' ORDER BY id DESC LIMIT 1";
-        self.read(|db| Ok(db.prepare_cached(sql)?.query_row([conversation.0], |row| row.get(0))?)).ok()
-    }
-
-    /// A look-up that does not wait for the writer.
-    fn read<T>(&self, job: impl FnOnce(&Connection) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        let found = job(&self.reader.lock());
-        if found.as_ref().is_err_and(StoreError::is_damage) {
-            _ = self.submit(Box::new(|db| _ = db.replace_if_damaged()));
-        }
-        found
+        self.read(move |db| Ok(db.prepare_cached(sql)?.query_row([conversation.0], |row| row.get(0))?)).await.ok()
     }
 
     fn write(&self, job: impl FnOnce(&Connection) -> Result<(), StoreError> + Send + 'static) {
-        self.write_to(Survives::Kill, job);
+        self.tell(move |database| database.transact(Survives::Kill, job));
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Database) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (answer, answered) = oneshot::channel();
+        self.submit(Box::new(move |database| drop(answer.send(task(database)))))?;
+        answered.await.map_err(|_| StoreError::Busy)?
     }
 
     /// A failure is logged and counted, and never reaches the request that caused the write.
-    fn write_to(&self, survives: Survives, job: impl FnOnce(&Connection) -> Result<(), StoreError> + Send + 'static) {
+    fn tell(&self, task: impl FnOnce(&mut Database) -> Result<(), StoreError> + Send + 'static) {
         fn lament(error: StoreError) {
             crate::telemetry::store_error();
             tracing::warn!("could not write to the store: {error}");
         }
-        self.submit(Box::new(move |db| db.transact(survives, job).unwrap_or_else(lament))).unwrap_or_else(lament);
+        self.submit(Box::new(move |database| task(database).unwrap_or_else(lament))).unwrap_or_else(lament);
     }
 
     fn submit(&self, task: Task) -> Result<(), StoreError> {
@@ -220,7 +234,7 @@ impl Store {
 impl Drop for Store {
     /// Finishes the queued writes.
     fn drop(&mut self) {
-        self.tasks = None;
+        (self.tasks, self.look_ups) = (None, None);
         if self.writer.take().is_some_and(|writer| writer.join().is_err()) {
             tracing::error!("the store's writer stopped early");
         }

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use rusqlite::Connection;
 use serde_json::value::RawValue;
 
-use super::history::{chain, frame};
-use super::place::Place;
-use super::{StoreError, hold};
+use super::history::frame;
+use super::place::{Place, place};
+use super::{StoreError, hold, pieces};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::steady::SteadyRequest;
-use crate::tree::{ConversationId, NodeId, Path};
+use crate::tree::{ConversationId, NodeId};
 use crate::wire::{ChatRequest, json_array, json_object};
 
 /// These belong to one sending of a request.
@@ -23,47 +23,89 @@ pub struct Replay {
     pub node: NodeId,
     /// Its last message is the node's.
     pub request: ChatRequest,
+    /// One for each message of its history.
+    pub nodes: Vec<NodeId>,
     /// Of the turn that it is rebuilt from, which may end before or after the node.
     pub steady: SteadyRequest,
     pub backend: String,
     pub ended: Seconds,
 }
 
+/// A request as a turn had it.
+pub struct StoredRequest {
+    pub steady: SteadyRequest,
+    pub nodes: Vec<NodeId>,
+}
+
 /// From the conversation's latest turn if that passes through the node, as its spelling is the one that is cached.
 pub fn replay(db: &Connection, place: Place) -> Result<Replay, StoreError> {
-    let (latest, tenant): (i64, String) =
-        db.query_row("SELECT last_turn, tenant FROM conversations WHERE id = ?", [place.conversation.0], |row| {
-            row.try_into()
-        })?;
     let (parent, text): (Option<Digest>, String) = db.query_row(
         "SELECT parent, json FROM nodes JOIN texts ON digest = text WHERE id = ?",
         [place.node.0],
         |row| row.try_into(),
     )?;
-    for turn in [latest, place.turn] {
-        let (spelling, backend, ended) =
-            db.query_row("SELECT spelling, backend, started + duration FROM turns WHERE id = ?", [turn], |row| {
-                row.try_into()
-            })?;
-        let mut history: Vec<String> = chain(db, "spellings", spelling)?.into_iter().map(|(_, json)| json).collect();
-        let frame = frame(db, turn)?;
+    for turn in [latest_turn(db, place.conversation)?, place.turn] {
+        let (tip, spelling, backend, ended) = db.query_row(
+            "SELECT node, spelling, backend, started + duration FROM turns WHERE id = ?",
+            [turn],
+            |row| row.try_into(),
+        )?;
+        let mut nodes = nodes_to(db, NodeId(tip))?;
+        let index = nodes.iter().position(|node| *node == place.node);
+        if index.is_none() && parent != Some(tip) {
+            continue;
+        }
+        let (frame, mut history) = (frame(db, turn)?, pieces::texts(db, turn, spelling)?);
         let sent = assemble(&frame, &history)?;
-        let path = Path::of(&tenant, &sent);
-        match path.nodes.iter().position(|node| *node == place.node) {
-            Some(index) => history.truncate(index + 1),
-            None if parent == Some(path.tip().0) => history.push(as_echoed(&sent, &text)),
-            None => continue,
+        if let Some(index) = index {
+            history.truncate(index + 1);
+            nodes.truncate(index + 1);
+        } else {
+            history.push(as_echoed(&sent, &text));
+            nodes.push(place.node);
         }
         return Ok(Replay {
             conversation: place.conversation,
             node: place.node,
             request: assemble(&frame, &history)?,
+            nodes,
             steady: hold::read(db, turn, sent)?,
             backend,
             ended,
         });
     }
     Err(StoreError::NotFound(format!("no turn leads to node {}", place.node.0.short())))
+}
+
+/// The conversation's latest request, if that goes through the reply; and last, the one that first had or got it.
+pub fn requests_through(db: &Connection, id: ConversationId, reply: NodeId) -> Result<Vec<StoredRequest>, StoreError> {
+    let Some(first) = place(db, id, reply)?.map(|place| place.turn) else { return Ok(Vec::new()) };
+    let mut requests = Vec::new();
+    for turn in Some(latest_turn(db, id)?).filter(|latest| *latest != first).into_iter().chain([first]) {
+        let (tip, spelling) =
+            db.query_row("SELECT node, spelling FROM turns WHERE id = ?", [turn], |row| row.try_into())?;
+        let nodes = nodes_to(db, NodeId(tip))?;
+        if turn == first || nodes.contains(&reply) {
+            let sent = assemble(&frame(db, turn)?, &pieces::texts(db, turn, spelling)?)?;
+            requests.push(StoredRequest { steady: hold::read(db, turn, sent)?, nodes });
+        }
+    }
+    Ok(requests)
+}
+
+/// From a first message down to this one.
+pub fn nodes_to(db: &Connection, node: NodeId) -> Result<Vec<NodeId>, StoreError> {
+    let mut query = db.prepare_cached(
+        "WITH RECURSIVE up(id, parent, depth) AS (
+             SELECT id, parent, depth FROM nodes WHERE id = ?
+             UNION ALL SELECT nodes.id, nodes.parent, nodes.depth FROM nodes JOIN up ON nodes.id = up.parent)
+         SELECT id FROM up ORDER BY depth",
+    )?;
+    Ok(query.query_map([node.0], |row| row.get(0).map(NodeId))?.collect::<Result<_, _>>()?)
+}
+
+fn latest_turn(db: &Connection, conversation: ConversationId) -> rusqlite::Result<i64> {
+    db.query_row("SELECT last_turn FROM conversations WHERE id = ?", [conversation.0], |row| row.get(0))
 }
 
 /// People's conversations that have been in use since that time, newest first, each at its leaf.

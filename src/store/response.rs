@@ -3,8 +3,8 @@
 use rusqlite::{Connection, OptionalExtension};
 use serde_json::value::RawValue;
 
-use super::history::{chain, frame};
-use super::{Store, StoreError};
+use super::history::frame;
+use super::{Store, StoreError, pieces};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::responses::Earlier;
@@ -33,7 +33,7 @@ pub fn response(db: &Connection, id: Digest) -> Result<Option<Earlier>, StoreErr
     let Some((turn, spelling, instructions, reply)) = row else { return Ok(None) };
     let [head, ..] = frame(db, turn)?;
     let head: Vec<&RawValue> = serde_json::from_str(head.as_deref().unwrap_or("[]"))?;
-    let history = chain(db, "spellings", spelling)?.into_iter().map(|(_, json)| json);
+    let history = pieces::texts(db, turn, spelling)?;
     let messages = head.into_iter().map(|message| message.get().into()).chain(history).collect();
     Ok(Some(Earlier { messages, reply: serde_json::from_str(&reply)?, instructions }))
 }

@@ -100,3 +100,22 @@ CREATE INDEX intents_by_conversation ON intents (conversation);
 -- For finding the conversations that a node lies in.
 CREATE INDEX nodes_by_parent ON nodes (parent);
 CREATE INDEX turns_by_node ON turns (node);
+
+-- The replies that were written in each conversation, under every clue that leads to one.
+CREATE TABLE written (
+    clue         BLOB NOT NULL,
+    conversation BLOB NOT NULL,
+    node         BLOB NOT NULL,
+    turn         INTEGER NOT NULL,
+    PRIMARY KEY (conversation, clue)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX written_by_clue ON written (clue, turn);
+
+-- Histories that change before their end: see `pieces.rs`. A `spelling` in `turns` or `holds` may name one of these.
+CREATE TABLE pieces (
+    conversation BLOB NOT NULL,
+    id           BLOB NOT NULL,
+    level        INTEGER NOT NULL,
+    items        BLOB NOT NULL,
+    UNIQUE (conversation, id)
+) STRICT;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::digest::Digest;
 use crate::steady::SteadyRequest;
-use crate::tree::{Kind, Path};
+use crate::tree::{Clue, Kind, Path};
 use crate::turn::Purpose;
 use crate::wire::{ChatRequest, Counts, Message};
 
@@ -29,6 +29,7 @@ pub fn turn_of(messages: &[Value], reply: &Value, outcome: Outcome) -> Turn {
         path: Arc::new(Path::of("", &request)),
         steady: Arc::new(SteadyRequest::as_it_came(request)),
         replies: vec![(reply.clone(), Message::read(&reply, 0).unwrap())],
+        written: Vec::new(),
         lessons: vec![(Clue(Digest::of("clue")), Some(ONE))],
         backend: "b".into(),
         model: "m".into(),
@@ -49,7 +50,7 @@ async fn a_shared_prefix_is_stored_once_and_survives_reopening() {
     let bulk = "x".repeat(100_000);
     let store = Store::open(folder.path()).unwrap();
     for fork in 0..20 {
-        store.record(turn(&[&bulk, &bulk, "seen", &format!("fork {fork}")], "done", Outcome::Complete));
+        store.record(turn(&[&bulk, &bulk, "seen", &format!("fork {fork}")], "done", Outcome::Complete), None);
     }
     drop(store);
 
@@ -57,14 +58,14 @@ async fn a_shared_prefix_is_stored_once_and_survives_reopening() {
     let (stats, tree) = store.run(|db| Ok((stats(db, Scope::default())?, branches(db, ONE)?))).await.unwrap();
     assert_eq!((stats.nodes, tree.nodes.len(), tree.turns.len()), (42, 42, 20));
     assert!(stats.store_bytes < 450_000, "{} bytes", stats.store_bytes);
-    assert_eq!(store.follow(Clue(Digest::of("clue"))).unwrap(), Some(ONE));
+    assert_eq!(store.with_clues(move |clues| clues.follow(Clue(Digest::of("clue")))).await.unwrap(), Some(ONE));
 }
 
 #[tokio::test]
 async fn an_unfinished_reply_is_kept_but_is_no_node() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
-    store.record(turn(&["head", "question"], "half an ans", Outcome::Cut));
+    store.record(turn(&["head", "question"], "half an ans", Outcome::Cut), None);
     let shown = store.run(|db| transcript(db, resolve(db, "latest")?)).await.unwrap();
     assert_eq!(shown.messages.len(), 1);
     assert_eq!(shown.turns[0].unfinished.as_ref().unwrap()[0]["content"], "half an ans");

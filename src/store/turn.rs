@@ -4,9 +4,9 @@ use rusqlite::{Connection, named_params};
 
 use super::history::preview;
 use super::uses::{Form, Item, Kind};
-use super::{StoreError, forget, hold};
+use super::{StoreError, clues, forget, hold, pieces};
 use crate::digest::Digest;
-use crate::tree::{ConversationId, Lesson};
+use crate::tree::{ConversationId, Written};
 use crate::turn::Turn;
 use crate::wire::{ChatRequest, Role, is_context, json_array, json_object};
 
@@ -18,7 +18,10 @@ impl Turn {
             return Ok(());
         }
         let (request, complete) = (&*self.steady.client, self.outcome.has_reply());
-        let spellings = add_chain(db, conversation, self.path.root.0, &texts_of(request))?;
+        let (spellings, pieces) = match self.path.is_revised {
+            false => (add_chain(db, conversation, self.path.root.0, &texts_of(request))?, None),
+            true => (Vec::new(), Some(pieces::write(db, conversation, &texts_of(request))?)),
+        };
         let head = json_array(request.head().iter().map(|message| request.bytes_of(message)));
         let options = json_object(request.fields().filter(|(name, _)| !matches!(*name, "messages" | "tools")));
         let unfinished = (!complete && !self.replies.is_empty()).then(|| json_array(self.replies.iter().map(|r| &r.0)));
@@ -31,7 +34,7 @@ impl Turn {
             .insert(named_params! {
                 ":conversation": self.conversation.0,
                 ":node": self.path.tip().0,
-                ":spelling": spellings.last(),
+                ":spelling": spellings.last().or(pieces.as_ref()),
                 ":head": text(db, conversation, &head)?,
                 ":tools": request.raw("tools").map(|tools| text(db, conversation, tools)).transpose()?,
                 ":options": text(db, conversation, &options)?,
@@ -49,14 +52,14 @@ impl Turn {
                 ":changes": serde_json::to_string(&self.changes)?,
                 ":unfinished": unfinished.as_deref().map(String::from_utf8_lossy),
             })?;
-        hold::write(db, conversation, turn, self.path.root, &self.steady)?;
+        hold::write(db, conversation, turn, &self.path, &self.steady)?;
         self.miss.iter().try_for_each(|miss| miss.write(db, turn))?;
 
         let nodes = &self.path.nodes;
         // Newest first: a known node means that everything before it is stored too.
         for (index, message) in request.history().iter().enumerate().rev() {
             let node = Item { kind: Kind::Node, depth: index + 1, id: nodes[index].0 };
-            let form = Form { turn: Some(turn), spelling: Some(spellings[index]) };
+            let form = Form { turn: Some(turn), spelling: spellings.get(index).copied() };
             if !add_node(db, conversation, node, index.checked_sub(1).map(|at| nodes[at].0), message.spelling, form)? {
                 break;
             }
@@ -76,7 +79,10 @@ impl Turn {
             let row = (self.conversation.0, &self.tenant, self.kind.name(), self.title(), leaf, turn, self.started);
             db.prepare_cached("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
         }
-        teach(db, &self.lessons)
+        for (clue, node) in &self.written {
+            clues::add_written(db, turn, *clue, Written { conversation, node: *node })?;
+        }
+        clues::teach(db, &self.lessons)
     }
 
     /// The last user message before the first reply: agents put their start-up context ahead of it, or in tags.
@@ -87,16 +93,6 @@ impl Turn {
         let message = asked.max_by_key(|message| !is_context(message));
         message.as_ref().map(preview).unwrap_or_default()
     }
-}
-
-pub(super) fn teach(db: &Connection, lessons: &[Lesson]) -> Result<(), StoreError> {
-    for (clue, conversation) in lessons {
-        match conversation {
-            Some(id) => db.prepare_cached("INSERT OR REPLACE INTO clues VALUES (?, ?)")?.execute((clue.0, id.0))?,
-            None => db.prepare_cached("DELETE FROM clues WHERE clue = ?")?.execute([clue.0])?,
-        };
-    }
-    Ok(())
 }
 
 /// Stores a text for as long as the conversation is stored.
@@ -146,7 +142,12 @@ fn add_node(
     if is_new { node.own(db, conversation) } else { node.borrow(db, conversation, form) }.map(|()| is_new)
 }
 
-fn add_text(db: &Connection, conversation: ConversationId, digest: Digest, json: &[u8]) -> rusqlite::Result<()> {
+pub(super) fn add_text(
+    db: &Connection,
+    conversation: ConversationId,
+    digest: Digest,
+    json: &[u8],
+) -> rusqlite::Result<()> {
     if db.prepare_cached("SELECT 1 FROM texts WHERE digest = ?")?.exists([digest])? {
         return Item::text(digest).borrow(db, conversation, Form::default());
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{ConversationId, NodeId};
 
 /// Written `CONVERSATION.NODE`, which is one segment of a URL and one word of a command.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Address {
     pub conversation: ConversationId,
     pub node: NodeId,

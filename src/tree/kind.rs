@@ -21,23 +21,29 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Judges the first request of a conversation. `is_known` says whether a clue has been learnt.
-    pub fn of(path: &Path, request: &ChatRequest, mut is_known: impl FnMut(Clue) -> bool) -> Self {
+    /// The clues by which a conversation's first request would be a sub-agent's.
+    pub fn briefs_in(path: &Path, request: &ChatRequest) -> Vec<Clue> {
+        let is_first = request.messages().iter().all(|message| message.role != Role::Assistant);
+        let texts = request.messages().iter().filter(|_| is_first).map(|message| request.text_of(message));
+        texts.map(|text| Self::brief(path, &text)).collect()
+    }
+
+    /// Judges the first request of a conversation. `is_briefed` says whether any of [`Self::briefs_in`] is known.
+    pub fn of(request: &ChatRequest, is_briefed: bool) -> Self {
         if request.messages().iter().any(|message| message.role == Role::Assistant) {
             return Self::Chat;
         }
-        let texts: Vec<String> = request.messages().iter().map(|message| request.text_of(message)).collect();
-        let asks_for_title = |text: &String| {
+        let asks_for_title = |text: &str| {
             let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
             let words: Vec<_> = words.take(OPENING_WORDS).map(str::to_ascii_lowercase).collect();
             let has = |stem: &str| words.iter().any(|word| word.starts_with(stem));
             has("title") && ["generat", "write", "creat", "suggest", "give", "summar"].into_iter().any(has)
         };
-        if texts.iter().any(|text| is_known(Self::brief(path, text))) {
+        if is_briefed {
             Self::SubAgent
         } else if request.raw("tools").is_none()
             && !request.messages()[0].is_command
-            && texts.first().is_some_and(asks_for_title)
+            && asks_for_title(&request.text_of(&request.messages()[0]))
         {
             Self::Title
         } else {

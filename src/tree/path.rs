@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
-use crate::wire::{ChatRequest, Message, Role};
+use crate::wire::{ChatRequest, Message};
 
 /// The nodes of a request's history. The head is kept apart, so a changed date does not orphan a conversation.
 #[derive(Clone, Debug)]
@@ -19,18 +19,13 @@ pub struct Path {
     pub head: Digest,
     /// Never empty.
     pub nodes: Vec<NodeId>,
+    /// Some message has changed in passing, and has kept the node of an earlier form.
+    pub is_revised: bool,
     /// One for each node.
-    pub(super) links: Vec<Link>,
+    meanings: Vec<Digest>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Link {
-    meaning: Digest,
-    /// Of the replies up to here, and of nothing else.
-    pub replies: Digest,
-}
-
-/// The hash of a message's canonical form and of its parent's id.
+/// The hash of a message's canonical form, as it was first seen, and of its parent's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct NodeId(pub Digest);
 
@@ -46,19 +41,30 @@ impl Path {
     pub fn like(tenant: &str, request: &ChatRequest, known: impl FnOnce(NodeId) -> Option<Arc<Self>>) -> Self {
         let (root, history) = (NodeId(Digest::of_parts(["tenant", tenant])), request.history());
         let system = Digest::of_parts(request.head().iter().map(|message| message.meaning));
-        let (mut nodes, mut links) = (Vec::with_capacity(history.len()), Vec::with_capacity(history.len()));
-        if let Some(known) = known(root.child(&history[0])) {
-            let shared = known.links.iter().zip(history).take_while(|(link, one)| link.meaning == one.meaning).count();
+        let meanings: Vec<_> = history.iter().map(|message| message.meaning).collect();
+        let mut nodes = Vec::with_capacity(history.len());
+        if let Some(known) = known(root.child(&history[0])).filter(|known| !known.is_revised) {
+            let shared = known.meanings.iter().zip(&meanings).take_while(|(old, new)| old == new).count();
             nodes.extend_from_slice(&known.nodes[..shared]);
-            links.extend_from_slice(&known.links[..shared]);
         }
-        for message in &history[nodes.len()..] {
-            let replies = links.last().map_or(root.0, |last: &Link| last.replies);
-            let replies = if message.role == Role::Assistant { replies.then(message.meaning) } else { replies };
-            nodes.push(nodes.last().unwrap_or(&root).child(message));
-            links.push(Link { meaning: message.meaning, replies });
+        Self { root, system, head: system.then(request.tools()), nodes, is_revised: false, meanings }.grown()
+    }
+
+    /// The same path, which starts with these nodes whatever its messages now say.
+    pub fn keeping(self: &Arc<Self>, nodes: &[NodeId]) -> Arc<Self> {
+        let nodes = &nodes[..nodes.len().min(self.nodes.len())];
+        if nodes.last() == self.nodes[..nodes.len()].last() {
+            return self.clone();
         }
-        Self { root, system, head: system.then(request.tools()), nodes, links }
+        Arc::new(Self { nodes: nodes.to_vec(), is_revised: true, meanings: self.meanings.clone(), ..**self }.grown())
+    }
+
+    /// With a node for each message that has none yet.
+    fn grown(mut self) -> Self {
+        for at in self.nodes.len()..self.meanings.len() {
+            self.nodes.push(NodeId(self.tip().0.then(self.meanings[at])));
+        }
+        self
     }
 
     pub fn tip(&self) -> NodeId {

@@ -22,17 +22,45 @@ fn request(head: &str, texts: &[impl AsRef<str>]) -> ChatRequest {
 }
 
 #[derive(Default)]
-struct Memory(HashMap<Clue, Option<ConversationId>>);
+struct Memory {
+    written: HashMap<Clue, Vec<Written>>,
+    unanswered: HashMap<Clue, ConversationId>,
+    leaves: HashMap<ConversationId, NodeId>,
+}
+
+impl Past for Memory {
+    fn written(&mut self, clue: Clue) -> Vec<Written> {
+        self.written.get(&clue).cloned().unwrap_or_default()
+    }
+
+    fn follow(&mut self, clue: Clue) -> Option<ConversationId> {
+        self.unanswered.remove(&clue)
+    }
+
+    fn claim(&mut self, twins: &[Written]) -> Option<Written> {
+        twins.iter().copied().find(|twin| self.leaves[&twin.conversation] == twin.node)
+    }
+}
 
 impl Memory {
+    /// A head's first line is its outline. An empty reply is none.
     fn turn(&mut self, head: &str, texts: &[impl AsRef<str>], reply: &str) -> ConversationId {
         let request = request(head, texts);
-        let path = Path::of("", &request);
-        let trail = Trail::new(&path, &request, path.head);
-        let sighting = trail.recognise(|clue| self.0.get(&clue).copied().flatten());
-        let conversation = sighting.map_or(ConversationId(Digest::random()), |sighting| sighting.conversation);
-        self.0.extend(trail.lessons(conversation, sighting));
-        self.0.extend(trail.lessons_of(&Message::read(&said(1, reply).to_string(), 0).unwrap(), conversation));
+        let (path, outline) = (Path::of("", &request), Digest::of(head.lines().next().unwrap()));
+        let trail = Trail { path: &path, request: &request, outline };
+        let conversation = trail.recognise(self).map_or(ConversationId(Digest::random()), |seen| seen.conversation);
+        if reply.is_empty() {
+            self.unanswered.insert(trail.unanswered(), conversation);
+            return conversation;
+        }
+        let reply = Message::read(&said(1, reply).to_string(), 0).unwrap();
+        let node = path.tip().child(&reply);
+        for clue in trail.lessons_of(&reply, conversation) {
+            let writers = self.written.entry(clue).or_default();
+            writers.retain(|writer| writer.conversation != conversation);
+            writers.insert(0, Written { conversation, node });
+        }
+        self.leaves.insert(conversation, node);
         conversation
     }
 }
@@ -47,12 +75,44 @@ fn one_opening_in_two_repositories_is_two_conversations() {
 }
 
 #[test]
-fn a_repeated_opening_is_a_regeneration_until_the_conversation_has_moved_on() {
+fn a_repeated_opening_is_another_conversation_unless_it_had_no_reply() {
     let mut memory = Memory::default();
-    let first = memory.turn("head", &["hi"], "one");
-    assert_eq!(memory.turn("head", &["hi"], "two"), first);
-    assert_eq!(memory.turn("head", &["hi", "two", "more"], "three"), first);
-    assert_ne!(memory.turn("head", &["hi"], "four"), first);
+    let first = memory.turn("head", &["hi"], "");
+    assert_eq!(memory.turn("head", &["hi"], "one"), first);
+    assert_ne!(memory.turn("head", &["hi"], "two"), first);
+    assert_eq!(memory.turn("head", &["hi", "one", "more"], "three"), first);
+}
+
+#[test]
+fn a_reply_that_no_engine_wrote_is_no_evidence() {
+    let mut memory = Memory::default();
+    let a = memory.turn("head\non a", &["show me", LONG, "task"], "Done.");
+    assert_ne!(memory.turn("head\non b", &["show me", LONG, "task"], "Fine."), a);
+    assert_ne!(memory.turn("head\non a", &["show me", LONG, "other task"], "Done."), a);
+}
+
+#[test]
+fn a_reply_that_two_conversations_got_tells_neither_under_a_third_head() {
+    let mut memory = Memory::default();
+    let (a, b) = (memory.turn("head\non a", &["hi"], LONG), memory.turn("head\non b", &["hi"], LONG));
+    assert!(![a, b].contains(&memory.turn("head\non c", &["hi", LONG, "more"], "ok")));
+}
+
+#[test]
+fn twins_go_on_in_a_conversation_each() {
+    let mut memory = Memory::default();
+    let twins = [memory.turn("head", &["hi"], LONG), memory.turn("head", &["hi"], LONG)];
+    let went_on = ["b", "a"].map(|task| memory.turn("head", &["hi", LONG, task], task));
+    assert_eq!(went_on, [twins[1], twins[0]]);
+    assert!(!twins.contains(&memory.turn("head", &["hi", LONG, "c"], "c")));
+}
+
+#[test]
+fn a_reply_is_known_when_the_messages_before_it_have_gone() {
+    let mut memory = Memory::default();
+    let (first, later) = (memory.turn("head", &["one"], LONG), LONG.to_uppercase());
+    memory.turn("head", &["one", LONG, "two"], &later);
+    assert_eq!(memory.turn("head", &["two", &later, "three"], "ok"), first);
 }
 
 #[test]
@@ -74,7 +134,7 @@ fn stock_replies_are_no_evidence() {
 fn side_requests_are_told_apart() {
     let kind = |head: &str, text: &str, known: &[Clue]| {
         let request = request(head, &[text]);
-        Kind::of(&Path::of("", &request), &request, |clue| known.contains(&clue))
+        Kind::of(&request, Kind::briefs_in(&Path::of("", &request), &request).iter().any(|clue| known.contains(clue)))
     };
     let call = json!({"tool_calls": [{"function": {"arguments": json!({"prompt": LONG}).to_string()}}]});
     let briefs = Kind::briefs(&Path::of("", &request("", &["hi"])), &call);

@@ -16,6 +16,9 @@ use crate::wire::Message;
 /// A path obeys the entries that are anchored on its own nodes, in the order in which they were made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
+    /// Its copies on other paths have the same. One from version 1 gets it when it is read.
+    #[serde(default)]
+    pub id: Digest,
     pub node: NodeId,
     /// The node's index in the history.
     pub at: usize,
@@ -34,7 +37,7 @@ pub enum Action {
     Redo {
         fold: Digest,
     },
-    /// Anchored at the end of its range, so every branch that shares the range can use it.
+    /// Anchored at the last message that it was made from, so every branch that shares those can use it.
     Summary(Arc<Summary>),
     /// An automatic compaction that came to nothing, at this size of prompt.
     Failure {
@@ -45,6 +48,12 @@ pub enum Action {
     Unpin(String),
     /// Text for the model, which goes with the person's next message.
     Note(String),
+    /// The same, about a change to the folded message at `of`. It replaces one on its subject that is still untold.
+    News {
+        of: usize,
+        subject: Digest,
+        text: String,
+    },
     Tangent,
     /// The node is a command, and was given this answer.
     Command(String),
@@ -106,6 +115,15 @@ pub struct Answer {
     pub answer: String,
 }
 
+#[derive(Clone)]
+pub struct Note {
+    pub at: usize,
+    pub text: String,
+    pub(super) subject: Option<(usize, Digest)>,
+    /// How many notes were made before it.
+    number: usize,
+}
+
 /// What the log comes to on one path. Positions are indexes into the history.
 #[derive(Clone, Default)]
 pub struct Standing {
@@ -115,8 +133,9 @@ pub struct Standing {
     pub undone: Vec<Arc<Fold>>,
     pub summaries: Vec<Arc<Summary>>,
     pub pins: Vec<(usize, String)>,
-    pub notes: Vec<(usize, String)>,
     pub notices: Vec<(usize, Arc<Notice>)>,
+    /// In the order of their places.
+    pub notes: Vec<Note>,
     /// From the steady prefix, not from the log.
     pub updates: Vec<Arc<Update>>,
     pub commands: Vec<(usize, String)>,
@@ -126,14 +145,24 @@ pub struct Standing {
     pub undone_at: Option<usize>,
     pub failure: Option<(String, usize)>,
     tangents: Vec<usize>,
+    /// For each fold, how many notes had been made when it was written.
+    notes_before: HashMap<Digest, usize>,
+}
+
+impl Entry {
+    pub fn new(path: &Path, at: usize, action: Action) -> Self {
+        Self { id: Digest::random(), node: path.nodes[at], at, action }
+    }
+
+    pub fn is_on(&self, nodes: &[NodeId]) -> bool {
+        nodes.get(self.at) == Some(&self.node)
+    }
 }
 
 impl Standing {
     pub fn of(log: &[Entry], path: &Path) -> Self {
         let mut standing = Self::default();
-        log.iter()
-            .filter(|entry| path.nodes.get(entry.at) == Some(&entry.node))
-            .for_each(|entry| standing.apply(entry.at, &entry.action));
+        log.iter().filter(|entry| entry.is_on(&path.nodes)).for_each(|entry| standing.apply(entry.at, &entry.action));
         standing
     }
 
@@ -143,6 +172,11 @@ impl Standing {
         };
         match action.clone() {
             Action::Fold(fold) => {
+                self.notes_before.insert(fold.id, self.notes.len());
+                // One that has been written again keeps its place.
+                if let Some(old) = self.folds.iter_mut().chain(&mut self.undone).find(|old| old.id == fold.id) {
+                    return *old = fold;
+                }
                 self.folds.push(fold);
                 (self.undone, self.undone_at, self.failure) = Default::default();
             }
@@ -157,21 +191,34 @@ impl Standing {
             Action::Summary(summary) => self.summaries.push(summary),
             Action::Failure { reason, tokens } => self.failure = Some((reason, tokens)),
             Action::Pin(text) => {
-                self.notes.push((at, format!("Pinned by the person, to hold from now on: {text}")));
+                self.note(at, format!("Pinned by the person, to hold from now on: {text}"), None);
                 self.pins.push((at, text));
             }
             Action::Unpin(text) => {
                 self.pins.retain(|(_, pinned)| *pinned != text);
-                self.notes.push((at, format!("No longer pinned: {text}")));
+                self.note(at, format!("No longer pinned: {text}"), None);
             }
-            Action::Note(text) => self.notes.push((at, text)),
             Action::Restored(_) => {}
             Action::Notice(notice) => self.notices.push((at, notice)),
+            Action::Note(text) => self.note(at, text, None),
+            Action::News { of, subject, text } => self.note(at, text, Some((of, subject))),
             Action::Tangent => self.tangents.push(at),
             Action::Command(answer) => self.commands.push((at, answer)),
             Action::Answer(answer) => self.answers.push(answer),
             Action::Cap(cap) => _ = self.caps.insert(at, cap),
         }
+    }
+
+    fn note(&mut self, at: usize, text: String, subject: Option<(usize, Digest)>) {
+        self.notes.insert(
+            self.notes.partition_point(|note| note.at <= at),
+            Note { at, text, subject, number: self.notes.len() },
+        );
+    }
+
+    /// Whether the fold's text can stand for this note. A pin may be made later at a node that the fold covers.
+    pub(super) fn was_made_before(&self, note: &Note, fold: &Fold) -> bool {
+        self.notes_before.get(&fold.id).is_none_or(|count| note.number < *count)
     }
 
     /// What stands for the message at this position, as JSON.
@@ -198,6 +245,10 @@ impl Standing {
         let mut standing = self.clone();
         standing.folds.push(fold);
         standing
+    }
+
+    pub fn hides(&self, at: usize) -> bool {
+        self.visible().iter().any(|fold| fold.range.contains(&at))
     }
 
     /// The folds that show, in the history's order.

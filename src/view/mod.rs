@@ -8,14 +8,16 @@ mod rewrite;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use self::log::Note;
 pub use self::log::{Action, Answer, Cap, Entry, Fold, Kind, Standing, Summary};
 pub use self::restore::{Notice, Restored};
-pub use self::rewrite::carried;
+pub use self::rewrite::{Carried, RECALLED, Rewrite};
 use crate::steady::Update;
 use crate::wire::{ChatRequest, Message, Role, json_array, read_json};
 
@@ -40,7 +42,10 @@ impl<'a> View<'a> {
     pub fn new(request: &'a ChatRequest, standing: &Standing, next: Role) -> Self {
         let (history, mut view) = (request.history(), Self { request, items: Vec::new() });
         let mut folds = standing.visible().into_iter().peekable();
-        let (mut at, mut notes_from) = (0, 0);
+        let (mut at, mut notes) = (0, Vec::from_iter(standing.notes.iter().rev()));
+        // News is of no use where the message itself shows.
+        let shown = standing.visible();
+        notes.retain(|note| note.subject.is_none_or(|(of, _)| shown.iter().any(|fold| fold.range.contains(&of))));
         let mut untold = standing.updates.as_slice();
         // An update goes with the first thing that a user says at or after its place, a fold's text included.
         let mut updates_before = |end: usize| {
@@ -50,9 +55,12 @@ impl<'a> View<'a> {
         };
         while at < history.len() {
             if let Some(fold) = folds.next_if(|fold| fold.range.start <= at) {
-                // Results that arrive for a call inside the range go with it.
+                // Results that arrive for a call inside the range go with it, and so does the answer to a command.
+                // A handoff's answer stays, as the turn between the plan and what the person says next.
                 let end = fold.range.end.clamp(at, history.len());
                 let end = end + history[end..].iter().take_while(|message| message.role == Role::Tool).count();
+                let last = end.checked_sub(1).filter(|_| fold.kind != Kind::Handoff);
+                let end = last.and_then(|last| command_at(history, last, standing)).unwrap_or(end);
                 let follows_reply = view.last_speaker().is_none_or(|role| role == Role::Assistant);
                 // A summary stands for the notices that the model has answered, too.
                 let is_summary = !matches!(fold.kind, Kind::Tangent | Kind::Rewind);
@@ -68,7 +76,9 @@ impl<'a> View<'a> {
                     view.write(at..end, Role::Assistant, &fold.text);
                     notice.inspect(|notice| view.write(end..end, Role::User, notice));
                 }
-                notes_from = if fold.range.start == 0 { end } else { notes_from };
+                if fold.range.start == 0 {
+                    notes.retain(|note| note.at >= end || !standing.was_made_before(note, fold));
+                }
                 at = end;
             } else if let Some(end) = command_at(history, at, standing) {
                 at = end;
@@ -80,11 +90,11 @@ impl<'a> View<'a> {
                 }
                 view.bridge(at, message.role);
                 if message.role == Role::User {
-                    let notes = standing.notes.iter().filter(|(made, _)| (notes_from..at).contains(made));
-                    let before = notes.map(|(_, note)| format!("<keepwarm>\n{note}\n</keepwarm>\n\n")).collect();
+                    let (own, news) = as_texts(notes.split_off(notes.partition_point(|note| note.at > at)));
+                    let before = own.into_iter().map(|note| note + "\n\n").collect();
+                    let after = joined([updates_before(at + 1)].into_iter().chain(news.into_iter().map(Some)));
                     let json = written.as_ref().map_or(request.bytes_of(message), String::as_bytes);
-                    written = with_notes(json, before, updates_before(at + 1)).or(written);
-                    notes_from = at;
+                    written = with_notes(json, before, after).or(written);
                 }
                 // Inside a tool's result, as a user's message there would end the loop or be refused.
                 let json = written.as_ref().map_or(request.bytes_of(message), String::as_bytes);
@@ -175,6 +185,17 @@ fn command_at(history: &[Message], at: usize, standing: &Standing) -> Option<usi
 
 fn joined(texts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     texts.into_iter().flatten().reduce(|all, text| all + "\n\n" + &text)
+}
+
+/// The person's notes and the news, each oldest first, without news that later news replaces.
+fn as_texts(mut newest_first: Vec<&Note>) -> (Vec<String>, Vec<String>) {
+    let mut subjects = HashSet::new();
+    newest_first.retain(|note| note.subject.is_none_or(|subject| subjects.insert(subject)));
+    let texts = |is_news| {
+        let notes = newest_first.iter().rev().filter(|note| note.subject.is_some() == is_news);
+        notes.map(|note| format!("<keepwarm>\n{}\n</keepwarm>", note.text)).collect()
+    };
+    (texts(false), texts(true))
 }
 
 fn with_notes(message: &[u8], before: String, after: Option<String>) -> Option<String> {

@@ -1,72 +1,122 @@
-//! Carries a log over to a history in which the client has rewritten earlier messages: a date, a reminder that moved,
-//! a tool result that it blanked. Every node from there on has a new id, but it is the same conversation.
+//! Carries a log over to a branch on which the client has edited, added or removed an earlier message. Every node from
+//! there on is new, but it is the same conversation.
+//!
+//! What the person has ordered goes along. What was made from a message goes along only if that message stands.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use super::{Action, Entry, Standing};
-use crate::tree::Path;
-use crate::wire::{ChatRequest, Role};
+use super::{Action, Entry, Fold, Kind, Summary};
+use crate::steady::Edits;
+use crate::tree::{Fate, NodeId, Path};
+use crate::wire::{ChatRequest, Command, Role};
 
-const LONGEST_CHANGE: usize = 16_000;
+/// How a note that quotes folded messages begins.
+pub const RECALLED: &str = "Recalled for ";
 
-/// The entries to add, each with its position, so that `new` stands as `old` did up to the last reply that both have.
-pub fn carried(
-    log: &[Entry],
-    (old, old_path): (&ChatRequest, &Path),
-    (new, new_path): (&ChatRequest, &Path),
-) -> Vec<(usize, Action)> {
-    let pairs = old.history().iter().zip(new.history());
-    let alike = pairs.take_while(|(a, b)| a.role == b.role && (a.role != Role::Assistant || a.meaning == b.meaning));
-    let Some(last) = alike.enumerate().filter(|(_, (a, _))| a.role == Role::Assistant).map(|(at, _)| at).last() else {
-        return Vec::new();
-    };
-    let is_on = |entry: &Entry, path: &Path| entry.at <= last && path.nodes[entry.at] == entry.node;
-    let is_moved = |entry: &&Entry| old_path.nodes.get(entry.at) != new_path.nodes.get(entry.at);
-    // A client may go back to a form that it has sent before, whose entries are there already.
-    let present = log.iter().filter(is_moved).filter(|entry| is_on(entry, new_path)).count();
-    let lost = log.iter().filter(is_moved).filter(|entry| is_on(entry, old_path)).skip(present);
-    let mut actions: Vec<_> = lost.map(|entry| (entry.at, entry.action.clone())).collect();
-
-    // The model cannot see a change to what is folded, so it is told. A blanked tool result is no news.
-    let standing = Standing::of(log, old_path);
-    let folded = standing.visible().into_iter().flat_map(|fold| fold.range.clone()).filter(|at| *at <= last);
-    for at in folded
-        .filter(|at| new.history()[*at].role != Role::Tool && old.history()[*at].meaning != new.history()[*at].meaning)
-    {
-        let text = |request: &ChatRequest| request.text_of(&request.history()[at]);
-        actions.extend(change(at, &text(old), &text(new)).map(|note| (last, Action::Note(note))));
-    }
-    actions
+pub struct Rewrite<'a> {
+    pub old: &'a ChatRequest,
+    /// Up to and with the reply that both have.
+    pub old_nodes: &'a [NodeId],
+    pub new: &'a ChatRequest,
+    pub path: &'a Path,
+    pub edits: &'a Edits,
 }
 
-fn change(at: usize, old: &str, new: &str) -> Option<String> {
-    let only_in = |one: &str, other: &str| {
-        let known: HashSet<&str> = other.lines().map(str::trim).collect();
-        let lines = one
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !known.contains(line))
-            .collect::<Vec<_>>()
-            .join("\n");
-        let (told, rest) = lines.split_at(lines.floor_char_boundary(LONGEST_CHANGE));
-        (!told.is_empty()).then(|| told.to_owned() + if rest.is_empty() { "" } else { " […] Recall has the rest." })
-    };
-    let parts =
-        [("It now says", only_in(new, old)), ("It no longer says", only_in(&without_lost_blocks(old, new), new))];
-    let text: String = parts.into_iter().filter_map(|(label, lines)| Some(format!("\n{label}:\n{}", lines?))).collect();
-    (!text.is_empty()).then(|| format!("Message #{}, which is folded, has changed.{text}", at + 1))
+pub struct Carried {
+    pub entry: Entry,
+    /// It is a fold whose text no longer stands, and must be written again.
+    pub is_stale: bool,
 }
 
-/// A tagged block that comes off a message whole is an agent's reminder, and no news. One that has lost lines is.
-fn without_lost_blocks(mut old: &str, new: &str) -> String {
-    let mut kept = String::new();
-    while let Some(line) = old.split_inclusive('\n').next() {
-        let name = line.trim_start().strip_prefix('<').and_then(|tag| tag.split(['>', ' ', '\n']).next());
-        let end = name.map(|name| format!("</{name}>")).and_then(|closer| Some(old.find(&closer)? + closer.len()));
-        let (piece, rest) = old.split_at(end.unwrap_or(line.len()));
-        let remains = |line: &str| !line.is_empty() && !line.starts_with('<') && new.contains(line);
-        kept += if end.is_none() || piece.lines().map(str::trim).any(remains) { piece } else { "" };
-        old = rest;
+impl Rewrite<'_> {
+    /// What the new path lacks of the old one's entries, in their order.
+    pub fn carried(&self, log: &[Entry]) -> Vec<Carried> {
+        let present: HashSet<_> = log.iter().filter(|entry| entry.is_on(&self.path.nodes)).map(|one| one.id).collect();
+        let (mut pins, added) = (HashMap::new(), self.edits.alignment.added());
+        let carry = |entry: &Entry| {
+            let (action, is_stale) = self.carry(entry, &added, &mut pins)?;
+            let at = self.edits.alignment.next_place(entry.at);
+            let entry = Entry { id: entry.id, node: self.path.nodes[at], at, action };
+            (!present.contains(&entry.id)).then_some(Carried { entry, is_stale })
+        };
+        log.iter()
+            .filter(|entry| entry.is_on(self.old_nodes) && !entry.is_on(&self.path.nodes))
+            .filter_map(carry)
+            .collect()
     }
-    kept
+
+    /// `pins` are those whose commands have been changed or deleted, with what they now say.
+    fn carry(
+        &self,
+        entry: &Entry,
+        added: &[usize],
+        pins: &mut HashMap<String, Option<String>>,
+    ) -> Option<(Action, bool)> {
+        let (at, Edits { alignment, withdrawn, .. }) = (entry.at, self.edits);
+        let is_withdrawn = |at: usize| withdrawn.binary_search(&at).is_ok();
+        let all_stands = |end: usize| withdrawn.first().is_none_or(|first| *first >= end);
+        let action = match &entry.action {
+            Action::Fold(fold) => {
+                let carried = Fold { range: alignment.range(&fold.range), ..Fold::clone(fold) };
+                let is_stale = self.is_stale(at, fold, &carried, added);
+                return (!carried.range.is_empty()).then(|| (Action::Fold(Arc::new(carried)), is_stale));
+            }
+            Action::Summary(summary) => {
+                let end = alignment.range(&(0..summary.end)).end;
+                let is_whole = added.iter().chain(&self.edits.grown).all(|new| *new >= end);
+                (all_stands(at + 1) && is_whole)
+                    .then(|| Action::Summary(Arc::new(Summary { end, ..Summary::clone(summary) })))?
+            }
+            Action::Pin(text) => {
+                let now = self.pin(at, text);
+                pins.insert(text.clone(), now.clone());
+                Action::Pin(now?)
+            }
+            Action::Unpin(text) => Action::Unpin(pins.get(text).map_or(Some(text.clone()), Clone::clone)?),
+            Action::News { of, subject, text } if !is_withdrawn(*of) => {
+                Action::News { of: alignment.place(*of)?, subject: *subject, text: text.clone() }
+            }
+            Action::News { .. } | Action::Restored(_) => return None,
+            Action::Note(text) if text.starts_with(RECALLED) && !all_stands(at + 1) => return None,
+            Action::Answer(_) if !all_stands(at + 1) => return None,
+            Action::Cap(_) if !matches!(alignment.fates.get(at), Some(Fate::Same(_))) => return None,
+            Action::Command(_) | Action::Tangent if alignment.place(at).is_none() => return None,
+            other => other.clone(),
+        };
+        Some((action, false))
+    }
+
+    fn is_stale(&self, anchor: usize, old: &Fold, new: &Fold, added: &[usize]) -> bool {
+        let Edits { withdrawn, grown, .. } = self.edits;
+        let is_reply = |at: &usize| self.old.history().get(*at).is_none_or(|message| message.role == Role::Assistant);
+        let sources = match old.kind {
+            // The agent still sends its summary.
+            Kind::Agent => return false,
+            Kind::Rewind => old.range.clone(),
+            // A summary is asked for after the last reply.
+            _ => 0..(0..=anchor).rfind(is_reply).map_or(0, |reply| reply + 1).max(old.range.end),
+        };
+        // Lines that a message has gained are told in a note, which needs a user message to go with.
+        let is_asked = self.new.history().last().is_some_and(|last| last.role == Role::User);
+        withdrawn.iter().any(|at| sources.contains(at))
+            || added.iter().chain(grown.iter().filter(|_| !is_asked)).any(|at| new.range.contains(at))
+    }
+
+    /// A pin that was typed follows its command, unless that has only slid off the start of the history.
+    fn pin(&self, at: usize, text: &str) -> Option<String> {
+        let typed = |request: &ChatRequest, at: usize| {
+            let message = request.history().get(at).filter(|message| message.is_command)?;
+            Command::in_message(&request.value_of(message))
+                .filter(|command| command.name == "pin")
+                .map(|pin| pin.argument)
+        };
+        let (alignment, is_reply) =
+            (&self.edits.alignment, |at: &usize| self.old.history()[*at].role == Role::Assistant);
+        match alignment.fates.get(at).filter(|_| typed(self.old, at).as_deref() == Some(text)) {
+            Some(Fate::Changed(now)) => typed(self.new, *now),
+            Some(Fate::Removed) if (0..at).filter(is_reply).any(|reply| alignment.place(reply).is_some()) => None,
+            _ => Some(text.into()),
+        }
+    }
 }

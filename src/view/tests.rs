@@ -159,6 +159,19 @@ fn an_added_rule_that_moves_under_another_heading_is_obeyed() {
 }
 
 #[test]
+fn a_listed_name_that_moves_under_another_heading_is_told_with_it() {
+    let head =
+        |edit: &str, keep: &str| format!("Files in scope:\na.py\n{edit}Files in review, never edit:\n{keep}c.py");
+    let told = Talk::new(&head("b.py\n", ""), "Hi.").set(0, &head("", "b.py\n")).ask("Next.").unwrap();
+    assert!(told.contains("a.py\n(after \"Files in review, never edit:\")\nb.py\nc.py"), "{told}");
+}
+
+#[test]
+fn a_masked_volatile_line_is_obeyed() {
+    Talk::new("3fa91c07 Add key sk-4711", "Hi.").set(0, "3fa91c07 Add key [redacted]").assert_obeyed();
+}
+
+#[test]
 fn a_value_that_returns_is_told_like_any_other() {
     let mut talk = Talk::new("(clean)", "Hi.");
     talk.set(0, " M a.rs").ask("Next.").unwrap();

@@ -8,6 +8,8 @@ use crate::digest::Digest;
 /// Every answer starts with this, so it is known for one wherever it turns up again.
 pub const SIGNATURE: &str = "[keepwarm] ";
 
+const MARK: &str = "\n\n(ref ";
+
 const NAMES: [&str; 11] =
     ["status", "compact", "undo", "redo", "tangent", "back", "rewind", "handoff", "pin", "unpin", "recall"];
 
@@ -54,9 +56,20 @@ pub fn after_tags(mut text: &str) -> &str {
     }
 }
 
-/// The answer to a command.
-pub fn own_reply(model: &str, text: &str, prompt_tokens: usize, streams: bool, now: f64) -> Vec<Value> {
-    written_reply(model, (&format!("{SIGNATURE}{text}"), false), prompt_tokens, streams, now)
+/// Whether an answer ends with a mark, which those of version 1 lack.
+pub(super) fn is_marked(answer: &str) -> bool {
+    answer.rsplit_once(MARK).is_some_and(|(_, mark)| mark.len() == Digest::default().short().len() + 1)
+}
+
+/// The answer to a command. The same words are said on many branches, so its mark is what tells it from the others.
+pub fn own_reply(
+    model: &str,
+    (text, mark): (&str, Digest),
+    prompt_tokens: usize,
+    streams: bool,
+    now: f64,
+) -> Vec<Value> {
+    written_reply(model, (&format!("{SIGNATURE}{text}{MARK}{})", mark.short()), false), prompt_tokens, streams, now)
 }
 
 /// A reply with this text, which may have been cut off: the whole response, or the data of a stream's events.

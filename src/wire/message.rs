@@ -6,12 +6,15 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::command::{Command, SIGNATURE};
+use super::command::{Command, SIGNATURE, is_marked};
 use super::{BadRequest, Bounds, read_json};
 use crate::digest::Digest;
 
 /// The fields in which engines return reasoning.
 pub const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
+
+/// The mark on an answer of keepwarm's own is random, so it says as much as a few sentences.
+const MARK_WEIGHT: usize = 128;
 
 /// What is known of a message without looking at its bytes again.
 #[derive(Clone, Debug)]
@@ -109,8 +112,10 @@ impl Message {
         let text = if self.role == Role::Assistant { without_reasoning(text.trim()) } else { text.trim() };
         self.is_command = self.role == Role::User && text.contains("::") && Command::in_message(&value).is_some();
         self.is_own_answer = self.role == Role::Assistant && text.starts_with(SIGNATURE);
-        // The same answer is given in many conversations, so it tells none from another.
-        self.weight = if self.is_own_answer { 0 } else { text.len() };
+        self.weight = match self.is_own_answer {
+            true => usize::from(is_marked(text)) * MARK_WEIGHT,
+            false => text.len(),
+        };
         self.has_reasoning = REASONING.iter().any(|field| !string(&value[field]).is_empty());
         self.has_media = !media.is_empty();
 

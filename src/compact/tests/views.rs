@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use crate::compact::{Scale, appended};
 use crate::digest::Digest;
 use crate::seeded;
+use crate::steady::{Before, Edits, Patterns};
 use crate::tree::Path;
-use crate::view::{Action, Entry, Fold, Kind, Standing, View, carried};
+use crate::view::{Action, Entry, Fold, Kind, Rewrite, Standing, View};
 use crate::wire::{ChatRequest, Role};
 
 /// A branch of a conversation, as its client holds it.
@@ -48,7 +49,7 @@ impl Branch {
     }
 
     fn log(&self, log: &mut Vec<Entry>, action: Action) {
-        log.push(Entry { node: Path::of("", &self.request()).tip(), at: self.0.len() - 1, action });
+        log.push(Entry::new(&Path::of("", &self.request()), self.0.len() - 1, action));
     }
 
     /// Types a command, logs what it does, and echoes its answer.
@@ -121,6 +122,16 @@ fn a_pin_goes_with_the_next_message_and_stays_there() {
     let (mut branch, mut log) = (Branch::default(), Vec::new());
     branch.command(&mut log, Action::Pin("tabs".into())).say("user", "a").say("assistant", "b").say("user", "c");
     check(&branch, &log, "u:<keepwarm>\nPinned by the person, to hold from now on: tabs\n</keepwarm>\n\na a:b u:c");
+}
+
+#[test]
+fn a_pin_that_is_made_after_a_fold_at_a_node_under_it_is_told() {
+    let (mut branch, mut log) = (Branch::default(), Vec::new());
+    branch.say("user", "a").say("assistant", "b").log(&mut log, Action::Pin("old".into()));
+    branch.log(&mut log, fold(Kind::Compaction, 0..2, "C"));
+    branch.log(&mut log, Action::Pin("new".into()));
+    let told = "<keepwarm>\nPinned by the person, to hold from now on: new\n</keepwarm>";
+    check(branch.say("user", "c"), &log, &format!("u:C a:Understood. u:{told}\n\nc"));
 }
 
 #[test]
@@ -270,35 +281,71 @@ proptest! {
     }
 }
 
-#[test]
-fn folds_follow_a_rewritten_history_and_a_real_change_is_passed_on() {
-    let (mut old, mut log) = (Branch::default(), Vec::new());
-    old.say("user", "Today is Monday.\nFix it.\n<reminder>plan</reminder>").step("b", 1).say("assistant", "c");
-    old.command(&mut log, fold(Kind::Compaction, 0..4, "C"));
-    let mut rewrite = |first: &str| {
-        let mut new = old.clone();
-        (new.0[0]["content"], new.0[2]["content"]) = (first.into(), "(cleared)".into());
-        let (before, after) = (old.request(), new.say("user", "d").request());
-        let path = Path::of("", &after);
-        let actions = carried(&log, (&before, &Path::of("", &before)), (&after, &path));
-        log.extend(actions.into_iter().map(|(at, action)| Entry { node: path.nodes[at], at, action }));
-        (new, log.clone())
+/// Carries the log over to a new form of a branch that ends with a reply. Gives whether each fold is stale.
+fn rewrite(old: &Branch, new: &Branch, log: &mut Vec<Entry>) -> Vec<bool> {
+    let (before, after, patterns) = (old.request(), new.request(), Patterns::new(&Default::default()));
+    let (old_path, path) = (Path::of("", &before), Path::of("", &after));
+    let earlier = Before {
+        request: &before,
+        root: path.root,
+        nodes: &old_path.nodes[..old.0.len() - 1],
+        restless: &Default::default(),
     };
-    let (new, log) = rewrite("Today is Monday.\nFix it.");
-    check(&new, &log, "u:C a:Understood. u:d");
-    let (new, log) = rewrite("Today is Tuesday.\nFix it.");
-    let note = "Message #1, which is folded, has changed.\nIt now says:\nToday is Tuesday.\nIt no longer says:\nToday is Monday.";
-    check(&new, &log, &format!("u:C a:Understood. u:<keepwarm>\n{note}\n</keepwarm>\n\nd"));
+    let edits = Edits::between(&earlier, &after, new.0.len() - 1, &patterns);
+    let carried =
+        Rewrite { old: &before, old_nodes: &old_path.nodes, new: &after, path: &path, edits: &edits }.carried(log);
+    log.extend(carried.iter().map(|one| one.entry.clone()));
+    carried.iter().filter(|one| matches!(one.entry.action, Action::Fold(_))).map(|one| one.is_stale).collect()
 }
 
 #[test]
-fn a_rule_taken_out_of_folded_context_is_passed_on() {
+fn a_fold_follows_its_messages_and_is_stale_if_its_summary_saw_one_that_has_gone() {
     let (mut old, mut log) = (Branch::default(), Vec::new());
-    old.say("user", "<rules>\nTest.\nPush.\n</rules>\nFix it.").say("assistant", "c");
-    old.command(&mut log, fold(Kind::Compaction, 0..2, "C"));
-    let mut new = old.clone();
-    new.0[0]["content"] = "<rules>\nTest.\n</rules>\nFix it.".into();
-    let (before, after) = (old.request(), new.request());
-    let actions = carried(&log, (&before, &Path::of("", &before)), (&after, &Path::of("", &after)));
-    assert!(matches!(actions.last(), Some((_, Action::Note(note))) if note.ends_with("It no longer says:\nPush.")));
+    old.say("user", "a").say("assistant", "b").say("user", "c").say("assistant", "d");
+    old.command(&mut log, fold(Kind::Compaction, 0..2, "C")).say("user", "e").say("assistant", "f");
+    let mut after = |change: fn(&mut Vec<Value>)| {
+        let mut new = old.clone();
+        change(&mut new.0);
+        let stale = rewrite(&old, &new, &mut log);
+        assert!(rewrite(&old, &new, &mut log).is_empty(), "it is carried once");
+        (stale, new.standing(&log).folds[0].range.clone())
+    };
+    assert_eq!(after(|messages| messages[2]["content"] = "C!".into()), (vec![true], 0..2));
+    assert_eq!(after(|messages| messages[6]["content"] = "E!".into()), (vec![], 0..2));
+    assert_eq!(after(|messages| messages.insert(1, json!({"role": "system", "content": "x"}))), (vec![true], 0..3));
+    assert_eq!(after(|messages| messages.insert(3, json!({"role": "system", "content": "x"}))), (vec![false], 0..2));
+}
+
+#[test]
+fn a_typed_pin_follows_its_command_but_outlasts_a_sliding_history() {
+    let (mut old, mut log) = (Branch::default(), Vec::new());
+    old.say("user", "a")
+        .say("assistant", "b")
+        .say("user", "::pin key 4711")
+        .log(&mut log, Action::Pin("key 4711".into()));
+    old.say("assistant", "[keepwarm] done").say("user", "c").say("assistant", "d");
+    let mut pins = |change: fn(&mut Vec<Value>)| {
+        let mut new = old.clone();
+        change(&mut new.0);
+        rewrite(&old, &new, &mut log);
+        let told = new.shown(&log, Role::User).iter().any(|message| message.to_string().contains("key"));
+        Vec::from_iter(new.standing(&log).pins.into_iter().map(|(_, pin)| pin).filter(|_| told))
+    };
+    assert_eq!(pins(|messages| drop(messages.drain(..4))), ["key 4711"]);
+    assert_eq!(pins(|messages| messages[2]["content"] = "::pin key ****".into()), ["key ****"]);
+    assert!(pins(|messages| drop(messages.drain(2..4))).is_empty());
+}
+
+#[test]
+fn newer_news_replaces_only_what_is_still_untold() {
+    let (mut branch, mut log) = (Branch::default(), Vec::new());
+    let news = |text: &str| Action::News { of: 0, subject: Digest::default(), text: text.into() };
+    branch.say("user", "a").say("assistant", "b").log(&mut log, fold(Kind::Compaction, 0..2, "C"));
+    branch.say("user", "c").log(&mut log, news("1"));
+    branch.step("d", 1).log(&mut log, news("2"));
+    branch.say("assistant", "e").say("user", "f").log(&mut log, news("3"));
+    let told = |text: &str| format!("\n\n<keepwarm>\n{text}\n</keepwarm>");
+    check(&branch, &log, &format!("u:C a:Understood. u:c{} a:d t:d.0 a:e u:f{}", told("1"), told("3")));
+    branch.log(&mut log, Action::Undo { fold: Digest::of("C"), tokens: 0 });
+    check(&branch, &log, "u:a a:b u:c a:d t:d.0 a:e u:f");
 }

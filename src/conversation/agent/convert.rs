@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
+
 use super::is_allowed;
 use crate::agent::{Quotation, SummaryRequest, best};
 use crate::compact::{appended, usable_summary};
@@ -11,8 +13,7 @@ use crate::conversation::{History, Tenant};
 use crate::engine::Call;
 use crate::steady::SteadyRequest;
 use crate::store::{self, Replay};
-use crate::tree::ConversationId;
-use crate::wire::{ChatRequest, json_array};
+use crate::wire::{ChatRequest, Role, json_array};
 
 /// The two requests of a pair are sent together, and arrive within this time of each other.
 const PAIR_GAP: Duration = Duration::from_millis(300);
@@ -38,7 +39,7 @@ pub async fn convert(own: &History, asked: &SummaryRequest) -> (Vec<History>, Re
     }
     let sources = match asked.transcript {
         Some(_) => quoted(tenant, asked, call).await,
-        None => Vec::from_iter(carried(tenant, request, own.conversation, call).await),
+        None => Vec::from_iter(carried(own).await),
     };
     tenant.running.make_way();
     let converted = match &sources[..] {
@@ -53,7 +54,8 @@ pub async fn convert(own: &History, asked: &SummaryRequest) -> (Vec<History>, Re
 async fn quoted(tenant: &Arc<Tenant>, asked: &SummaryRequest, call: &Call) -> Vec<Source> {
     let name = tenant.account.name.clone();
     let leaves = tenant.store.run(move |db| store::leaves(db, &name)).await.unwrap_or_default();
-    let matches = leaves.into_iter().map(|leaf| history_at(tenant, leaf, call)).filter_map(|history| {
+    let histories = join_all(leaves.into_iter().map(|leaf| history_at(tenant, leaf, call))).await;
+    let matches = histories.into_iter().filter_map(|history| {
         let summaries = history.standing().summaries;
         let summaries: Vec<&str> = summaries.iter().map(|summary| summary.text.as_str()).collect();
         Quotation::of(asked, &history.request, &summaries).map(|found| (history, found))
@@ -61,28 +63,27 @@ async fn quoted(tenant: &Arc<Tenant>, asked: &SummaryRequest, call: &Call) -> Ve
     best(matches.collect()).into_iter().map(|(history, found)| Source { history, quotation: Some(found) }).collect()
 }
 
-/// The request's own history without the instruction, under the tools and options of its conversation's last turn.
-async fn carried(
-    tenant: &Arc<Tenant>,
-    request: &ChatRequest,
-    conversation: ConversationId,
-    call: &Call,
-) -> Option<Source> {
-    let leaf = tenant.replay(conversation.to_string()).await.ok()?;
+/// The request's own history without the instruction, under the tools and options that its newest reply was asked with.
+async fn carried(own: &History) -> Option<Source> {
+    let History { tenant, request, path, call, .. } = own;
+    let reply = request.history().iter().rposition(|message| message.role == Role::Assistant)?;
+    let known = tenant.replay(own.address(reply).to_string()).await;
+    let known = if known.is_ok() { known } else { tenant.replay(own.conversation.to_string()).await }.ok()?;
     let (_, messages) = request.messages().split_last()?;
     let messages = json_array(messages.iter().map(|message| request.bytes_of(message)));
-    let request = ChatRequest::parse(leaf.request.with_fields(&[("messages", messages)])).ok()?;
-    let steady = if request.continues(&leaf.steady.client) {
-        leaf.steady
+    let request = ChatRequest::parse(known.request.with_fields(&[("messages", messages)])).ok()?;
+    let steady = if request.continues(&known.steady.client) {
+        known.steady
     } else {
         SteadyRequest::as_it_came(Arc::new(request.clone()))
     };
-    Some(Source { history: history_at(tenant, Replay { request, steady, ..leaf }, call), quotation: None })
+    let replay = Replay { request, steady, nodes: path.nodes.clone(), ..known };
+    Some(Source { history: history_at(tenant, replay, call).await, quotation: None })
 }
 
 /// It reaches the leaf's backend with the client's key.
-fn history_at(tenant: &Arc<Tenant>, leaf: Replay, call: &Call) -> History {
-    let mut history = History::at(tenant.clone(), leaf);
+async fn history_at(tenant: &Arc<Tenant>, leaf: Replay, call: &Call) -> History {
+    let mut history = History::at(tenant.clone(), leaf).await;
     (history.call.headers, history.call.conversation) = (call.headers.clone(), Some(history.conversation.0));
     history
 }
@@ -96,7 +97,7 @@ impl Source {
         arrived: Instant,
     ) -> Result<Converted, String> {
         let history = &self.history;
-        if !is_allowed(history, history.tenant.agents.settings.convert) {
+        if !is_allowed(&history.settings, history.tenant.agents.settings.convert) {
             return Err("that is turned off".into());
         } else if asked.pattern.pair.is_some() && self.may_be_paired(arrived).await {
             return Err("it may be one of a pair for a split turn".into());

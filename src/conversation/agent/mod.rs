@@ -11,8 +11,8 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 pub use self::convert::{Converted, convert};
-pub use self::link::{Graft, join, remember, size_for_agent};
-use super::History;
+pub use self::link::{Graft, join, lay, remember, size_for_agent};
+use super::settings::ModelSettings;
 use crate::agent::Table;
 use crate::config::{AgentCompaction, Config, PrefixMode};
 use crate::digest::Digest;
@@ -30,6 +30,8 @@ pub struct Agents {
     /// Places in histories that are known to hold no summary, and those that are known to hold one.
     ordinary: Mutex<LruCache<Digest, ()>>,
     grafts: Mutex<LruCache<Digest, Arc<Graft>>>,
+    /// Those whose clues have been stored.
+    taught: Mutex<LruCache<Digest, ()>>,
 }
 
 impl Agents {
@@ -40,6 +42,7 @@ impl Agents {
             last_pair: Mutex::default(),
             ordinary: Mutex::new(LruCache::new(ORDINARY)),
             grafts: Mutex::new(LruCache::new(GRAFTS)),
+            taught: Mutex::new(LruCache::new(GRAFTS)),
         }
     }
 
@@ -50,6 +53,6 @@ impl Agents {
 }
 
 /// With an exact prefix and no automatic compaction, a prompt is changed only on request.
-fn is_allowed(history: &History, setting: Option<bool>) -> bool {
-    setting.unwrap_or(history.settings.compaction.is_auto() || history.settings.prefix_mode == PrefixMode::Steady)
+fn is_allowed(settings: &ModelSettings, setting: Option<bool>) -> bool {
+    setting.unwrap_or(settings.compaction.is_auto() || settings.prefix_mode == PrefixMode::Steady)
 }

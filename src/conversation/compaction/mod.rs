@@ -1,5 +1,6 @@
 //! Makes a fold: gets its summary, in stages if the history does not fit, and writes its text.
 
+pub mod again;
 pub mod auto;
 
 use std::ops::Range;
@@ -10,7 +11,7 @@ use crate::conversation::consult::{Unanswered, consult};
 use crate::conversation::{Actions, FoldError, History};
 use crate::digest::Digest;
 use crate::view::{Action, Fold, Kind, Standing, Summary, View};
-use crate::wire::{ChatRequest, Role};
+use crate::wire::{ChatRequest, Role, after_tags, text_of};
 
 /// Allowed for the instruction's wrapping, and for a count that is a little off.
 const MARGIN: usize = 128;
@@ -83,7 +84,10 @@ pub async fn compaction(
     let topic = Topic::Everything(budget.strategy, history.settings.compaction.prompt.clone());
     let instruction = topic.instruction(options.instruction.as_deref(), budget.summary);
     let unseen = standing.uncondensed().folds.into_iter().map(|fold| fold.id);
-    let basis = unseen.fold(Digest::of(&instruction), Digest::then);
+    let basis = unseen.fold(
+        Digest::of(&instruction).then(history.tenant.previous.outline(&history.path, &history.request)),
+        Digest::then,
+    );
     let is_usable = |summary: &&Arc<Summary>| {
         let cut = sized.items_before(summary.end);
         let is_near = match options.is_automatic && standing.undone_at.is_none() {
@@ -98,7 +102,7 @@ pub async fn compaction(
     };
     let (mut actions, mut method) = (Vec::new(), budget.strategy.name().to_owned());
     let summary = if let Some(text) = &options.summary {
-        method = "the person's own summary".into();
+        method = again::OWN_SUMMARY.into();
         Some(Arc::new(Summary { end, basis, text: text.clone(), is_cut: false }))
     } else if !budget.strategy.calls_model() {
         // The last summary is all that is left of what it covered.
@@ -118,11 +122,14 @@ pub async fn compaction(
     // One that was not written for this range by the model is no answer to the instruction.
     let is_answer = options.summary.is_none() && budget.strategy.calls_model();
     let basis = if is_answer { basis } else { Digest::default() };
+    // The model is shown all that the engine has cached, which goes further than the fold.
+    let last_reply = view.items.iter().rfind(|item| item.role == Role::Assistant).map_or(0, |reply| reply.range.end);
+    let last_seen = end.max(last_reply) - 1;
     actions.extend(
         summary
             .iter()
             .filter(is_new)
-            .map(|summary| (end - 1, Action::Summary(Arc::new(Summary { basis, ..Summary::clone(summary) })))),
+            .map(|summary| (last_seen, Action::Summary(Arc::new(Summary { basis, ..Summary::clone(summary) })))),
     );
 
     let contents = Contents { kind: Kind::Compaction, range: 0..end, summary: summary.as_deref(), plan: None, method };
@@ -144,6 +151,26 @@ pub async fn summarise(
 ) -> Result<Summary, FoldError> {
     // A summary takes minutes, and one that cannot be stored would be asked for again with every request.
     history.tenant.store.try_writing().await?;
+    ask_for_summary(history, standing, end, instruction, budget).await
+}
+
+/// What to ask of a tangent. Its outcome gets half of the room of a summary.
+pub fn detour(history: &History, range: &Range<usize>, budget: &mut Budget) -> Topic {
+    budget.summary = budget.summary.div_ceil(2);
+    let messages = history.request.history();
+    let prompt = range.clone().find(|at| messages[*at].role == Role::User && !messages[*at].is_command);
+    Topic::Detour(
+        prompt.map(|at| after_tags(&text_of(&history.message(at))).chars().take(120).collect()).unwrap_or_default(),
+    )
+}
+
+async fn ask_for_summary(
+    history: &History,
+    standing: &Standing,
+    end: usize,
+    instruction: &str,
+    budget: &Budget,
+) -> Result<Summary, FoldError> {
     let mut room = budget.context.saturating_sub(budget.summary + instruction.len() / 3 + MARGIN);
     let (mut standing, mut so_far, mut overflows) = (standing.clone(), None::<Summary>, 0);
     loop {

@@ -58,7 +58,7 @@ pub async fn draw(
         Ok((store::title(db, conversation)?, branches, path, replay))
     });
     let (title, branches, path, replay) = stored.await?;
-    let (tip, history) = (replay.node, History::at(tenant, replay));
+    let (tip, history) = (replay.node, History::at(tenant, replay).await);
     let (shown, family) = (shown::of(&history), Family::of(&branches));
     let reach = match history.backend() {
         Some(backend) => backend.reach(&shown.shown).await,

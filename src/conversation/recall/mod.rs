@@ -67,7 +67,7 @@ pub async fn inquire(tenant: &Arc<Tenant>, inquiry: Inquiry) -> Result<Recalled,
     let open = async |id: Option<String>| {
         let name = Address::qualify(conversation.as_deref(), id.as_deref().unwrap_or("latest"));
         let replay = tenant.store.run(move |db| store::replay(db, store::resolve_surely(db, &name)?)).await?;
-        Ok::<_, Error>(History::at(tenant.clone(), replay))
+        Ok::<_, Error>(History::at(tenant.clone(), replay).await)
     };
     Ok(match (inquiry.search, inquiry.read, inquiry.ask, inquiry.answers) {
         (Some(words), None, None, false) => {

@@ -21,7 +21,7 @@ use crate::conversation::branch::alternatives;
 use crate::engine::Call;
 use crate::pipeline::{self, Origin};
 use crate::server::{App, Refusal, chat, headers};
-use crate::tree::NodeId;
+use crate::tree::{Address, NodeId};
 use crate::wire::{EventReader, Message, Reply};
 
 const MOST_BRANCHES: usize = 64;
@@ -71,8 +71,15 @@ pub async fn branch(
     call.route = Within::taken_from(&call.route);
     let mut branches = Vec::new();
     for body in alternatives(&replay.request, &asks, &fields) {
-        branches
-            .push(pipeline::serve(app.tenant.clone(), body, call.clone(), Origin::Branch(replay.conversation)).await?);
+        branches.push(
+            pipeline::serve(
+                app.tenant.clone(),
+                body,
+                call.clone(),
+                Origin::Branch(Address { conversation: replay.conversation, node: replay.node }),
+            )
+            .await?,
+        );
     }
     let streams = branches[0].request.streams();
     let answers = branches.into_iter().map(async |branch| (branch.node, chat::response(branch.answer.await)));

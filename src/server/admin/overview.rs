@@ -34,19 +34,22 @@ pub struct Caches {
 #[utoipa::path(get, path = "/activity", responses((status = OK, body = Vec<Activity>)))]
 pub async fn activity(State(app): State<Arc<App>>) -> Json<Vec<Activity>> {
     let mut running: Vec<_> = app.tenant.fleet.backends.iter().flat_map(|backend| backend.activity()).collect();
-    running.iter_mut().for_each(|work| app.tenant.hide_foreign(&mut work.conversation));
+    for work in &mut running {
+        app.tenant.hide_foreign(&mut work.conversation).await;
+    }
     Json(running)
 }
 
 /// What each backend's slots, RAM cache and snapshots hold.
 #[utoipa::path(get, path = "/caches", responses((status = OK, body = Vec<Caches>)))]
 pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
-    let caches = app.tenant.fleet.backends.iter().map(|backend| {
-        let mut models = backend.caches();
-        models.iter_mut().flat_map(Cache::conversations).for_each(|conversation| app.tenant.hide_foreign(conversation));
-        Caches { backend: backend.name.clone(), models }
-    });
-    Json(caches.collect())
+    let backends = app.tenant.fleet.backends.iter();
+    let mut caches: Vec<_> = backends.map(|one| Caches { backend: one.name.clone(), models: one.caches() }).collect();
+    for conversation in Vec::from_iter(caches.iter_mut().flat_map(|one| &mut one.models).flat_map(Cache::conversations))
+    {
+        app.tenant.hide_foreign(conversation).await;
+    }
+    Json(caches)
 }
 
 /// What the cache has spared clients in the last `seconds`, by default a day.

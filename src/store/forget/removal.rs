@@ -15,6 +15,8 @@ use crate::tree::ConversationId;
 /// The tables whose rows go with a conversation: each with its key, and its indexed column that names one.
 pub const BY_CONVERSATION: &[(&str, &str, &str)] = &[
     ("clues", "clue", "conversation"),
+    ("written", "conversation, clue", "conversation"),
+    ("pieces", "rowid", "conversation"),
     ("log", "number", "conversation"),
     ("warmings", "rowid", "line"),
     ("links", "conversation", "conversation"),

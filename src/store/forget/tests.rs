@@ -138,7 +138,7 @@ async fn the_work_of_writing_forgetting_and_retention_does_not_grow_with_the_sto
         assert_eq!(store.unused_since(1000.0).await.unwrap(), []);
         let work = Work::from_now_on(&store);
         for number in [1, 2] {
-            store.record(turn(number, &[texts("opening", 2), texts(&number.to_string(), 4)].concat(), ""));
+            store.record(turn(number, &[texts("opening", 2), texts(&number.to_string(), 4)].concat(), ""), None);
         }
         assert_eq!(store.choose(vec![id(1).to_string()]).await.unwrap().chosen.len(), 1);
         let removed = forget(&store, &[id(1)], Reason::Named).await;
@@ -156,7 +156,7 @@ async fn no_transaction_grows_with_what_is_forgotten() {
     for size in [300, 900] {
         let folder = tempfile::tempdir().unwrap();
         let store = crowded(folder.path(), size).await;
-        store.record(turn(1, &texts("long", size), ""));
+        store.record(turn(1, &texts("long", size), ""), None);
         let ids: Vec<_> = store.choose_all().await.unwrap().chosen.iter().map(|named| named.id).collect();
         let work = Work::from_now_on(&store);
         let removed = forget(&store, &ids, Reason::All).await;
@@ -173,13 +173,13 @@ async fn a_conversation_is_hidden_at_once_and_takes_no_more_turns() {
     let folder = tempfile::tempdir().unwrap();
     let (store, first) = (Store::open(folder.path()).unwrap(), turn(1, &texts("a", 2), ""));
     let (clue, node) = (first.lessons[0].0, first.path.tip());
-    store.record(first);
+    store.record(first, None);
     store.begin_forgetting(&[id(1)], Reason::Named, &mut HashSet::new()).await.unwrap();
-    store.record(turn(1, &texts("a", 4), ""));
+    store.record(turn(1, &texts("a", 4), ""), None);
     for name in ["latest".into(), id(1).to_string(), node.to_string()] {
         assert!(matches!(store.run(move |db| resolve(db, &name)).await, Err(StoreError::NotFound(_))));
     }
-    assert_eq!(store.follow(clue).unwrap(), None);
+    assert_eq!(store.with_clues(move |clues| clues.follow(clue)).await.unwrap(), None);
     assert_eq!(store.remove_forgotten().await.unwrap().messages, 2);
 }
 
@@ -187,10 +187,10 @@ async fn a_conversation_is_hidden_at_once_and_takes_no_more_turns() {
 async fn retention_spares_what_has_been_used_since_it_was_found() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
-    store.record(turn(1, &texts("a", 2), ""));
+    store.record(turn(1, &texts("a", 2), ""), None);
     let old = store.unused_since(1000.0).await.unwrap();
     assert_eq!(old, [id(1)]);
-    store.record(Turn { started: 2000.0, ..turn(1, &texts("a", 4), "") });
+    store.record(Turn { started: 2000.0, ..turn(1, &texts("a", 4), "") }, None);
     assert_eq!(forget(&store, &old, Reason::UnusedSince(1000.0)).await.messages, 0);
     assert_eq!(store.unused_since(1000.0).await.unwrap(), []);
     assert_eq!(store.unused_since(3000.0).await.unwrap(), [id(1)]);
@@ -210,7 +210,7 @@ async fn the_files_keep_no_byte_of_what_is_forgotten_and_shrink() {
             let text = |_| format!("<{number}>").repeat(1 << random.u8(..11)) + &random.u32(..).to_string();
             let texts: Vec<_> = (0..2).map(text).collect();
             let changes = vec![format!("<{number}>").repeat(random.usize(..60))];
-            store.record(Turn { changes, ..turn(number, &texts, "") });
+            store.record(Turn { changes, ..turn(number, &texts, "") }, None);
         }
         store.settle().await;
         random.shuffle(&mut alive);

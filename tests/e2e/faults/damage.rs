@@ -108,7 +108,7 @@ async fn a_request_that_runs_into_damage_is_answered() {
     let engine = Mock::start();
     let (mut proxy, mut chat) = pinned_and_folded(&engine).await;
     proxy.terminate().await;
-    let content = spoil(&proxy.home, "clues");
+    let content = spoil(&proxy.home, "written");
     proxy.restart().await;
 
     say(&proxy, &mut chat, "Go on").await;

@@ -66,6 +66,22 @@ async fn requests_are_served_while_the_disk_is_full() {
 }
 
 #[tokio::test]
+async fn folds_and_pins_follow_an_edit_that_is_made_while_the_disk_is_full() {
+    let engine = Mock::start();
+    let (mut proxy, mut chat) = pinned_and_folded(&engine).await;
+    set_full(&proxy, true);
+    chat.messages[3] = user("Something else.");
+    assert_pinned_and_folded(&proxy, &engine, &mut chat).await;
+    assert_pinned_and_folded(&proxy, &engine, &mut chat).await;
+    set_full(&proxy, false);
+    assert_pinned_and_folded(&proxy, &engine, &mut chat).await;
+    proxy.terminate().await;
+    proxy.restart().await;
+    assert_pinned_and_folded(&proxy, &engine, &mut chat).await;
+    assert_mentions(&say(&proxy, &mut chat, "::undo").await, &["Undid"]);
+}
+
+#[tokio::test]
 async fn no_summary_is_asked_for_until_it_can_be_stored() {
     let engine = Mock::start();
     let settings = ["--set", "compaction.at=600", "--set", "compaction.prepare_after=1h"];
@@ -143,6 +159,15 @@ async fn a_database_that_cannot_be_migrated_yet_is_read_and_left_whole() {
         let mut proxy = Proxy::start_in(home, &args).await;
         assert_mentions(&proxy.log(), &["full, or read-only", "stays whole at version 1"]);
         assert_eq!(shown(&proxy).await, expected);
+        let latest = proxy.get("/keepwarm/v1/nodes/latest").await.ok().json;
+        let mut next = proxy.get("/keepwarm/v1/nodes/latest/export").await.ok().json;
+        next["messages"] = [&latest["head"], &latest["messages"]]
+            .into_iter()
+            .flat_map(|part| part.as_array().unwrap())
+            .map(|one| one.get("message").unwrap_or(one).clone())
+            .chain([user("Go on")])
+            .collect();
+        assert_eq!(proxy.chat(&next).await.header("x-keepwarm-conversation"), latest["conversation"]);
         let refusal = proxy.try_cli(&["forget", "--all", "--yes"]).await.unwrap_err();
         assert_mentions(&refusal, &["full, or read-only"]);
         assert!(fs::read(database(&proxy.home)).unwrap() == content);

@@ -53,8 +53,11 @@ async fn a_sibling_reuses_the_summary_and_an_earlier_branch_has_none() {
     let (scribe, proxy, mut agent) = scene(&[]).await;
     agent.work(&proxy, [0]).await;
     agent.work_until_folded(&proxy).await;
-    let mut sibling = agent.fork(agent.chat.messages.len() - 4);
-    sibling.work(&proxy, ["corrected"]).await;
+    // The summary was asked for after the call, and did not see its result.
+    let mut sibling = agent.fork(agent.chat.messages.len() - 1);
+    sibling.chat.messages.last_mut().unwrap()["content"] =
+        format!("seen-corrected {}", "dolor sit ".repeat(165)).into();
+    sibling.finish(&proxy).await;
     assert_mentions(&scribe.sees(), &["Digest 1,", "seen-corrected"]);
     assert_eq!(scribe.consultations().len(), 1);
 

@@ -14,6 +14,7 @@ mod fleet;
 mod forget;
 mod guard;
 mod history;
+mod identity;
 mod keep_alive;
 mod keys;
 mod limits;

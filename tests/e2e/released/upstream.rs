@@ -33,9 +33,9 @@ async fn start(engine: &Mock) -> Proxy {
 #[track_caller]
 fn assert_sent(engine: &Mock, name: &str) {
     let (file, sent) = (in_repository(&format!("tests/fixtures/upstream/{name}.json")), engine.chats().pop().unwrap());
-    // A conversation's id is random.
-    let address = Regex::new(r"(--in|--read|within|is at) [0-9a-f]{8}\.").unwrap();
-    let sent = address.replace_all(str::from_utf8(&sent.body).unwrap(), "$1 CONVERSATION.");
+    // A conversation's id is random, and to a model a node's is only a name.
+    let address = Regex::new(r"(--in|--read|within|is at) [0-9a-f]{8}\.[0-9a-f]{8}").unwrap();
+    let sent = address.replace_all(str::from_utf8(&sent.body).unwrap(), "$1 CONVERSATION.NODE");
     if std::env::var_os("KEEPWARM_RECORD").is_some() {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(&file, &*sent).unwrap();

@@ -1,0 +1,93 @@
+//! Writes a fold again over the same range, because the client has taken back something that it was made from.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::{Contents, SizedView, ask_for_summary, detour, make_fold, sized};
+use crate::compact::{Budget, Topic, has_summary, plan_in, with_opening_of};
+use crate::config::Strategy;
+use crate::conversation::{FoldError, History};
+use crate::digest::Digest;
+use crate::steady::withdrawal::has_any;
+use crate::view::{Action, Entry, Fold, Kind, Summary};
+use crate::wire::{ChatRequest, Role, json_array};
+
+pub(super) const OWN_SUMMARY: &str = "the person's own summary";
+
+/// Adds it to the log as the entry with this id and position. Only a fold that shows is worth a new summary. Lines of a
+/// plan, or of the person's own summary, that hold a `lost` word go. Gives what was done, in words.
+pub async fn write_again(
+    history: &History,
+    (id, at): (Digest, usize),
+    old: &Fold,
+    is_shown: bool,
+    lost: &HashSet<String>,
+) -> String {
+    let (history, mut budget) = (&up_to(history, at), history.budget());
+    let mut standing = history.standing();
+    standing.folds.truncate(standing.folds.iter().position(|fold| fold.id == old.id).unwrap_or(usize::MAX));
+    let sized = sized(history, &standing).await;
+    if !budget.strategy.calls_model() {
+        budget = budget.by(Strategy::Summary);
+    }
+    let summary = match (old.method.starts_with(OWN_SUMMARY), has_summary(&old.text)) {
+        (true, _) => Ok(own_summary(history, old).map(|own| Summary { text: without(&own.text, lost), ..own })),
+        (_, true) if is_shown => summary(history, &sized, old, budget).await.map(Some),
+        (_, true) => Err(FoldError::Refused("it is not in the prompt".into())),
+        _ => Ok(None),
+    };
+    let method = match &summary {
+        Ok(_) => old.method.replace(", cut off at its limit", ""),
+        Err(error) => format!("without its summary, because {error}"),
+    };
+    let summary = summary.unwrap_or_default();
+    let plan = plan_in(&old.text).map(|plan| without(plan, lost));
+    let contents =
+        Contents { kind: old.kind, range: old.range.clone(), summary: summary.as_ref(), plan: plan.as_deref(), method };
+    let mut fold = Fold { id: old.id, ..Arc::unwrap_or_clone(make_fold(history, &sized, &budget, contents).await) };
+    if old.kind == Kind::Rewind {
+        fold.text = with_opening_of(&old.text, &fold.text);
+    }
+    let done = format!("its {} was written again after an edit ({})", fold.kind.name(), fold.method);
+    if let Some(summary) = summary.filter(|_| old.kind == Kind::Compaction) {
+        history.log.keep(Entry::new(&history.path, at, Action::Summary(Arc::new(summary))));
+    }
+    history.log.keep(Entry { id, ..Entry::new(&history.path, at, Action::Fold(Arc::new(fold))) });
+    done
+}
+
+fn without(text: &str, lost: &HashSet<String>) -> String {
+    Vec::from_iter(text.lines().filter(|line| !has_any(line, lost))).join("\n")
+}
+
+/// A summary must not be made from messages beyond its fold's place, which a branch from there would not have.
+fn up_to(history: &History, at: usize) -> History {
+    let request = &history.request;
+    let kept = request.messages()[..=request.head().len() + at].iter().map(|message| request.bytes_of(message));
+    let cut = ChatRequest::parse_like(request.with_fields(&[("messages", json_array(kept))]), request);
+    let cut = cut.map_or_else(|_| history.clone(), |cut| history.clone().along(Arc::new(cut)));
+    History { next: Role::User, ..cut }
+}
+
+fn own_summary(history: &History, old: &Fold) -> Option<Summary> {
+    history.log().iter().rev().find_map(|entry| match &entry.action {
+        Action::Summary(own) if old.text.contains(own.text.trim_end()) => {
+            Some(Summary { end: old.range.end, ..Summary::clone(own) })
+        }
+        _ => None,
+    })
+}
+
+async fn summary(
+    history: &History,
+    sized: &SizedView<'_>,
+    old: &Fold,
+    mut budget: Budget,
+) -> Result<Summary, FoldError> {
+    let topic = match old.kind {
+        Kind::Tangent => detour(history, &old.range, &mut budget),
+        Kind::Handoff => Topic::Plan,
+        _ => Topic::Everything(budget.strategy, history.settings.compaction.prompt.clone()),
+    };
+    ask_for_summary(history, sized.standing, old.range.end, &topic.instruction(None, budget.summary), &budget).await
+}
