@@ -8,6 +8,7 @@ mod faults;
 mod folds;
 mod harness;
 mod mocked;
+mod pipeline;
 mod real;
 mod released;
 mod sglang;

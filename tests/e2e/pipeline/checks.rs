@@ -1,0 +1,143 @@
+//! What must hold of everything that reaches the engine.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde_json::Value;
+
+use super::engine::Upstream;
+use super::marks::{IN_GIT_STATUS, Mark, Marks, ON_CLOCK, marks_in, pin_text};
+
+/// What one request of a client's allows and demands.
+pub struct Expected {
+    pub client: usize,
+    pub allowed: HashSet<Mark>,
+    pub had: HashSet<Mark>,
+    pub required: Vec<Mark>,
+    pub pins: Vec<Mark>,
+    pub unpinned: Vec<Mark>,
+    pub git_status: Option<Mark>,
+    pub time: Option<Mark>,
+    pub can_time_be_folded: bool,
+    pub ends_with_prompt: bool,
+}
+
+pub struct Violation {
+    pub kind: Wrong,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wrong {
+    SharedConversation,
+    OtherClientsMark,
+    SiblingsMark,
+    WithdrawnMark,
+    LostPin,
+    UnpinNotTold,
+    LostMessage,
+    StaleValue,
+    UnpairedCall,
+    BadAnswer,
+}
+
+pub type Checked<T = ()> = Result<T, Violation>;
+
+pub fn ensure(holds: bool, kind: Wrong, detail: impl FnOnce() -> String) -> Checked {
+    if holds { Ok(()) } else { Err(Violation { kind, detail: detail() }) }
+}
+
+impl Expected {
+    pub fn check(&self, upstream: &Upstream, marks: &Marks) -> Checked {
+        let read = marks_in(&upstream.text);
+        let checked = self.check_origins(&read, marks).and_then(|()| check_calls(&upstream.messages));
+        // A request for a summary may stop short. What it lacks shows once its summary is used.
+        let checked =
+            checked.and_then(|()| if upstream.wants_summary { Ok(()) } else { self.check_told(upstream, &read) });
+        checked.map_err(|Violation { kind, detail }| {
+            let (number, sent) = (upstream.number, listed(&upstream.messages));
+            Violation { kind, detail: format!("{detail}\nFor request {number}, the engine got:\n{sent}") }
+        })
+    }
+
+    /// For the marks of any text that the model will read.
+    pub fn check_origins(&self, read: &[&str], marks: &Marks) -> Checked {
+        let strays = read.iter().copied().filter(|mark| !self.allowed.contains(*mark)).map(|mark| match () {
+            () if self.had.contains(mark) => (Wrong::WithdrawnMark, mark),
+            () if marks.owner(mark) == Some(self.client) => (Wrong::SiblingsMark, mark),
+            () => (Wrong::OtherClientsMark, mark),
+        });
+        strays.min().map_or(Ok(()), |(kind, mark)| Err(Violation { kind, detail: format!("{mark} is there") }))
+    }
+
+    fn check_told(&self, upstream: &Upstream, read: &[&str]) -> Checked {
+        let (text, present): (_, HashSet<_>) = (&upstream.text, read.iter().copied().collect());
+        let is_pinned =
+            |pin: &str| text.rfind(&pin_text(pin)).is_some_and(|at| !text[..at].ends_with("No longer pinned: "));
+        for pin in &self.pins {
+            ensure(is_pinned(pin), Wrong::LostPin, || format!("{pin} is not pinned"))?;
+        }
+        for pin in &self.unpinned {
+            ensure(!is_pinned(pin), Wrong::UnpinNotTold, || format!("{pin} is still pinned"))?;
+        }
+        for mark in &self.required {
+            ensure(present.contains(mark.as_str()), Wrong::LostMessage, || format!("{mark} is missing"))?;
+        }
+        // Under a fold a line may be left out, and its change may wait for the next prompt.
+        let may_be_folded = self.can_time_be_folded && upstream.has_fold();
+        for (place, value, may_be_folded) in
+            [(IN_GIT_STATUS, &self.git_status, false), (ON_CLOCK, &self.time, may_be_folded)]
+        {
+            let last = read.iter().copied().rfind(|mark| mark.starts_with(place));
+            let is_excused = value.is_none() || may_be_folded && (last.is_none() || !self.ends_with_prompt);
+            let detail = || format!("{last:?} is read last, in place of {value:?}");
+            ensure(is_excused || last == value.as_deref(), Wrong::StaleValue, detail)?;
+        }
+        Ok(())
+    }
+}
+
+impl Upstream {
+    pub fn has_fold(&self) -> bool {
+        self.text.contains("[keepwarm] ")
+    }
+
+    pub fn has_note(&self) -> bool {
+        self.text.contains("<keepwarm>")
+    }
+}
+
+/// Each call's result comes before anything else does, and no other result comes.
+fn check_calls(messages: &[Value]) -> Checked {
+    let mut open: Vec<&Value> = Vec::new();
+    for message in messages {
+        if message["role"] == "tool" {
+            let id = &message["tool_call_id"];
+            ensure(open.contains(&id), Wrong::UnpairedCall, || format!("the result for {id} has no call"))?;
+            open.retain(|call| *call != id);
+        } else if open.is_empty() {
+            open.extend(message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["id"]));
+        } else {
+            break;
+        }
+    }
+    ensure(open.is_empty(), Wrong::UnpairedCall, || format!("{open:?} have no result"))
+}
+
+/// One message a line, without the lines that only give it length.
+pub fn listed(messages: &[Value]) -> String {
+    let line = |(number, message): (usize, &Value)| {
+        let lines = message["content"].as_str().unwrap_or_default().lines();
+        let text: Vec<_> = lines.filter(|line| !line.starts_with("Rule ") && *line != "filler line").collect();
+        let calls = message["tool_calls"].as_array().into_iter().flatten();
+        let calls: String = calls.map(|call| format!(" {}", call["function"]["arguments"].as_str().unwrap())).collect();
+        format!("{number:4} {}: {}{calls}\n", message["role"].as_str().unwrap(), text.join(" | "))
+    };
+    messages.iter().enumerate().map(line).collect()
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.detail)
+    }
+}
