@@ -19,7 +19,16 @@ HTTP_SERVER = ["axum", "hyper", "hyper_util", "utoipa_axum"]
 NETWORK = ["reqwest", "tokio::net", "std::net::TcpListener", "std::net::TcpStream"]
 IO = [
     *NETWORK,
-    *["tokio", "rustix", "crate::aside", "crate::disk", "std::fs", "std::env", "std::process", "std::thread"],
+    *[
+        "tokio",
+        "rustix",
+        "crate::aside",
+        "crate::disk",
+        "std::fs",
+        "std::env",
+        "std::process",
+        "std::thread",
+    ],
     *["std::io::stdin", "std::io::stdout", "std::io::stderr"],
 ]
 CURRENT_TIME = ["crate::clock::now", "clock::now", "std::time::Instant", "std::time::SystemTime"]
