@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::config::Strategy;
-use crate::wire::{ChatRequest, Reply, Role};
+use crate::wire::{ChatRequest, Habits, Reply, Role};
 
 const SUMMARY: &str = "\
 Older messages are about to be replaced by notes that you write now, and you will carry on from those notes alone. \
@@ -61,15 +61,13 @@ impl Topic {
 /// `base` with `text` put after it, for an answer of at most `tokens`. Tools and template options stay as they are:
 /// `tool_choice: "none"` or a thinking switch would change the start of the prompt.
 ///
-/// Many templates drop an open tool loop's reasoning at the next user message. Unless the engine has read the loop in
-/// that form already (`is_loop_closed`), the text goes in as a tool's result instead.
-pub fn appended(base: &ChatRequest, text: &str, tokens: usize, is_loop_closed: bool) -> Vec<u8> {
+/// Where a user message would make the template rewrite an open tool loop, the text goes in as a tool's result, unless
+/// the engine has read the loop in its later form already (`is_loop_closed`).
+pub fn appended(base: &ChatRequest, text: &str, tokens: usize, habits: Habits, is_loop_closed: bool) -> Vec<u8> {
     let messages = base.messages();
     let last = &messages[messages.len() - 1];
-    let mut in_loop = messages[..messages.len() - 1].iter().rev().take_while(|message| message.role != Role::User);
-    let may_think = base.raw("chat_template_kwargs").is_some() || last.has_reasoning;
-    let as_result = !is_loop_closed
-        && in_loop.any(|message| message.role == Role::Assistant && (may_think || message.has_reasoning));
+    let is_lone_reply = matches!(messages, [.., asked, _] if asked.role == Role::User);
+    let as_result = !is_loop_closed && habits.would_rewrite(base, messages.len() - usize::from(is_lone_reply));
 
     let (mut keep, mut more) = (messages.len(), base.missing_results());
     let result = |call: &Value| json!({"role": "tool", "tool_call_id": call, "content": text}).to_string();

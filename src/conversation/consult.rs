@@ -10,7 +10,7 @@ use crate::engine::{Call, Sent, Work, whole};
 use crate::plan::Ending;
 use crate::tree::Kind;
 use crate::turn::{Outcome, Purpose, Turn};
-use crate::wire::{ChatRequest, Reply, Role, complaint, overflow};
+use crate::wire::{ChatRequest, Habits, Reply, Role, complaint, overflow};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unanswered {
@@ -28,7 +28,11 @@ pub async fn consult(
     tokens: usize,
 ) -> Result<Reply, Unanswered> {
     let is_loop_closed = history.backend().is_some_and(|backend| backend.has_read_ahead(history.conversation.0));
-    let request = ChatRequest::parse(appended(base, question, tokens, is_loop_closed));
+    let habits = match history.backend() {
+        Some(backend) => backend.habits(&history.call, base).await,
+        None => Habits::assumed(base),
+    };
+    let request = ChatRequest::parse(appended(base, question, tokens, habits, is_loop_closed));
     let request = Arc::new(request.map_err(|error| Unanswered::Other(error.to_string()))?);
     let line = base.messages().iter().rposition(|message| message.role == Role::Assistant);
     let call = Call {

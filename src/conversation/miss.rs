@@ -5,7 +5,7 @@ use crate::engine::Receipt;
 use crate::steady::{Difference, SteadyRequest};
 use crate::tree::{Evidence, Footprint, MissReason};
 use crate::turn::Miss;
-use crate::wire::Counts;
+use crate::wire::{Counts, Habits};
 
 /// A turn that an engine has answered.
 pub struct Answered<'a> {
@@ -31,8 +31,9 @@ pub fn explain(
     let now = Footprint { messages: shown.messages().len(), prompt_tokens, epoch: receipt.epoch, fold };
     let earlier = tenant.memory.earlier(*conversation, path, is_edited);
     tenant.memory.leave(*conversation, path.tip(), now);
-    let closes_loop = earlier.is_some_and(|earlier| shown.closes_loop_at(earlier.messages));
-    let evidence = Evidence { now, earlier, is_known, cached, held: receipt.held, closes_loop };
+    let habits = receipt.habits.unwrap_or_else(|| Habits::assumed(shown));
+    let was_rewritten = earlier.is_some_and(|earlier| habits.rewrites(shown, earlier.messages));
+    let evidence = Evidence { now, earlier, is_known, cached, held: receipt.held, was_rewritten };
     let tokens = evidence.loss()?;
 
     let nearest = (before.is_none() && !is_known).then(|| tenant.previous.nearest(*conversation, &steady.request));

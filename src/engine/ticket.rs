@@ -10,7 +10,7 @@ use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::Ending;
 use crate::turn::Purpose;
-use crate::wire::{ChatRequest, Counts};
+use crate::wire::{ChatRequest, Counts, Habits};
 
 /// Dropping it gives the claim up.
 pub struct Ticket {
@@ -38,6 +38,8 @@ pub struct Receipt {
     pub cached: Option<usize>,
     /// The engine had much less cached than predicted.
     pub was_surprised: bool,
+    /// `None` if the engine does not render.
+    pub habits: Option<Habits>,
     pub changes: Vec<String>,
 }
 
@@ -92,7 +94,7 @@ impl Ticket {
     pub fn close(mut self, ending: Option<Ending>, counts: Counts) -> Receipt {
         ending.inspect(|ending| self.expect(*ending));
         let controls: Vec<_> = self.controls().iter().map(|(name, value)| format!("set {name} to {value}")).collect();
-        let ClaimReport { epoch, held, cached, was_surprised, mut changes } = match &self.claim {
+        let ClaimReport { epoch, held, cached, was_surprised, habits, mut changes } = match &self.claim {
             Some(claim) => claim.report(counts),
             None => ClaimReport { cached: counts.cached, ..ClaimReport::default() },
         };
@@ -113,6 +115,7 @@ impl Ticket {
             held,
             cached,
             was_surprised,
+            habits,
             changes,
         }
     }

@@ -7,7 +7,7 @@ use super::holding::{Holding, LAST_CHECKPOINT};
 use super::script::{Route, Step};
 use super::{Ask, Goal, Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Reuse, WORTHWHILE, shared};
 use crate::clock::Seconds;
-use crate::wire::{ChatRequest, Role};
+use crate::wire::{ChatRequest, Habits, Role};
 
 /// How long to wait for other clients of the engine before joining its own queue.
 const PATIENCE_WITH_OTHERS: Seconds = 10.0;
@@ -128,8 +128,10 @@ impl Planner {
     fn plain_append(&self, ask: &Ask) -> Option<usize> {
         let request = ask.prompt.request.as_ref()?;
         let is_calm = !self.mirror.suspect && self.runs.is_empty() && self.queue.len() == 1 && ask.width == 1;
-        let (slot, _) =
-            self.mirror.idle().find(|(_, slot)| slot.holding.as_ref().is_some_and(|h| is_next(h, request)))?;
+        let (slot, _) = self
+            .mirror
+            .idle()
+            .find(|(_, slot)| slot.holding.as_ref().is_some_and(|h| is_next(h, request, ask.prompt.habits())))?;
         let at_risk =
             |other: &Holding| self.profile.shared_pool && other.held >= WORTHWHILE && !other.prompt.is_superseded();
         let mut others = self.mirror.slots.iter().enumerate().filter(|(other, _)| *other != slot);
@@ -137,13 +139,9 @@ impl Planner {
         (is_calm && is_alone).then_some(slot)
     }
 
-    pub(super) fn note_lineage(&mut self, job: &mut Job, prompt: &Prompt) {
-        for holding in self.mirror.holdings() {
-            let common = shared(holding.tokens(), prompt.tokens());
-            job.held = if job.scripts == 0 { job.held.max(common) } else { job.held };
-            let Some((new, old)) = prompt.request.as_ref().zip(holding.prompt.request.as_ref()) else { continue };
-            self.rewrites_history |= new.extends(old) && common > 0 && common + WORTHWHILE < holding.tokens().len();
-        }
+    pub(super) fn note_lineage(&self, job: &mut Job, prompt: &Prompt) {
+        let common = self.mirror.holdings().map(|holding| shared(holding.tokens(), prompt.tokens()));
+        job.held = common.filter(|_| job.scripts == 0).fold(job.held, usize::max);
     }
 
     /// When the engine may hold more of this line than we know, a restore could replace a better state with an older
@@ -175,7 +173,7 @@ impl Planner {
 }
 
 /// Whether `request` is the one that directly follows what `holding` was read for, and leaves that text as it was.
-fn is_next(holding: &Holding, request: &ChatRequest) -> bool {
+fn is_next(holding: &Holding, request: &ChatRequest, habits: Habits) -> bool {
     let Some(earlier) = holding.prompt.request.as_ref().filter(|earlier| request.extends(earlier)) else {
         return false;
     };
@@ -185,7 +183,7 @@ fn is_next(holding: &Holding, request: &ChatRequest) -> bool {
     is_whole
         && replies == 1
         && !holding.prompt.is_superseded()
-        && !request.closes_loop_at(count)
+        && !habits.rewrites(request, count)
         && request.body().len() < MOST_GROWTH * earlier.body().len()
 }
 

@@ -170,8 +170,16 @@ impl Job {
         !self.script.front().is_some_and(Step::must_run)
     }
 
+    /// What it is to answer or to warm.
+    pub fn prompt(&self) -> Option<&Arc<Prompt>> {
+        match &self.goal {
+            Goal::Answer(Ask { prompt, .. }) | Goal::Warm(Warm { prompt, .. }) => Some(prompt),
+            Goal::Save { .. } | Goal::Forget => None,
+        }
+    }
+
     pub(super) fn is_for(&self, prompt: &Arc<Prompt>) -> bool {
-        matches!(&self.goal, Goal::Answer(Ask { prompt: own, .. }) | Goal::Warm(Warm { prompt: own, .. }) if Arc::ptr_eq(own, prompt))
+        self.prompt().is_some_and(|own| Arc::ptr_eq(own, prompt))
     }
 
     /// Prompts that the job must leave as ready as they are.

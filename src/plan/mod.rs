@@ -67,8 +67,6 @@ pub struct Planner {
     /// Clients' requests that have not been sent yet, oldest first.
     queue: Vec<Queued>,
     runs: Vec<Run>,
-    /// The template has been seen to change earlier turns when a message is appended.
-    rewrites_history: bool,
     /// Times in a row that the engine could not step back as far as it was believed to.
     failed_rewinds: u8,
     jobs_opened: u64,
@@ -93,7 +91,6 @@ impl Planner {
             maybe_cached: MaybeCached::default(),
             queue: Vec::new(),
             runs: Vec::new(),
-            rewrites_history: false,
             failed_rewinds: 0,
             jobs_opened: 0,
             random: fastrand::Rng::with_seed(seed),
@@ -104,7 +101,6 @@ impl Planner {
     pub fn meet(&mut self, profile: EngineProfile, statuses: Option<&[SlotStatus]>, was_used: bool) {
         if profile.model != self.profile.model {
             self.costs = Costs::default();
-            self.rewrites_history = false;
         }
         self.mirror = Mirror::new(profile.slots);
         self.mirror.adopt(statuses.unwrap_or_default());

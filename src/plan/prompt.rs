@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::wire::{ChatRequest, Role};
+use crate::wire::{ChatRequest, Habits, Role};
 
 pub type Token = u32;
 
@@ -20,6 +20,8 @@ pub struct Prompt {
     pub aside: Option<usize>,
     /// Its conversation, or its line. That decides only what is forgotten together.
     pub owner: OnceLock<Digest>,
+    /// The template's, under this prompt's options.
+    pub habits: OnceLock<Habits>,
     /// Those before the first image, if there is one. Empty if they cannot be known.
     tokens: OnceLock<Arc<[Token]>>,
     head: OnceLock<usize>,
@@ -83,6 +85,10 @@ impl Prompt {
             Mark::Head => self.head.get().copied(),
             Mark::Resume => self.resume.get().copied(),
         }
+    }
+
+    pub(super) fn habits(&self) -> Habits {
+        self.habits.get().copied().unwrap_or_default()
     }
 
     pub fn set_answered(&self, when: Seconds, with_tool_call: bool) {

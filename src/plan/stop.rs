@@ -85,7 +85,8 @@ impl Planner {
         }
         // A long tool loop pushes out the checkpoint at its start, which is where this template will next go back to.
         let opens_loop = request.messages().last().is_some_and(|message| message.role == Role::User);
-        if self.rewrites_history
+        if prompt.habits().rewrites_loops()
+            && request.raw("tools").is_some()
             && opens_loop
             && prompt.expected.is_none()
             && self.repays(target.len, target.len, IDLE_RETURN)

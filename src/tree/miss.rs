@@ -40,8 +40,8 @@ pub struct Evidence {
     pub cached: usize,
     /// The longest matching prefix that the engine was believed to hold, whether it could use it or not.
     pub held: usize,
-    /// A user message has ended a tool loop that was open in the earlier turn.
-    pub closes_loop: bool,
+    /// A user message has made the template render the earlier turn differently.
+    pub was_rewritten: bool,
 }
 
 impl Evidence {
@@ -66,7 +66,7 @@ impl Evidence {
             change,
             (earlier.epoch != self.now.epoch).then_some(MissReason::EngineRestarted),
             (self.held > self.cached + SLACK).then_some(MissReason::NoCheckpoint),
-            (self.cached > 0 && self.closes_loop).then_some(MissReason::TemplateRewrote),
+            (self.cached > 0 && self.was_rewritten).then_some(MissReason::TemplateRewrote),
         ];
         causes.into_iter().flatten().next().unwrap_or(MissReason::Evicted)
     }

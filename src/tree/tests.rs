@@ -149,7 +149,7 @@ fn a_miss_is_put_down_to_what_changed() {
     let footprint = |epoch: &str| Footprint { messages: 2, prompt_tokens: 1000, epoch: Digest::of(epoch), fold: None };
     let check = |change, epoch, (cached, held)| {
         let (now, earlier) = (footprint(epoch), Some(footprint("1")));
-        let evidence = Evidence { now, earlier, is_known: true, cached, held, closes_loop: false };
+        let evidence = Evidence { now, earlier, is_known: true, cached, held, was_rewritten: false };
         evidence.loss().map(|_| evidence.reason(change))
     };
     let new_head = Some(MissReason::HeadChanged);

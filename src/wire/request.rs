@@ -158,6 +158,11 @@ impl ChatRequest {
         self.tools
     }
 
+    /// Of [`Self::template_options`].
+    pub fn options(&self) -> Digest {
+        self.options
+    }
+
     /// A field's JSON text. Of two with one name the last counts, as it does for the engines.
     pub fn raw(&self, name: &str) -> Option<&[u8]> {
         self.member(name).map(|member| &self.body[member.span.clone()])
@@ -253,14 +258,6 @@ impl ChatRequest {
         reply.retain(|name, value| !value.is_null() && (keeps_reasoning || !REASONING.contains(&name.as_str())));
         reply.entry("content").or_insert_with(|| "".into());
         Value::Object(reply).to_string()
-    }
-
-    /// Whether a user message follows a tool loop that was open at message `count`. Many templates then drop that
-    /// loop's reasoning, so the prompt changes before its end.
-    pub fn closes_loop_at(&self, count: usize) -> bool {
-        let (before, after) = self.messages.split_at(count.min(self.messages.len()));
-        let mut open = before.iter().rev().take_while(|message| message.role != Role::User);
-        open.any(|message| message.role == Role::Assistant) && after.iter().any(|message| message.role == Role::User)
     }
 
     /// The body with these fields set to this JSON text, and every other byte as it came.

@@ -131,10 +131,11 @@ fn a_summary_request_changes_nothing_that_reaches_the_start_of_the_prompt() {
     let base = request(
         json!({"messages": messages, "tools": [1], "tool_choice": "auto", "chat_template_kwargs": options, "max_completion_tokens": 1, "grammar": "root ::= \"y\""}),
     );
-    let ask = |is_loop_closed| ChatRequest::parse(appended(&base, "sum up", 99, is_loop_closed)).unwrap();
+    let habits = crate::wire::Habits::assumed(&base);
+    let ask = |is_loop_closed| ChatRequest::parse(appended(&base, "sum up", 99, habits, is_loop_closed)).unwrap();
     assert!(ask(false).extends(&base) && ask(true).extends(&base) && ask(false).raw("grammar").is_none());
     assert_eq!(
-        (ask(false).closes_loop_at(4), ask(true).closes_loop_at(4), ask(false).max_tokens()),
+        (habits.rewrites(&ask(false), 4), habits.rewrites(&ask(true), 4), ask(false).max_tokens()),
         (false, true, Some(99))
     );
 }

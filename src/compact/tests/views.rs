@@ -214,13 +214,9 @@ fn send(branch: &Branch, log: &[Entry]) -> Vec<Value> {
     for (length, is_loop_closed) in
         (1..=view.items.len()).flat_map(|length| [(length, false), (length, true)]).rev().take(12)
     {
-        let asked: Value = serde_json::from_slice(&appended(
-            &ChatRequest::parse(view.body(length)).unwrap(),
-            "sum up",
-            9,
-            is_loop_closed,
-        ))
-        .unwrap();
+        let base = ChatRequest::parse(view.body(length)).unwrap();
+        let habits = crate::wire::Habits::assumed(&base);
+        let asked: Value = serde_json::from_slice(&appended(&base, "sum up", 9, habits, is_loop_closed)).unwrap();
         assert_well_formed(asked["messages"].as_array().unwrap());
     }
     shown

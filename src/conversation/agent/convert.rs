@@ -111,7 +111,8 @@ impl Source {
         }
         let instruction = asked.instruction(self.quotation.as_ref().map_or("", |quotation| &quotation.unseen));
         let (base, budget) = (history.shown(&history.standing()), history.budget());
-        let converted = appended(&base, &instruction, 1, backend.has_read_ahead(history.conversation.0));
+        let habits = backend.habits(&history.call, &base).await;
+        let converted = appended(&base, &instruction, 1, habits, backend.has_read_ahead(history.conversation.0));
         let converted = ChatRequest::parse(converted).map_err(|error| error.to_string())?;
 
         let room = budget.context.saturating_sub(backend.count(&history.call, &converted).await);

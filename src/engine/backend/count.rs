@@ -4,7 +4,7 @@ use super::Backend;
 use crate::digest::Digest;
 use crate::engine::Call;
 use crate::plan::TOKENS_PER_IMAGE;
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, Habits};
 
 impl Backend {
     /// The limit that the engine really enforces, where that may be below what it lists.
@@ -58,6 +58,13 @@ impl Backend {
     pub async fn would_read(&self, call: &Call, request: &ChatRequest) -> Option<usize> {
         let link = self.link_for(call);
         self.driver(&link).await.ok()?.would_read(&link, request).await
+    }
+
+    /// What the template does under this request's options. Only the first call for those options asks the engine.
+    pub async fn habits(&self, call: &Call, request: &ChatRequest) -> Habits {
+        let link = self.link_for(call);
+        let by_engine = async { self.driver(&link).await.ok()?.habits(&link, request).await };
+        self.watching(by_engine).await.ok().flatten().unwrap_or_else(|| Habits::assumed(request))
     }
 
     /// Whether warming has read this conversation as it will be once the person's next message has closed its loop.

@@ -5,7 +5,7 @@ use reqwest::header::HeaderMap;
 use crate::digest::Digest;
 use crate::engine::Work;
 use crate::plan::{Ending, Outlook};
-use crate::wire::Counts;
+use crate::wire::{Counts, Habits};
 
 /// Dropping it tells the driver that the request has ended.
 pub trait Claim: Send + Sync {
@@ -44,5 +44,6 @@ pub struct ClaimReport {
     /// With the tokens that were read ahead.
     pub cached: Option<usize>,
     pub was_surprised: bool,
+    pub habits: Option<Habits>,
     pub changes: Vec<String>,
 }

@@ -23,7 +23,7 @@ use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::{Gone, Reach};
 use crate::warm::{Line, Task};
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, Habits};
 
 /// Steers one engine's cache. It outlives outages, and so can tell whether the engine has restarted. The provided
 /// methods suit an engine that cannot do the thing in question.
@@ -47,6 +47,11 @@ pub trait Driver: Send + Sync {
 
     /// The request's tokens, without those of its images.
     async fn count(&self, _link: &Link, _request: &ChatRequest) -> Option<usize> {
+        None
+    }
+
+    /// What the template does under this request's options, if the engine will render.
+    async fn habits(&self, _link: &Link, _request: &ChatRequest) -> Option<Habits> {
         None
     }
 

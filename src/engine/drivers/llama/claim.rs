@@ -38,6 +38,7 @@ impl Claim for OpenJob {
             held: self.job.held,
             cached: counts.cached,
             was_surprised: self.job.surprises > 0,
+            habits: self.job.prompt().and_then(|prompt| prompt.habits.get().copied()),
             changes: self.job.notes.clone(),
         }
     }

@@ -15,7 +15,7 @@ use crate::engine::link::{EngineError, Link};
 use crate::engine::{Cache, Call, WarmResult};
 use crate::plan::{Goal, Gone, Mark, Reach, Warm, WarmOutcome};
 use crate::warm::{Line, Task};
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, Habits};
 
 impl Llama {
     pub(super) const DESCRIPTION: Description = Description {
@@ -51,11 +51,14 @@ impl Driver for Llama {
     async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
         let api = self.api(link, true);
         // Whoever wants a count also wants the context's size, which is known once the engine has been met.
-        if !self.is_awake() {
-            let _gate = self.gate.lock().await;
-            self.notice_restart(&api).await.ok()?;
-        }
+        self.wake(&api).await.ok()?;
         render::tokens(&api, request, &request.rounding_off()).await.ok().map(|tokens| tokens.len())
+    }
+
+    async fn habits(&self, link: &Link, request: &ChatRequest) -> Option<Habits> {
+        let api = self.api(link, true);
+        self.wake(&api).await.ok()?;
+        self.habits_for(&api, request).await.ok()
     }
 
     async fn would_read(&self, link: &Link, request: &ChatRequest) -> Option<usize> {

@@ -42,6 +42,14 @@ impl OpenJob {
             if !llama.is_awake() {
                 return Ok(());
             }
+            if let Some(prompt) = self.job.prompt().filter(|prompt| prompt.habits.get().is_none())
+                && let Some(request) = &prompt.request
+            {
+                let Some(habits) = stop.run_until_cancelled(llama.habits_for(api, request)).await else {
+                    return Ok(());
+                };
+                _ = prompt.habits.set(habits?);
+            }
             let until = loop {
                 if stop.is_cancelled() && self.job.may_stop() {
                     return Ok(());

@@ -10,6 +10,7 @@ mod exam;
 mod flags;
 mod folder;
 mod forget;
+mod habits;
 mod job;
 mod mode;
 mod model_file;
@@ -23,6 +24,7 @@ mod trial;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -39,6 +41,7 @@ use crate::engine::link::Link;
 use crate::plan::{EngineProfile, Planner, SnapshotFiles};
 use crate::store::Notes;
 use crate::telemetry::Source;
+use crate::wire::Habits;
 
 /// One model, and the process that serves it.
 pub struct Llama {
@@ -50,6 +53,8 @@ pub struct Llama {
     tag: String,
     planner: Mutex<Planner>,
     known: Mutex<KnownProcess>,
+    /// The template's, by a request's options.
+    habits: Mutex<LruCache<Digest, Habits>>,
     /// Held while a job's ops run: the engine must see no other new task between them.
     gate: tokio::sync::Mutex<()>,
     /// Signals that a job has been sent or has ended.
@@ -72,6 +77,7 @@ impl Llama {
             tag,
             planner: Mutex::new(Planner::new(snapshot_files, fastrand::u64(..))),
             known: Mutex::default(),
+            habits: Mutex::new(LruCache::new(habits::REMEMBERED)),
             gate: tokio::sync::Mutex::default(),
             changes: watch::Sender::new(()),
         })

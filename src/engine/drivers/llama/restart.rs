@@ -52,6 +52,14 @@ impl KnownProcess {
 }
 
 impl Llama {
+    pub(super) async fn wake(&self, api: &Api) -> Result<(), EngineError> {
+        if self.is_awake() {
+            return Ok(());
+        }
+        let _gate = self.gate.lock().await;
+        self.notice_restart(api).await
+    }
+
     /// Call with the gate held.
     pub(super) async fn notice_restart(&self, api: &Api) -> Result<(), EngineError> {
         if (0.0..TOO_SOON_TO_RESTART).contains(&(clock::now() - self.known.lock().heard)) {
@@ -99,6 +107,7 @@ impl Llama {
             || is_local.then(|| ["probe", "0"].iter().find_map(|name| folder::find(&self.file_name(name)))).flatten();
         let folder = settings.slot_dir.clone().map(|folder| folder.0).or_else(found);
         self.begin_epoch("restarted");
+        self.habits.lock().clear();
         let mut known = self.known.lock();
         tracing::info!("backend {}: llama.cpp serving {}: {}", self.common.name, known.model, describe(&profile));
         if let Some(advice) = advice.as_ref().filter(|_| advice != known.advice) {

@@ -15,7 +15,7 @@ use crate::engine::link::{EngineError, Link};
 use crate::engine::{Call, WarmResult};
 use crate::plan::{Reach, WarmOutcome};
 use crate::warm::{Line, Task};
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, Habits};
 
 pub struct Router {
     common: Arc<Common>,
@@ -98,6 +98,10 @@ impl Driver for Router {
 
     async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
         self.llama_for(request.get("model")).await?.count(link, request).await
+    }
+
+    async fn habits(&self, link: &Link, request: &ChatRequest) -> Option<Habits> {
+        self.llama_for(request.get("model")).await?.habits(link, request).await
     }
 
     async fn would_read(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
