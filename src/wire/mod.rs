@@ -26,7 +26,7 @@ pub use beat::{BEAT_ID, as_events, beat};
 pub use bounds::Bounds;
 pub use command::{Command, after_tags, is_context, own_reply, written_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
-pub use habits::{Habits, LateSystem};
+pub use habits::Habits;
 pub use message::{Message, REASONING, Role, canonical, searchable, text_of, untrimmed_text};
 pub use overflow::{Overflow, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
