@@ -31,6 +31,7 @@ class Engine:
     layout: str = "default"
     slot_files: bool = True
     precise: bool = True
+    projector: Path | None = None
 
     def command(self, slots: Path) -> list[str]:
         command = [self.server, "--host", "127.0.0.1", "--port", "{port}", "--metrics"]
@@ -42,6 +43,8 @@ class Engine:
             command += ["-fa", "off"]
         if self.slot_files:
             command += ["--slot-save-path", str(slots)]
+        if self.projector:
+            command += ["--mmproj", str(self.projector)]
         return command
 
 
@@ -63,7 +66,9 @@ class Rig:
         return self.prefilled_before_restart + self.metric("prompt_tokens_total")
 
     def cancelled(self) -> int:
-        return self.engine.output().count("cancel task")
+        # The engine logs a task that it refuses as cancelled too, though it has read nothing.
+        log = self.engine.output()
+        return max(0, log.count("cancel task") - log.count("send_error"))
 
     def written(self) -> int:
         """Bytes of snapshots that the engine has written: all its writes, less its log."""

@@ -1,5 +1,6 @@
 """Things that people and agents do to a conversation, as plain Chat Completions requests."""
 
+import base64
 import json
 
 from .client import Json
@@ -106,7 +107,24 @@ def reasoning(p: Player) -> None:
         history = history + p.send({"messages": history, "tools": TOOLS})
 
 
+def screenshots(p: Player) -> None:
+    """A conversation with an image early on and one later; a tangent, then an engine restart."""
+    main = [p.say("system", 2000)]
+    for _ in range(2):
+        text = {"type": "text", "text": p.text(20)}
+        pixels = base64.b64encode(b"P6 16 16 255\n" + p.random.randbytes(16 * 16 * 3)).decode()
+        url = f"data:image/x-portable-pixmap;base64,{pixels}"
+        image = {"type": "image_url", "image_url": {"url": url}}
+        main = [*main, {"role": "user", "content": [text, image]}]
+        main = p.turns(main + p.send({"messages": main}), 4)
+    p.turns(main[:9], 1, check=True)
+    main = p.turns(main, 1, check=True)
+    p.rig.pause()
+    p.rig.crash_engine()
+    p.turns(main, 1, check=True)
+
+
 SCENARIOS = {
     play.__name__: play
-    for play in (linear, tangents, sessions, edits, fanout, restarts, clock, reasoning)
+    for play in (linear, tangents, sessions, edits, fanout, restarts, clock, reasoning, screenshots)
 }

@@ -1,6 +1,7 @@
 """Play a scenario and compare the engine's work with a perfect cache's."""
 
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -47,12 +48,28 @@ def floor(rig: Rig, bodies: list[Json]) -> int:
     seen: list[list[int]] = []
     new = 0
     for body in bodies:
-        prompt = call(rig.engine.url + "/apply-template", body)["prompt"]
+        prompt = call(rig.engine.url + "/apply-template", without_images(body))["prompt"]
         request = {"content": prompt, "add_special": True}
         tokens: list[int] = call(rig.engine.url + "/tokenize", request)["tokens"]
         new += len(tokens) - max((shared(tokens, old) for old in seen), default=0)
         seen.append(tokens)
     return new
+
+
+def without_images(body: Json) -> Json:
+    """The body with each image spelt as text of the same 256 tokens, so that it can be counted."""
+
+    def part(item: Json) -> Json:
+        if item["type"] != "image_url":
+            return item
+        name = zlib.crc32(item["image_url"]["url"].encode())
+        return {"type": "text", "text": f" {name}" + " the" * 256}
+
+    def message(item: Json) -> Json:
+        has_parts = isinstance(item.get("content"), list)
+        return {**item, "content": list(map(part, item["content"]))} if has_parts else item
+
+    return {**body, "messages": list(map(message, body["messages"]))}
 
 
 def shared(one: list[int], other: list[int]) -> int:

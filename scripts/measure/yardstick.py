@@ -21,13 +21,13 @@ from .rig import LAYOUTS, Engine, running
 from .scenarios import SCENARIOS
 from .score import Score, measure
 
-MODELS = ["dense", "hybrid"]
+MODELS = ["dense", "hybrid", "window"]
 
 
 def main() -> None:
     args = arguments()
     proxy = None if args.bare else prepare.keepwarm(args.proxy)
-    server, models = prepare.testbed(args.model)
+    server, models = prepare.testbed([*args.model, "vision"])
 
     def play(case: Case, proxy: str | None, check_drift: bool) -> Score:
         engine = Engine(
@@ -37,6 +37,7 @@ def main() -> None:
             case.layout,
             slot_files=not args.no_slot_files,
             precise=not args.no_drift,
+            projector=models["vision"] if case.scenario == "screenshots" else None,
         )
         name = f"{case.model}-{case.layout}-{case.scenario}-{'proxy' if proxy else 'bare'}"
         with running(engine, proxy, args.logs / name if args.logs else None) as rig:
@@ -74,7 +75,7 @@ def arguments() -> argparse.Namespace:
     add("--bare", action="store_true", help="measure the engine with no proxy")
     add("--table", action="store_true", help="run bare and through keepwarm; print Markdown")
     add("--json", action="store_true", help="print a JSON object a line")
-    add("--model", nargs="+", default=MODELS, choices=MODELS, help="default: both")
+    add("--model", nargs="+", default=MODELS, choices=MODELS, help="default: all")
     add("--layout", nargs="+", default=["default"], choices=LAYOUTS, help="the engine's slots")
     add("--seed", type=int, default=1, help="picks the text and its lengths (default: 1)")
     add("--context", type=int, default=131072, help="the engine's -c (default: 131072)")

@@ -7,13 +7,16 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from . import smol, tiny
+from . import extras, smol, tiny
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WRITERS: dict[str, Callable[[Path, Path], None]] = {
     "smol": smol.write,
-    "dense": partial(tiny.write, hybrid=False),
-    "hybrid": partial(tiny.write, hybrid=True),
+    "dense": partial(tiny.write, arch="llama"),
+    "hybrid": partial(tiny.write, arch="qwen35"),
+    "window": partial(tiny.write, arch="gemma3"),
+    "vision": extras.write_projector,
+    "lora": extras.write_adapter,
 }
 
 

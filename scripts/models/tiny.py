@@ -2,6 +2,7 @@
 
 dense   full attention: the cache can be cut back to any token.
 hybrid  the Qwen 3.5/3.6 architecture: it can go back only to a checkpoint.
+window  the Gemma 3 architecture: one layer sees only the last 512 tokens.
 """
 
 import json
@@ -14,10 +15,10 @@ from .gguf_file import finish, shape, start
 WIDTH, HEAD, FEED, CONTEXT = 64, 32, 128, 262_144
 
 
-def write(path: Path, source: Path, hybrid: bool) -> None:
-    arch = "qwen35" if hybrid else "llama"
+def write(path: Path, source: Path, arch: str) -> None:
+    hybrid, window = arch == "qwen35", arch == "gemma3"
     out, vocab = start(path, arch, source, CONTEXT)
-    shape(out, 2 if hybrid else 1, WIDTH, FEED, 1, 1)
+    shape(out, 2 if hybrid or window else 1, WIDTH, FEED, 1, 1)
     out.add_key_length(HEAD)
     out.add_value_length(HEAD)
     out.add_rope_dimension_count(HEAD)
@@ -70,12 +71,19 @@ def write(path: Path, source: Path, hybrid: bool) -> None:
         noise("blk.0.ssm_alpha.weight", 1, WIDTH)
         ones("blk.0.ssm_norm.weight", HEAD)
         noise("blk.0.ssm_out.weight", WIDTH, HEAD)
-        ones("blk.1.attn_q_norm.weight", HEAD)
-        ones("blk.1.attn_k_norm.weight", HEAD)
-    layer = int(hybrid)
-    feed_forward(layer)
-    noise(f"blk.{layer}.attn_q.weight", HEAD * (2 if hybrid else 1), WIDTH)
-    noise(f"blk.{layer}.attn_k.weight", HEAD, WIDTH)
-    noise(f"blk.{layer}.attn_v.weight", HEAD, WIDTH)
-    noise(f"blk.{layer}.attn_output.weight", WIDTH, HEAD)
+    if window:
+        out.add_sliding_window(512)
+        out.add_uint32(f"{arch}.attention.sliding_window_pattern", 2)
+    for layer in [0, 1] if window else [int(hybrid)]:
+        feed_forward(layer)
+        noise(f"blk.{layer}.attn_q.weight", HEAD * (2 if hybrid else 1), WIDTH)
+        noise(f"blk.{layer}.attn_k.weight", HEAD, WIDTH)
+        noise(f"blk.{layer}.attn_v.weight", HEAD, WIDTH)
+        noise(f"blk.{layer}.attn_output.weight", WIDTH, HEAD)
+        if hybrid or window:
+            ones(f"blk.{layer}.attn_q_norm.weight", HEAD)
+            ones(f"blk.{layer}.attn_k_norm.weight", HEAD)
+        if window:
+            ones(f"blk.{layer}.post_attention_norm.weight", WIDTH)
+            ones(f"blk.{layer}.post_ffw_norm.weight", WIDTH)
     finish(out)

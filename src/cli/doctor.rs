@@ -112,6 +112,7 @@ fn render(exam: &Exam, screen: &mut Screen) {
     });
     let kind = exam.kind.as_ref().map(|kind| match kind.as_str() {
         "hybrid" => "hybrid: its cache goes back only to a checkpoint".into(),
+        "sliding window" => exam.window.map_or(kind.clone(), |tokens| format!("{kind} of {tokens} tokens")),
         _ => format!("{kind}: its cache serves any shared prefix"),
     });
     let context = exam.context.map(|tokens| format!("{tokens} tokens"));

@@ -11,6 +11,8 @@ pub struct Cache {
     /// A sleeping or unloaded model holds nothing but its snapshots.
     pub awake: bool,
     pub hybrid: bool,
+    /// The tokens in the model's sliding window, if it has one.
+    pub window: Option<usize>,
     /// Whether it can save snapshots that are of use.
     pub saves: bool,
     pub slots: Vec<Held>,

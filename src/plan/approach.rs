@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::holding::Holding;
 use super::mirror::{Landing, Mirror};
 use super::reuse::last_checkpoint;
-use super::script::{Route, blank_task};
+use super::script::{Route, Step, blank_task};
 use super::{AfterRestore, Planner, Prompt, Snapshot, WORTHWHILE, shared};
 use crate::clock::Seconds;
 
@@ -21,12 +21,17 @@ pub enum Approach {
     /// First run a one-token task, which makes the engine put an occupant in its RAM cache. The prompt then cannot
     /// overwrite that occupant, and the engine looks in the RAM cache for it.
     Parked,
+    /// First have the engine copy to its RAM cache the state that the prompt is about to overwrite the end of. If it
+    /// `parks`, that state is looked for as above.
+    Copied { parks: bool },
     /// Restore a file: into a slot cleared as above, or `over` a slot cut back to a checkpoint that the file shares.
     Restored { file: usize, over: Option<(usize, usize)> },
 }
 
 pub struct Rehearsal {
     pub approach: Approach,
+    /// What makes the approach a direct one.
+    pub steps: Vec<Step>,
     pub landing: Landing,
     pub after: Mirror,
     /// Reading, restoring and copying, plus the price of what is displaced.
@@ -55,7 +60,7 @@ impl Planner {
             .source
             .as_ref()
             .is_some_and(|source| source.unsure && source.tokens() == target.prompt.tokens());
-        if may_pin && (is_retry || self.mirror.idle().count() < self.mirror.slots.len()) {
+        if may_pin && !own.landing.afresh && (is_retry || self.mirror.idle().count() < self.mirror.slots.len()) {
             own.approach = Approach::Direct(Route::Slot(own.landing.slot));
         }
         own.seconds -= self.costs.reading(BIAS_TOKENS);
@@ -66,7 +71,10 @@ impl Planner {
         let restored = file.map(|(file, _)| Approach::Restored { file: file.number, over: self.slot_to_reuse(file) });
         // Sparing another conversation is a bet. It may cost a restore, but never more reading.
         let floor = own.landing.cached.saturating_sub(BIAS_TOKENS);
-        let others = pinned.chain([Approach::Parked]).chain(restored).filter_map(|way| self.rehearse(way, target));
+        let copied = [false, true].map(|parks| Approach::Copied { parks }).into_iter();
+        let copied = copied.filter(|_| self.profile.build.refusals_swap);
+        let others =
+            pinned.chain([Approach::Parked]).chain(copied).chain(restored).filter_map(|way| self.rehearse(way, target));
         let sound = others.filter(|other| other.landing.cached >= floor);
         let allowed = [own].into_iter().chain(sound).filter(|way| self.spares(&way.after, target.spare));
         allowed.reduce(|best, other| if other.seconds < best.seconds { other } else { best })
@@ -74,16 +82,25 @@ impl Planner {
 
     pub(super) fn rehearse(&self, approach: Approach, target: Target<'_>) -> Option<Rehearsal> {
         let (profile, mut after) = (&self.profile, self.mirror.at_worst(&self.profile));
-        let (mut seconds, mut copied) = (0.0, 0);
+        let (mut seconds, mut copied, mut steps) = (0.0, 0, Vec::new());
         let pin = match approach {
             Approach::Direct(route) => route.pin(0),
             Approach::Parked => {
-                copied += after.start(None, blank_task(), profile)?.copied;
+                copied += self.park(&mut after, &mut steps)?;
+                None
+            }
+            Approach::Copied { parks } => {
+                copied += if parks { self.park(&mut after, &mut steps)? } else { 0 };
+                copied += self.copy(&mut after, target, &mut steps)?;
                 None
             }
             Approach::Restored { file, over } => {
                 let file = self.snapshot_files.get(file);
                 let cleared = after.start(over.map(|(slot, _)| slot), blank_task(), profile)?;
+                if !after.can_load(cleared.slot, file.tokens.len(), profile) {
+                    return None;
+                }
+                steps = Step::restore(file, over, target.prompt, profile);
                 let mut restored = Holding::new(Prompt::of_tokens(file.tokens.clone()), file.tokens.len(), 0);
                 let kept = cleared.source.iter().flat_map(|source| &source.checkpoints);
                 let kept = kept.filter(|at| over.is_some_and(|(_, limit)| **at <= limit));
@@ -108,7 +125,39 @@ impl Planner {
             let rereading = RETURN_CHANCE * self.costs.reading(lost);
             seconds += self.saving(holding.held).map_or(rereading, |saving| saving.min(rereading));
         }
-        Some(Rehearsal { approach, landing, after, seconds })
+        Some(Rehearsal { approach, steps, landing, after, seconds })
+    }
+
+    /// Gives the bytes copied. Where a stored window needs all the room there is, not even one token may stay behind.
+    fn park(&self, mirror: &mut Mirror, steps: &mut Vec<Step>) -> Option<u64> {
+        if self.profile.shared_ring().is_some() && self.profile.sweeps {
+            steps.push(Step::Sweep);
+            return mirror.sweep(&self.profile);
+        }
+        steps.push(Step::Clear(Route::Engine));
+        Some(mirror.start(None, blank_task(), &self.profile)?.copied)
+    }
+
+    /// Gives the bytes copied. An offer of the prompt fetches its source from the RAM cache, if it lies there. An offer
+    /// of less than half of that source then makes the engine copy it.
+    fn copy(&self, mirror: &mut Mirror, target: Target<'_>, steps: &mut Vec<Step>) -> Option<u64> {
+        let images = target.prompt.images_within(target.len);
+        let text = &target.prompt.tokens()[..if images.is_empty() { target.len } else { images.start }];
+        let offer = |len: usize| Holding::new(target.prompt.clone(), len, 1);
+        let mut found =
+            mirror.clone().start(None, Holding::new(target.prompt.clone(), target.len, 0), &self.profile)?;
+        let source = found.source.take().filter(|_| found.cached >= WORTHWHILE)?;
+        if found.from_ram {
+            found = mirror.offer(None, &offer(text.len()), &self.profile)?;
+            steps.push(Step::Offer(Route::Engine, offer(text.len())));
+        }
+        let route =
+            if self.profile.build.pins_swap && !found.from_ram { Route::Slot(found.slot) } else { Route::Engine };
+        let start = offer(shared(source.tokens(), text).min(source.len() / 3));
+        let stored = mirror.offer(route.pin(0), &start, &self.profile)?;
+        steps.push(Step::Offer(route, start));
+        let is_copied = stored.swapped && stored.source.is_some_and(|stored| stored.is(&source));
+        is_copied.then_some(stored.copied + if found.from_ram { found.copied } else { 0 })
     }
 
     /// The conversations that are worse off in `after`, slots first, each with the tokens that it would read again.
@@ -121,10 +170,11 @@ impl Planner {
         });
         let losses = moved.map(|holding| {
             let worth = holding.worth_keeping();
-            // The RAM cache's size is only assumed, and one large entry is pushed out by a few small ones. Without
-            // sweeps, any other slot with the same head keeps the engine from looking there at all.
+            // The RAM cache's size is only assumed, and one large entry is pushed out by a few small ones, so a
+            // file is safer. Without sweeps, any other slot with the same head keeps the engine from looking there at all.
             let is_reachable = self.profile.sweeps || self.profile.slots == 1;
-            let largest = if is_reachable { self.profile.ram_bytes / 2 } else { 0 };
+            let share = if self.profile.files.is_some() { 2 } else { 1 };
+            let largest = if is_reachable { self.profile.ram_bytes / share } else { 0 };
             let resident = self.ready(after, &holding.prompt, worth.len(), largest);
             let left = resident.max(self.snapshot_files.serves(worth, &self.profile));
             (holding, holding.serves(worth, &self.profile).saturating_sub(left))
@@ -143,9 +193,10 @@ impl Planner {
         let loaded = [false, true].into_iter().filter_map(|parks| {
             let mut mirror = mirror.clone();
             if parks {
-                mirror.start(None, blank_task(), &self.profile)?;
+                self.park(&mut mirror, &mut Vec::new())?;
             }
-            mirror.start(None, Holding::new(prompt.clone(), len, 1), &self.profile)?.source
+            let landing = mirror.start(None, Holding::new(prompt.clone(), len, 1), &self.profile)?;
+            landing.source.filter(|_| !landing.afresh)
         });
         loaded
             .filter(|entry| entry.bytes(&self.profile) <= largest)
@@ -168,7 +219,7 @@ impl Planner {
             let holding = slot.holding.as_ref().filter(|holding| !holding.unsure)?;
             let common = shared(holding.tokens(), &file.tokens[..file.tokens.len().saturating_sub(2)]);
             // Checkpoints that another file can stand in for, such as the head's, are not worth the occupant's own.
-            let last = last_checkpoint(&holding.checkpoints, common);
+            let last = last_checkpoint(&holding.checkpoints, common) * usize::from(holding.prompt.adapter.is_none());
             let on_disk = self.snapshot_files.serves(&file.tokens[..common], &self.profile);
             (last >= on_disk + WORTHWHILE).then_some((id, last))
         });

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::approach::{Approach, RETURN_CHANCE, Rehearsal, Target};
-use super::holding::{Holding, LAST_CHECKPOINT};
+use super::checkpoints::LAST_CHECKPOINT;
+use super::holding::Holding;
 use super::script::{Route, Step};
 use super::{Ask, Goal, Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Reuse, WORTHWHILE, shared};
 use crate::clock::Seconds;
@@ -58,7 +59,8 @@ impl Planner {
         self.note_lineage(job, prompt);
         if let Err(wait) = self.admit(job, ask, now) {
             let waited = now - *job.first_wait.get_or_insert(now);
-            let has_lost_patience = self.runs.is_empty() && waited > PATIENCE_WITH_OTHERS;
+            // In the engine's own queue, a request that names a busy slot can corrupt the reply that is running there.
+            let has_lost_patience = ask.pin.is_none() && self.runs.is_empty() && waited > PATIENCE_WITH_OTHERS;
             return if has_lost_patience { Ok(self.launch_blind(job, ask, now)) } else { Err(wait) };
         }
 
@@ -66,8 +68,13 @@ impl Planner {
         let own = Approach::Direct(ask.pin.map_or(Route::Engine, |slot| Route::Slot(slot % self.profile.slots)));
         // What lies behind an image cannot be compared here, but the engine can compare it.
         let is_blind = len == 0 || (prompt.is_partial() && job.held == len);
+        // Where a running request's slot cannot be seen, no slot is safe to name.
+        if !self.sees_slots && self.profile.build.pins_swap && !self.runs.is_empty() {
+            return Ok(self.launch_blind(job, ask, now));
+        }
         let hands_off = is_blind || job.scripts >= MOST_SCRIPTS;
-        let way = if hands_off { self.rehearse(own, target) } else { self.best_approach(target, true) };
+        let is_base = prompt.adapter.is_none();
+        let way = if hands_off { self.rehearse(own, target) } else { self.best_approach(target, is_base) };
         let Some(way) = way else { return Ok(self.launch_blind(job, ask, now)) };
         if job.scripts < MOST_SCRIPTS {
             self.wait_for_a_leader(target, &way, now)?;
@@ -76,40 +83,47 @@ impl Planner {
 
         let Approach::Direct(route) = way.approach else { return Ok(self.launch_blind(job, ask, now)) };
         let would_abort = self.may_be_held_exactly(ask);
-        if would_abort && !prompt.is_partial() {
-            return Err(Move::Script(vec![Step::decoy(route, prompt, len - 1, 0), Step::Send]));
+        if would_abort && is_base && !prompt.is_partial() && !job.has_failed {
+            return Err(Move::Script(vec![Step::pause(route, prompt, len - 1, 0, &self.profile), Step::Send]));
         }
         Ok(self.launch(job, ask, route.pin(job.slot), would_abort, now))
     }
 
     /// Everything that comes before reading `target` by `way`. Returns only when `way` is direct and nothing is left.
     pub(super) fn prepare(&mut self, job: &mut Job, target: Target<'_>, way: &Rehearsal, now: Seconds) -> Stage {
-        if self.maybe_cached.covers(target.prompt) {
+        if self.maybe_cached.covers(target.prompt) && !self.mirror.needs_care(target.prompt, &self.profile) {
             self.peek(job, target, way, now)?;
-        } else if let Approach::Direct(_) = way.approach {
+        } else if way.steps.is_empty() && target.prompt.adapter.is_none() {
             self.stop_on_the_way(job, target, way.landing.cached, now)?;
         }
         self.protect(job, way, target.prompt, now)?;
-        self.set_up(way.approach).map(drop)
-    }
-
-    /// The steps that turn an approach into a direct one; or, if it is direct, its route.
-    pub(super) fn set_up(&self, approach: Approach) -> Stage<Route> {
-        match approach {
-            Approach::Direct(route) => Ok(route),
-            Approach::Parked => Err(Move::Script(vec![Step::Clear(Route::Engine)])),
-            Approach::Restored { file, over } => Err(Move::Script(Step::restore(self.snapshot_files.get(file), over))),
-        }
+        way.set_up().map(drop)
     }
 
     /// Saves, one at a time, whatever `way` would displace and is cheaper to save than to risk reading again.
     pub(super) fn protect(&self, job: &mut Job, way: &Rehearsal, newcomer: &Arc<Prompt>, now: Seconds) -> Stage {
         for (holding, lost) in self.losses(&way.after, newcomer) {
+            self.cut_back(job, holding)?;
             if self.repays(lost, holding.held, 1.0 / RETURN_CHANCE) {
                 self.save_holding(job, holding, now)?;
             }
         }
         Ok(())
+    }
+
+    /// A state with a trimmed window serves only a prompt that extends it. So before it goes to the RAM cache, it is cut
+    /// back to what its conversation's next request will start with.
+    fn cut_back(&self, job: &mut Job, holding: &Holding) -> Stage {
+        let slot = self.mirror.pinnable().find(|(_, slot)| slot.holding.as_ref().is_some_and(|own| own.is(holding)));
+        let is_of_use = self.profile.leaves_holes() && !self.mirror.distrusts_ram(holding, &self.profile);
+        let Some((slot, _)) = slot.filter(|_| is_of_use && self.profile.ram_bytes > 0) else { return Ok(()) };
+        measure(&holding.prompt, Mark::Resume)?;
+        let at = holding.worth_keeping().len();
+        if at <= holding.floor || at == holding.len() || job.has_tried(&holding.prompt, at + 1) {
+            return Ok(());
+        }
+        job.tried.push((holding.prompt.clone(), at + 1));
+        Err(Move::Script(Step::exactly(Route::Slot(slot), &holding.prompt, at, at - 1, &self.profile)))
     }
 
     /// Brings the mirror up to date, with every holding's tokens.
@@ -128,12 +142,13 @@ impl Planner {
     fn plain_append(&self, ask: &Ask) -> Option<usize> {
         let request = ask.prompt.request.as_ref()?;
         let is_calm = !self.mirror.suspect && self.runs.is_empty() && self.queue.len() == 1 && ask.width == 1;
+        let is_calm = is_calm && !self.mirror.needs_care(&ask.prompt, &self.profile);
         let (slot, _) = self
             .mirror
             .idle()
             .find(|(_, slot)| slot.holding.as_ref().is_some_and(|h| is_next(h, request, ask.prompt.habits())))?;
         let at_risk =
-            |other: &Holding| self.profile.shared_pool && other.held >= WORTHWHILE && !other.prompt.is_superseded();
+            |other: &Holding| self.profile.pool.is_some() && other.held >= WORTHWHILE && !other.prompt.is_superseded();
         let mut others = self.mirror.slots.iter().enumerate().filter(|(other, _)| *other != slot);
         let is_alone = others.all(|(_, other)| other.user.is_none() && !other.holding.as_ref().is_some_and(at_risk));
         (is_calm && is_alone).then_some(slot)
@@ -155,7 +170,7 @@ impl Planner {
         self.protect(job, &own, target.prompt, now)?;
         self.maybe_cached.settle(target.prompt);
         let at_least = way.landing.cached.saturating_sub(WORTHWHILE).max(1);
-        Err(Move::Script(vec![Step::decoy(Route::Engine, target.prompt, target.len - 1, at_least)]))
+        Err(Move::Script(vec![Step::pause(Route::Engine, target.prompt, target.len - 1, at_least, &self.profile)]))
     }
 
     /// Some builds abort when a hybrid model is sent exactly what a slot holds. That can follow a reply of one token,
@@ -169,6 +184,16 @@ impl Planner {
         let is_known = self.mirror.holdings().any(|holding| holding.unseen == 0 && is_same(holding));
         let is_likely = !prompt.is_partial() && ask.max_tokens.is_some_and(|tokens| tokens <= 1);
         self.profile.reuse == Reuse::Checkpoints && !prompt.tokens().is_empty() && (is_known || is_likely)
+    }
+}
+
+impl Rehearsal {
+    /// The steps that turn the approach into a direct one; or, if it is direct, its route.
+    pub(super) fn set_up(&self) -> Stage<Route> {
+        match self.approach {
+            Approach::Direct(route) => Ok(route),
+            _ => Err(Move::Script(self.steps.clone())),
+        }
     }
 }
 

@@ -2,17 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{EngineProfile, Mark, Prompt, Reuse, Token, shared};
-
-/// llama-server makes a checkpoint this many tokens before the end of a prompt,
-pub const LAST_CHECKPOINT: usize = 4;
-/// another one micro-batch earlier,
-const MICRO_BATCH: usize = 512;
-/// one about this often in a long read,
-pub const CHECKPOINT_PERIOD: usize = 8192;
-/// and none this close to the one before.
-const CHECKPOINT_GAP: usize = 64;
-pub const MOST_CHECKPOINTS: usize = 32;
+use super::{EngineProfile, Mark, Prompt, Token, checkpoints, shared};
+use crate::clock::Seconds;
+use crate::wire::Role;
 
 #[derive(Clone)]
 pub struct Holding {
@@ -23,17 +15,28 @@ pub struct Holding {
     pub unseen: usize,
     /// In rising order.
     pub checkpoints: Vec<usize>,
+    /// A prompt with less than this in common cannot go on from here without a checkpoint.
+    pub floor: usize,
     /// The task was broken off, so any prefix of the above may be here.
     pub unsure: bool,
-    /// Saving it in a quiet moment has been considered.
-    pub settled: bool,
+    /// When saving it in a quiet moment was last considered.
+    pub considered: Seconds,
     /// Its conversation has been forgotten, and the engine still has it.
     pub is_forgotten: bool,
 }
 
 impl Holding {
     pub fn new(prompt: Arc<Prompt>, held: usize, unseen: usize) -> Self {
-        Self { prompt, held, unseen, checkpoints: Vec::new(), unsure: false, settled: false, is_forgotten: false }
+        Self {
+            prompt,
+            held,
+            unseen,
+            checkpoints: Vec::new(),
+            floor: 0,
+            unsure: false,
+            considered: 0.0,
+            is_forgotten: false,
+        }
     }
 
     pub fn unknown() -> Self {
@@ -68,25 +71,26 @@ impl Holding {
         shared(self.tokens(), tokens) == self.len()
     }
 
-    /// How many tokens of `wanted` the engine can take from here.
+    /// How many tokens of `wanted` the base model can take from here.
     pub fn serves(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
-        profile.reuse.usable(shared(self.tokens(), wanted), self.len(), &self.checkpoints)
+        if self.prompt.adapter.is_some() { 0 } else { self.usable(wanted, profile) }
+    }
+
+    /// The same, under the adapter that it was read with.
+    pub fn usable(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
+        match shared(self.tokens(), wanted) {
+            common if common < self.floor => profile.reuse.by_checkpoint(common, &self.checkpoints),
+            common => profile.reuse.usable(common, self.len(), &self.checkpoints),
+        }
     }
 
     /// Notes the checkpoints of a task that went on from `cached` to a prompt's end at `total`.
     pub fn note_read(&mut self, cached: usize, total: usize, profile: &EngineProfile) {
-        if profile.reuse == Reuse::Anywhere {
-            return;
+        let request = self.prompt.request.as_ref().filter(|_| self.prompt.expected.is_none() && cached > 0);
+        let opens_turn = total >= self.prompt.tokens().len()
+            && request.and_then(|request| request.messages().last()).is_some_and(|last| last.role == Role::User);
+        if profile.reuse.needs_checkpoints() {
+            checkpoints::note_read(&mut self.checkpoints, cached, total, opens_turn, profile.build);
         }
-        self.checkpoints.retain(|at| *at <= cached);
-        let last = total.saturating_sub(LAST_CHECKPOINT);
-        let before_last = last.saturating_sub(MICRO_BATCH).max(cached);
-        let periodic = (cached + CHECKPOINT_PERIOD..before_last).step_by(CHECKPOINT_PERIOD);
-        for at in periodic.chain([before_last, last]).filter(|at| *at >= cached) {
-            if at > self.checkpoints.last().unwrap_or(&0) + CHECKPOINT_GAP {
-                self.checkpoints.push(at);
-            }
-        }
-        self.checkpoints.drain(..self.checkpoints.len().saturating_sub(MOST_CHECKPOINTS));
     }
 }

@@ -6,9 +6,19 @@ use std::sync::Arc;
 use super::script::Step;
 use super::{FileStamp, Mark, Odds, Prompt, SlotStatus, Token, Warm, WarmOutcome};
 use crate::clock::Seconds;
+use crate::wire::ChatRequest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JobId(pub(super) u64);
+
+/// What an engine process has done before the planner meets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Past {
+    Unused,
+    Used,
+    /// Some of its requests chose their own LoRA adapters.
+    UsedWithAdapters,
+}
 
 #[derive(Clone)]
 pub enum Goal {
@@ -55,11 +65,15 @@ pub struct Job {
     pub(super) script: VecDeque<Step>,
     /// Where the script's last step ran.
     pub(super) slot: usize,
+    /// Those of the slot that it last erased.
+    pub(super) left_checkpoints: Vec<usize>,
     pub(super) looked: bool,
     pub(super) first_wait: Option<Seconds>,
     /// Prompts and positions at which a stop or a snapshot has been tried. None is tried twice.
     pub(super) tried: Vec<(Arc<Prompt>, usize)>,
     pub(super) scripts: usize,
+    /// The engine would not read something as it was given.
+    pub(super) has_failed: bool,
     /// How far a warming job has read.
     pub reached: usize,
 }
@@ -70,6 +84,13 @@ pub enum Op {
     /// Fill in this mark of the prompt, and report nothing.
     Measure(Arc<Prompt>, Mark),
     Prefill(Prefill),
+    /// Send these tokens and an invalid one. The engine picks a slot and goes to its RAM cache, and then refuses them.
+    Offer {
+        slot: Option<usize>,
+        tokens: Vec<Token>,
+    },
+    /// Send more tokens than a slot holds. The engine sweeps its idle slots, and then refuses them.
+    Sweep,
     Save {
         slot: usize,
         file: usize,
@@ -99,6 +120,10 @@ pub enum Op {
 pub struct Prefill {
     pub slot: Option<usize>,
     pub tokens: Vec<Token>,
+    /// How many of the last tokens are random, and may be replaced by any others that are.
+    pub decoys: usize,
+    /// A request that starts with the images that are among the tokens.
+    pub images: Option<Arc<ChatRequest>>,
     pub afresh: bool,
     /// Break off if the engine finds fewer tokens than this in its cache.
     pub at_least: usize,
@@ -114,6 +139,8 @@ pub enum Outcome {
     /// A prefill was broken off, with the last progress that the engine reported.
     Stopped(Option<Progress>),
     Moved(Transfer),
+    /// As an offer or a sweep should be.
+    Refused,
     Failed,
 }
 
@@ -158,10 +185,12 @@ impl Job {
             goal,
             script: VecDeque::new(),
             slot: 0,
+            left_checkpoints: Vec::new(),
             looked: false,
             first_wait: None,
             tried: Vec::new(),
             scripts: 0,
+            has_failed: false,
         }
     }
 

@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use super::holding::Holding;
+use super::trust::Trust;
 use super::{EngineProfile, JobId, Token, shared};
 use crate::clock::Seconds;
 
@@ -23,6 +24,7 @@ pub struct Mirror {
     pub ram: VecDeque<Holding>,
     /// Something happened that only a look at the engine can explain.
     pub suspect: bool,
+    pub trust: Trust,
     ticks: u64,
 }
 
@@ -56,16 +58,24 @@ pub struct Landing {
     pub cached: usize,
     /// What was in the slot when reading began.
     pub source: Option<Holding>,
-    /// The engine chose the slot and went to its RAM cache, which it does not do for a pinned task.
+    /// The engine went to its RAM cache.
     pub swapped: bool,
     pub from_ram: bool,
+    /// The engine might go on from a state that is wrong for this task, so the cache must be off for it.
+    pub afresh: bool,
     /// Bytes copied to and from the RAM cache.
     pub copied: u64,
 }
 
 impl Mirror {
     pub fn new(slots: usize) -> Self {
-        Self { slots: vec![Slot::default(); slots.max(1)], ram: VecDeque::new(), suspect: false, ticks: 0 }
+        Self {
+            slots: vec![Slot::default(); slots.max(1)],
+            ram: VecDeque::new(),
+            suspect: false,
+            trust: Trust::default(),
+            ticks: 0,
+        }
     }
 
     pub fn idle(&self) -> impl Iterator<Item = (usize, &Slot)> {
@@ -107,39 +117,97 @@ impl Mirror {
         best.map(|(id, _)| (id, true)).or_else(|| oldest().map(|(id, _)| (id, false)))
     }
 
+    /// The slot that `task` would get, and whether the engine would first go to its RAM cache. `None` if it would wait.
+    fn place(&self, pin: Option<usize>, task: &Holding, profile: &EngineProfile) -> Option<(usize, bool)> {
+        let slot = pin.or_else(|| Some(self.choose(task)?.0)).filter(|slot| self.slots[*slot].user.is_none())?;
+        let shares = self.slots[slot].holding.as_ref().map(|occupant| overlap(occupant, task));
+        let stays = shares.is_some_and(|(kept, similar)| similar > SIMILAR && kept >= KEPT_IN_PLACE);
+        Some((slot, !stays && (pin.is_none() || (profile.build.pins_swap && shares.is_some()))))
+    }
+
     /// Starts `task` where the engine would, or on the slot `pin`. `None` if it would have to wait.
     pub fn start(&mut self, pin: Option<usize>, task: Holding, profile: &EngineProfile) -> Option<Landing> {
-        match pin {
-            Some(slot) => self.slots[slot].user.is_none().then(|| self.start_on(slot, false, task, profile)),
-            None => {
-                let (slot, for_content) = self.choose(&task)?;
-                let kept = self.slots[slot].holding.as_ref().map_or(0.0, |occupant| overlap(occupant, &task).0);
-                Some(self.start_on(slot, !for_content || kept < KEPT_IN_PLACE, task, profile))
-            }
-        }
+        let (slot, swap) = self.place(pin, &task, profile)?;
+        let may_stray = pin.is_none() && self.may_stray(slot, &task, profile);
+        Some(self.begin(slot, swap, may_stray, task, profile))
     }
 
     /// With `swap`, the occupant is first copied to the RAM cache, and a better entry is loaded from there.
-    pub fn start_on(&mut self, slot: usize, swap: bool, mut task: Holding, profile: &EngineProfile) -> Landing {
+    pub fn start_on(&mut self, slot: usize, swap: bool, task: Holding, profile: &EngineProfile) -> Landing {
+        self.begin(slot, swap, false, task, profile)
+    }
+
+    /// A task that is refused once it has been given its slot.
+    pub fn offer(&mut self, pin: Option<usize>, task: &Holding, profile: &EngineProfile) -> Option<Landing> {
+        let (slot, swap) = self.place(pin, task, profile)?;
+        let landing = self.take_slot(slot, swap, task, profile);
+        self.slots[slot].holding = landing.source.clone();
+        if swap && self.distrusts_ram(task, profile) {
+            self.slots[slot].holding = Some(Holding::unknown());
+        }
+        self.evict(profile);
+        Some(landing)
+    }
+
+    /// A task that starts, and ends before it has read anything.
+    pub fn sweep(&mut self, profile: &EngineProfile) -> Option<u64> {
+        let slot = self.choose(&Holding::unknown())?.0;
+        let stored = self.slots[slot].holding.clone().map_or(0, |occupant| self.store(occupant, profile));
+        self.slots[slot].touched = true;
+        self.mark_used(slot);
+        let copied = stored + self.clear_around(slot, profile);
+        self.evict(profile);
+        Some(copied)
+    }
+
+    fn take_slot(&mut self, slot: usize, swap: bool, task: &Holding, profile: &EngineProfile) -> Landing {
         let mut source = self.slots[slot].holding.take();
         let (mut copied, mut from_ram) = (0, false);
         if swap {
             copied += source.clone().map_or(0, |occupant| self.store(occupant, profile));
-            if let Some(entry) = self.load(source.as_ref(), &task) {
-                (copied, from_ram) = (copied + entry.bytes(profile), true);
-                source = Some(entry);
+            if let Some(index) = self.best_entry(source.as_ref(), task) {
+                // An entry that cannot be loaded stays, and the slot is left empty.
+                from_ram = self.can_load(slot, self.ram[index].len(), profile);
+                source = from_ram.then(|| self.ram.remove(index)).flatten();
+                copied += source.as_ref().map_or(0, |entry| entry.bytes(profile));
             }
         }
-        // The engine always computes the last token of a prompt.
-        let reusable: &[Token] = &task.tokens()[..task.tokens().len().min(task.len().saturating_sub(1))];
-        let cached = source.as_ref().map_or(0, |source| source.serves(reusable, profile));
-        task.checkpoints = source.iter().flat_map(|source| &source.checkpoints).copied().collect();
+        Landing { slot, cached: 0, source, swapped: swap, from_ram, afresh: false, copied }
+    }
+
+    fn begin(
+        &mut self,
+        slot: usize,
+        swap: bool,
+        may_stray: bool,
+        mut task: Holding,
+        profile: &EngineProfile,
+    ) -> Landing {
+        let mut landing = self.take_slot(slot, swap, &task, profile);
+        landing.afresh = may_stray || self.would_mislead(&landing, &task, profile);
+        if let Some(source) = landing.source.as_ref().filter(|_| !landing.afresh) {
+            // The engine always computes the last token of a prompt.
+            let reusable: &[Token] = &task.tokens()[..task.tokens().len().min(task.len().saturating_sub(1))];
+            landing.cached = source.usable(reusable, profile);
+            task.checkpoints.clone_from(&source.checkpoints);
+            task.floor = if profile.leaves_holes() && landing.cached > 0 { source.floor } else { 0 };
+        }
         self.slots[slot].holding = Some(task);
         self.slots[slot].touched = true;
         self.mark_used(slot);
-        copied += self.clear_around(slot, profile);
+        landing.copied += self.clear_around(slot, profile);
         self.evict(profile);
-        Landing { slot, cached, source, swapped: swap, from_ram, copied }
+        landing
+    }
+
+    /// Whether the other slots leave room for a stored state of `len` tokens to enter this one.
+    pub fn can_load(&self, slot: usize, len: usize, profile: &EngineProfile) -> bool {
+        let taken = |most: usize| -> usize {
+            let others = self.slots.iter().enumerate().filter(|(other, _)| *other != slot);
+            others.flat_map(|(_, other)| &other.holding).map(|other| other.len().min(most)).sum()
+        };
+        profile.pool.is_none_or(|pool| len + taken(pool) <= pool)
+            && profile.shared_ring().is_none_or(|(window, ring)| len.min(ring) + taken(window) <= ring)
     }
 
     /// What the start of a task on `slot` does to the other idle slots. Returns the bytes copied.
@@ -153,7 +221,7 @@ impl Mirror {
             let in_pool: usize = self.slots.iter().flat_map(|slot| &slot.holding).map(Holding::len).sum();
             if profile.sweeps {
                 copied += self.slots[other].holding.take().map_or(0, |swept| self.store(swept, profile));
-            } else if profile.shared_pool && in_pool > profile.context {
+            } else if profile.pool.is_some_and(|pool| in_pool > pool) {
                 self.slots[other].holding = None;
             }
         }
@@ -186,18 +254,19 @@ impl Mirror {
         (self.slots[one].task, self.slots[other].task) = (self.slots[other].task, self.slots[one].task);
     }
 
-    fn store(&mut self, entry: Holding, profile: &EngineProfile) -> u64 {
+    fn store(&mut self, mut entry: Holding, profile: &EngineProfile) -> u64 {
         if profile.ram_bytes == 0 || self.ram.iter().any(|old| entry.is_prefix_of(old.tokens())) {
             return 0;
         }
         let bytes = entry.bytes(profile);
+        entry.floor = profile.floor_once_stored(entry.len(), false);
         self.ram.retain(|old| !old.is_prefix_of(entry.tokens()));
         self.ram.push_back(entry);
         bytes
     }
 
     /// An entry must beat the slot's own content, and every earlier entry, on both shares.
-    fn load(&mut self, occupant: Option<&Holding>, task: &Holding) -> Option<Holding> {
+    fn best_entry(&self, occupant: Option<&Holding>, task: &Holding) -> Option<usize> {
         let mut best = (occupant.map_or((0.0, 0.0), |occupant| overlap(occupant, task)), None);
         for (index, entry) in self.ram.iter().enumerate() {
             let (kept, similar) = overlap(entry, task);
@@ -205,7 +274,7 @@ impl Mirror {
                 best = ((kept, similar), Some(index));
             }
         }
-        self.ram.remove(best.1?)
+        best.1
     }
 
     /// Older builds keep a lone oversized entry and newer ones do not, so it is not counted on.
@@ -214,6 +283,7 @@ impl Mirror {
             || self.ram.iter().map(|e| e.bytes(profile)).sum::<u64>() > profile.ram_bytes
         {
             self.ram.pop_front();
+            self.trust.has_unlisted_entries = true;
         }
     }
 }

@@ -5,11 +5,13 @@
 //! a `Wait`, `Send` or `Done` at a time.
 
 mod approach;
+mod checkpoints;
 mod costs;
 mod decide;
 mod forecast;
 mod forget;
 mod holding;
+pub mod image;
 mod in_flight;
 mod job;
 mod maybe_cached;
@@ -28,6 +30,7 @@ mod stop;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod warm;
 
 use std::sync::Arc;
@@ -35,8 +38,8 @@ use std::sync::Arc;
 pub use self::costs::Rate;
 pub use self::forget::Gone;
 pub use self::in_flight::{InFlight, Precedence};
-pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Prefill, Progress, Reading, Transfer};
-pub use self::profile::{AfterRestore, EngineProfile, Files, USUAL_RAM_CACHE};
+pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Past, Prefill, Progress, Reading, Transfer};
+pub use self::profile::{AfterRestore, Build, EngineProfile, Files, USUAL_RAM_CACHE, Window};
 pub use self::prompt::{Mark, Prompt, Token, shared};
 pub use self::recent_requests::RecentRequests;
 pub use self::reuse::Reuse;
@@ -49,9 +52,11 @@ pub use self::survey::{Filed, Occupancy, Outlook, Reach};
 pub use self::warm::{PIECE, Warm, WarmOutcome};
 use self::{costs::Costs, maybe_cached::MaybeCached, mirror::Mirror, run::Run};
 use crate::clock::Seconds;
+use crate::digest::Digest;
 
-/// An image's tokens cannot be asked for, and bear no relation to its bytes. This is a 1920 by 1080 screenshot at one
-/// token for 32 by 32 pixels. A low guess overfills a context or a pool, and a high one only costs some room.
+/// For an image whose tokens the engine has not told; they bear no relation to its bytes. This is a 1920 by 1080
+/// screenshot at one token for 32 by 32 pixels. A low guess overfills a context or a pool, and a high one only costs
+/// some room.
 pub const TOKENS_PER_IMAGE: usize = 2048;
 /// A saving of fewer tokens than this is not worth an extra exchange with the engine.
 const WORTHWHILE: usize = 256;
@@ -67,8 +72,10 @@ pub struct Planner {
     /// Clients' requests that have not been sent yet, oldest first.
     queue: Vec<Queued>,
     runs: Vec<Run>,
-    /// Times in a row that the engine could not step back as far as it was believed to.
-    failed_rewinds: u8,
+    /// The engine drops its whole cache once it has been idle for this long.
+    pub sleeps_after: Option<Seconds>,
+    /// The engine shows which of its slots are busy.
+    sees_slots: bool,
     jobs_opened: u64,
     random: fastrand::Rng,
 }
@@ -91,22 +98,29 @@ impl Planner {
             maybe_cached: MaybeCached::default(),
             queue: Vec::new(),
             runs: Vec::new(),
-            failed_rewinds: 0,
+            sleeps_after: None,
+            sees_slots: true,
             jobs_opened: 0,
             random: fastrand::Rng::with_seed(seed),
         }
     }
 
-    /// Starts afresh with a new engine process. `was_used` says that it may hold conversations already.
-    pub fn meet(&mut self, profile: EngineProfile, statuses: Option<&[SlotStatus]>, was_used: bool) {
+    /// Starts afresh with a new engine process.
+    pub fn meet(&mut self, profile: EngineProfile, statuses: Option<&[SlotStatus]>, past: Past) {
         if profile.model != self.profile.model {
             self.costs = Costs::default();
         }
         self.mirror = Mirror::new(profile.slots);
         self.mirror.adopt(statuses.unwrap_or_default());
         self.maybe_cached = MaybeCached::default();
-        if was_used {
+        // Newer builds copy separate slots to the RAM cache whenever another starts a task.
+        self.mirror.trust.has_unlisted_entries = past != Past::Unused || (profile.slots > 1 && !profile.sweeps);
+        if past != Past::Unused {
             self.maybe_cached.raise();
+            self.mirror.trust.note_adapter(None);
+        }
+        if past == Past::UsedWithAdapters {
+            self.mirror.trust.note_adapter(Some(Digest::default()));
         }
         self.runs.clear();
         self.profile = profile;
@@ -128,6 +142,11 @@ impl Planner {
             return op;
         }
         self.begin_step(job, now)
+    }
+
+    /// A client's request is in the engine.
+    pub fn is_serving(&self) -> bool {
+        !self.runs.is_empty()
     }
 
     pub fn profile(&self) -> &EngineProfile {

@@ -1,11 +1,13 @@
 //! A prompt as the planner knows it. Its tokens are asked for only when a decision needs them.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use super::image;
 use crate::clock::Seconds;
 use crate::digest::Digest;
-use crate::wire::{ChatRequest, Habits, Role};
+use crate::wire::{ChatRequest, Habits, Role, canonical};
 
 pub type Token = u32;
 
@@ -22,8 +24,13 @@ pub struct Prompt {
     pub owner: OnceLock<Digest>,
     /// The template's, under this prompt's options.
     pub habits: OnceLock<Habits>,
-    /// Those before the first image, if there is one. Empty if they cannot be known.
+    /// The request's own choice of LoRA adapters. What is cached under one choice is wrong under any other.
+    pub adapter: Option<Digest>,
+    /// For bare tokens with images among them: a request that starts with the same images.
+    images: Option<Arc<ChatRequest>>,
+    /// Empty if they cannot be known.
     tokens: OnceLock<Arc<[Token]>>,
+    is_partial: AtomicBool,
     head: OnceLock<usize>,
     resume: OnceLock<usize>,
     /// When it was answered, and whether with a tool call.
@@ -47,7 +54,36 @@ impl Prompt {
     }
 
     pub fn beside(request: Arc<ChatRequest>, aside: Option<usize>) -> Arc<Self> {
-        Arc::new(Self { request: Some(request), aside, ..Self::default() })
+        Arc::new(Self { adapter: adapter_of(request.raw("lora")), request: Some(request), aside, ..Self::default() })
+    }
+
+    /// Tokens that have the images of `like`, or the first few of them.
+    pub(super) fn with_images(tokens: Arc<[Token]>, like: &Self) -> Arc<Self> {
+        Arc::new(Self { tokens: tokens.into(), images: like.images(), ..Self::default() })
+    }
+
+    /// The request that has its images, if it may have any.
+    pub(super) fn images(&self) -> Option<Arc<ChatRequest>> {
+        let request = self.request.as_ref().or(self.images.as_ref());
+        request.filter(|request| request.messages().iter().any(|message| message.has_media)).cloned()
+    }
+
+    /// See [`image::span`].
+    pub(super) fn images_within(&self, len: usize) -> Range<usize> {
+        self.images().map_or(0..0, |_| image::span(&self.tokens()[..len]))
+    }
+
+    /// The same request, to be measured anew.
+    pub(super) fn unmeasured(&self) -> Arc<Self> {
+        Arc::new(Self {
+            request: self.request.clone(),
+            aside: self.aside,
+            owner: self.owner.clone(),
+            habits: self.habits.clone(),
+            adapter: self.adapter,
+            answer: self.answer.clone(),
+            ..Self::default()
+        })
     }
 
     pub fn of_tokens(tokens: Arc<[Token]>) -> Arc<Self> {
@@ -56,11 +92,17 @@ impl Prompt {
 
     /// What the engine will be given next, up to the words of `expected`'s stand-in.
     pub fn ahead(request: Arc<ChatRequest>, expected: Vec<String>) -> Arc<Self> {
-        Arc::new(Self { request: Some(request), expected: Some(expected), ..Self::default() })
+        let adapter = adapter_of(request.raw("lora"));
+        Arc::new(Self { request: Some(request), expected: Some(expected), adapter, ..Self::default() })
     }
 
     pub fn unknown() -> Arc<Self> {
-        Self::of_tokens(Arc::default())
+        Self::unknown_under(None)
+    }
+
+    /// `lora` is that field of its request.
+    pub fn unknown_under(lora: Option<&[u8]>) -> Arc<Self> {
+        Arc::new(Self { tokens: OnceLock::from(Arc::default()), adapter: adapter_of(lora), ..Self::default() })
     }
 
     pub fn tokens(&self) -> &[Token] {
@@ -104,9 +146,13 @@ impl Prompt {
         self.answer.get().map(|(_, with_tool_call)| *with_tool_call)
     }
 
-    /// The tokens stop at an image, and the prompt goes on.
+    /// The tokens stop at an image whose size is not known, and the prompt goes on.
     pub fn is_partial(&self) -> bool {
-        self.request.as_ref().is_some_and(|request| request.messages().iter().any(|message| message.has_media))
+        self.is_partial.load(Ordering::Relaxed)
+    }
+
+    pub fn set_partial(&self) {
+        self.is_partial.store(true, Ordering::Relaxed);
     }
 
     /// Its conversation has moved on, so whatever the newer prompt does not share is of no further use.
@@ -133,6 +179,12 @@ impl Prompt {
     pub(super) fn reinstate(&self) {
         self.superseded.store(false, Ordering::Relaxed);
     }
+}
+
+/// The engine takes an empty list, or anything but a list, for the adapters that it was started with.
+fn adapter_of(lora: Option<&[u8]>) -> Option<Digest> {
+    let list: Vec<serde_json::Value> = serde_json::from_slice(lora?).ok()?;
+    (!list.is_empty()).then(|| Digest::of_parts(list.into_iter().map(|entry| canonical(entry).to_string())))
 }
 
 /// The length of the common prefix.

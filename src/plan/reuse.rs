@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Stored as a boolean, which is true for [`Self::Anywhere`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "bool", into = "bool")]
 pub enum Reuse {
-    /// Full attention: the cache can be cut back to any token.
+    /// The cache can be cut back to any token: full attention, or a sliding window with `--swa-full`.
     Anywhere,
     /// A hybrid model goes on from the cache's end, or goes back to a checkpoint.
     Checkpoints,
+    /// So does a model with a sliding window. It can also step back a little by itself, which is not counted on.
+    Window,
 }
 
 impl Reuse {
@@ -17,14 +17,17 @@ impl Reuse {
     /// The checkpoints are in rising order.
     pub fn usable(self, common: usize, held: usize, checkpoints: &[usize]) -> usize {
         match self {
-            Self::Checkpoints if common != held => last_checkpoint(checkpoints, common),
-            Self::Checkpoints | Self::Anywhere => common,
+            Self::Checkpoints | Self::Window if common != held => self.by_checkpoint(common, checkpoints),
+            _ => common,
         }
     }
 
-    /// From how much was cached of a prompt that parted from a short one, which had no checkpoint.
-    pub fn shown_by_fork(cached: usize) -> Self {
-        if cached > 0 { Self::Anywhere } else { Self::Checkpoints }
+    pub fn by_checkpoint(self, common: usize, checkpoints: &[usize]) -> usize {
+        last_checkpoint(checkpoints, common.saturating_sub(usize::from(self == Self::Window)))
+    }
+
+    pub fn needs_checkpoints(self) -> bool {
+        self != Self::Anywhere
     }
 
     /// The kind of model, as people call it.
@@ -32,19 +35,8 @@ impl Reuse {
         match self {
             Self::Anywhere => "full attention",
             Self::Checkpoints => "hybrid",
+            Self::Window => "sliding window",
         }
-    }
-}
-
-impl From<bool> for Reuse {
-    fn from(rewinds: bool) -> Self {
-        if rewinds { Self::Anywhere } else { Self::Checkpoints }
-    }
-}
-
-impl From<Reuse> for bool {
-    fn from(reuse: Reuse) -> Self {
-        reuse == Reuse::Anywhere
     }
 }
 

@@ -4,7 +4,7 @@ use super::approach::{Rehearsal, Target};
 use super::decide::{Move, Stage};
 use super::holding::Holding;
 use super::mirror::{Landing, User};
-use super::{Ask, Job, JobId, Op, Planner, Prompt, Reuse, TOKENS_PER_IMAGE, WORTHWHILE};
+use super::{Ask, Job, JobId, Op, Planner, Prompt, TOKENS_PER_IMAGE, WORTHWHILE};
 use crate::clock::Seconds;
 use crate::wire::Counts;
 
@@ -47,6 +47,7 @@ impl Planner {
     /// running request.
     pub(super) fn admit(&mut self, job: &Job, ask: &Ask, now: Seconds) -> Stage {
         let has_slots = match ask.pin {
+            Some(_) if !self.sees_slots => self.runs.is_empty(),
             Some(slot) => self.mirror.slots[slot % self.profile.slots].user.is_none(),
             None => self.mirror.idle().count() >= ask.width.min(self.profile.slots),
         };
@@ -60,7 +61,7 @@ impl Planner {
         let others = self.mirror.slots.iter().filter(|slot| matches!(slot.user, Some(User::Other { .. })));
         let others = others.flat_map(|slot| &slot.holding).map(Holding::len);
         let taken: usize = self.runs.iter().map(|run| run.size).chain(others).sum();
-        !self.profile.shared_pool || taken == 0 || taken + tokens <= self.profile.context
+        taken == 0 || self.profile.pool.is_none_or(|pool| taken + tokens <= pool)
     }
 
     /// Waits for a busy slot if it will be free sooner than `way` could read what that slot already has.
@@ -118,6 +119,7 @@ impl Planner {
         // With nothing to compare, where the engine puts it is only a guess.
         let landing = (known > 0).then(|| self.mirror.start(pin, task, &self.profile)).flatten();
         let Some(mut landing) = landing else { return self.launch_blind(job, ask, now) };
+        let afresh = afresh || landing.afresh;
         landing.cached *= usize::from(!afresh);
         self.begin_run(job, ask, Some(landing), self.tokens_of(ask), now);
         Op::Send { slot: pin, afresh }
@@ -130,8 +132,9 @@ impl Planner {
             return Op::Look;
         }
         self.mirror.suspect = true;
+        let afresh = self.mirror.could_mislead(&ask.prompt, &self.profile);
         self.begin_run(job, ask, None, self.tokens_of(ask), now);
-        Op::Send { slot: None, afresh: false }
+        Op::Send { slot: None, afresh }
     }
 
     /// Ends a job, whether or not its request was sent.
@@ -159,6 +162,10 @@ impl Planner {
                     // The last token of a reply is never fed back.
                     (holding.held, holding.unseen) = (total, generated.saturating_sub(1));
                     holding.note_read(cached, total, &self.profile);
+                    // These counts may have told the size of its image.
+                    if ask.prompt.is_partial() {
+                        holding.prompt = ask.prompt.unmeasured();
+                    }
                 }
             }
             Ending::Refused => {
@@ -182,10 +189,7 @@ impl Planner {
 
     /// Learns from the engine's cached count where it falls short of the prediction.
     pub(super) fn compare(&mut self, job: &mut Job, landing: &Landing, cached: usize) {
-        let Some(source) = landing.source.as_ref().filter(|source| !source.unsure) else { return };
-        let was_rewind = landing.cached + WORTHWHILE < source.held;
-        if cached + WORTHWHILE > landing.cached {
-            self.failed_rewinds *= u8::from(!was_rewind);
+        if landing.source.as_ref().is_none_or(|source| source.unsure) || cached + WORTHWHILE > landing.cached {
             return;
         }
         job.surprises += 1;
@@ -193,12 +197,6 @@ impl Planner {
         if landing.from_ram {
             self.profile.shrink_ram();
             self.mirror.evict(&self.profile);
-        } else if was_rewind {
-            // Sliding-window models rewind freely over a probe's few tokens, but not over many.
-            self.failed_rewinds = self.failed_rewinds.saturating_add(1);
-            if self.failed_rewinds >= 2 {
-                self.profile.reuse = Reuse::Checkpoints;
-            }
         }
     }
 
@@ -206,6 +204,7 @@ impl Planner {
         self.queue.retain(|queued| queued.id != job.id);
         let user = Some(User::Ours(job.id));
         self.maybe_cached.settle(&ask.prompt);
+        self.mirror.trust.note_adapter(ask.prompt.adapter);
         self.supersede_by(&ask.prompt);
         if let Some(landing) = &landing {
             self.mirror.take_for_choices(landing.slot, ask.width, user);

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use super::approach::{BIAS_TOKENS, Target};
+use super::approach::{BIAS_TOKENS, RETURN_CHANCE, Target};
+use super::checkpoints::{CHECKPOINT_PERIOD, MOST_CHECKPOINTS};
 use super::decide::{Move, Stage, measure};
-use super::holding::{CHECKPOINT_PERIOD, Holding, MOST_CHECKPOINTS};
+use super::holding::Holding;
 use super::script::{Route, Step};
-use super::{Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Snapshot, WORTHWHILE};
+use super::{Job, MOST_SCRIPTS, Mark, Op, Planner, Prompt, Snapshot, WORTHWHILE, image};
 use crate::clock::Seconds;
 
 /// With nothing threatening a conversation, a save must spare a re-read of this many times its own cost.
 pub const IDLE_RETURN: f64 = 10.0;
+/// Saving begins this long before the engine would sleep, or halfway there if that is later.
+const BEFORE_SLEEP: Seconds = 60.0;
 
 impl Planner {
     /// When a [`super::Goal::Save`] job will next have something to consider. One is due at once after our own tasks:
@@ -33,28 +36,34 @@ impl Planner {
             false => self.due(holding).is_some_and(|due| due <= now),
         };
         let due: Vec<Holding> = self.mirror.holdings().filter(is_due).cloned().collect();
-        // What lies behind an image would be lost by going back to before it.
+        // What lies behind an image of unknown size would be lost by going back to before it.
         for holding in due.iter().filter(|holding| closing || !holding.prompt.is_partial()) {
             let worth = holding.worth_keeping();
             let unsaved =
                 holding.serves(worth, &self.profile).saturating_sub(self.snapshot_files.serves(worth, &self.profile));
-            if self.repays(unsaved, worth.len(), if closing { 1.0 } else { IDLE_RETURN }) {
+            let is_sleep_near = self.before_sleep(holding).is_some_and(|due| due <= now);
+            let factor = if is_sleep_near { 1.0 / RETURN_CHANCE } else { IDLE_RETURN };
+            if self.repays(unsaved, worth.len(), if closing { 1.0 } else { factor }) {
                 self.save_holding(job, holding, now)?;
             }
         }
         self.mirror
             .holdings_mut()
             .filter(|holding| due.iter().any(|due| due.is(holding)))
-            .for_each(|h| h.settled = true);
+            .for_each(|h| h.considered = now);
         Ok(Op::Done)
     }
 
     fn due(&self, holding: &Holding) -> Option<Seconds> {
-        let is_open = !holding.settled
-            && !holding.prompt.is_superseded()
-            && holding.held >= WORTHWHILE
-            && self.profile.files.is_some();
-        holding.prompt.answered_at().filter(|_| is_open).map(|answered| answered + self.snapshot_files.save_after())
+        let is_open = !holding.prompt.is_superseded() && holding.held >= WORTHWHILE && self.profile.files.is_some();
+        let quiet = holding.prompt.answered_at().filter(|_| is_open)? + self.snapshot_files.save_after();
+        let moments = [Some(quiet), self.before_sleep(holding)].into_iter().flatten();
+        moments.filter(|moment| *moment > holding.considered).reduce(f64::min)
+    }
+
+    fn before_sleep(&self, holding: &Holding) -> Option<Seconds> {
+        let idle = self.sleeps_after?;
+        Some(holding.prompt.answered_at()? + (idle / 2.0).max(idle - BEFORE_SLEEP))
     }
 
     /// The time to save this many tokens, if the engine can.
@@ -74,7 +83,7 @@ impl Planner {
             measure(&holding.prompt, Mark::Resume)?;
         }
         let at = holding.worth_keeping().len();
-        if at < WORTHWHILE { Ok(()) } else { self.snapshot(job, &holding.prompt, at, false, now) }
+        self.snapshot(job, &holding.prompt, at, false, now)
     }
 
     /// Writes a file for the first `at` tokens of `prompt`, unless that is not allowed or has been tried.
@@ -86,6 +95,10 @@ impl Planner {
         junction: bool,
         now: Seconds,
     ) -> Stage {
+        let at = image::pause_before(prompt.tokens(), at);
+        if at < WORTHWHILE.max(self.profile.shortest_snapshot()) || prompt.adapter.is_some() {
+            return Ok(());
+        }
         let tokens = &prompt.tokens()[..at];
         // The checkpoints that a slot has now, and those that the rest of the reading may add.
         let checkpoints = self.mirror.holdings().map(|holding| holding.checkpoints.len()).max().unwrap_or(0);
@@ -98,7 +111,9 @@ impl Planner {
         let file = Snapshot {
             number: room.number,
             model: self.profile.model,
+            layout: Some(self.profile.layout),
             tokens: tokens.into(),
+            images_end: prompt.images_within(at).end,
             bytes,
             junction,
             owner: prompt.owner.get().copied(),
@@ -133,7 +148,7 @@ impl Planner {
         let Some(way) = way else { return Ok((None, 0)) };
         // Counted as tried meanwhile, so that two conversations that displace each other do not loop.
         job.tried.push((prompt.clone(), at));
-        let ready = self.protect(job, &way, prompt, now).and_then(|()| self.set_up(way.approach));
+        let ready = self.protect(job, &way, prompt, now).and_then(|()| way.set_up());
         if ready.is_err() {
             job.tried.retain(|(tried, position)| !(Arc::ptr_eq(tried, prompt) && *position == at));
         }

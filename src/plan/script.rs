@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::holding::{Holding, LAST_CHECKPOINT};
+use super::checkpoints::LAST_CHECKPOINT;
+use super::holding::Holding;
 use super::mirror::User;
 use super::{
     AfterRestore, EngineProfile, FileStamp, Goal, Job, Op, Outcome, Planner, Prefill, Progress, Prompt, Reading, Reuse,
@@ -25,21 +26,27 @@ pub enum Route {
     Same,
 }
 
+#[derive(Clone)]
 pub enum Step {
     Read(Read),
     /// One token, read afresh. It drops the slot's checkpoints, which an erase or a restore may not.
     Clear(Route),
+    /// The engine places this task, and refuses it.
+    Offer(Route, Holding),
+    Sweep,
     Save(Snapshot),
     /// Saves an empty slot over a file, as the engine has no way to delete one.
     Blank {
         slot: usize,
         file: usize,
     },
-    Restore(usize),
+    /// The prompt is the file's tokens.
+    Restore(usize, Arc<Prompt>),
     Erase,
     Send,
 }
 
+#[derive(Clone)]
 pub struct Read {
     route: Route,
     prompt: Arc<Prompt>,
@@ -48,6 +55,7 @@ pub struct Read {
     purpose: Purpose,
 }
 
+#[derive(Clone)]
 enum Purpose {
     /// Random tokens follow, so the prompt cannot equal what a slot holds, which aborts some builds on a hybrid model.
     /// It leaves a checkpoint at `len`. On such a model an exact read must follow another step on the same slot.
@@ -73,15 +81,24 @@ impl Route {
 }
 
 impl Step {
-    pub fn decoy(route: Route, prompt: &Arc<Prompt>, len: usize, at_least: usize) -> Self {
-        Self::read(route, prompt, len, at_least, Purpose::Decoy)
+    /// Leaves a checkpoint at `len` or just before. A sliding window may be unable to go on from the very place of its
+    /// checkpoint, and needs no decoy.
+    pub fn pause(route: Route, prompt: &Arc<Prompt>, len: usize, at_least: usize, profile: &EngineProfile) -> Self {
+        let purpose = if profile.reuse == Reuse::Window { Purpose::Exact } else { Purpose::Decoy };
+        Self::read(route, prompt, len, at_least, purpose)
     }
 
-    /// The decoy keeps a repeated ping from equalling the last one.
-    pub fn ping(route: Route, prompt: &Arc<Prompt>, len: usize, tail: Vec<Token>) -> Vec<Self> {
+    /// The pause keeps a repeated ping from equalling the last one.
+    pub fn ping(
+        route: Route,
+        prompt: &Arc<Prompt>,
+        len: usize,
+        tail: Vec<Token>,
+        profile: &EngineProfile,
+    ) -> Vec<Self> {
         let at_least = len.saturating_sub(WORTHWHILE);
         vec![
-            Self::decoy(route, prompt, len, at_least),
+            Self::pause(route, prompt, len, at_least, profile),
             Self::read(Route::Same, prompt, len, at_least, Purpose::Ping(tail)),
         ]
     }
@@ -94,12 +111,10 @@ impl Step {
         at_least: usize,
         profile: &EngineProfile,
     ) -> Vec<Self> {
+        let exact = |route| Self::read(route, prompt, len, at_least, Purpose::Exact);
         match profile.reuse {
-            Reuse::Anywhere => vec![Self::read(route, prompt, len, at_least, Purpose::Exact)],
-            Reuse::Checkpoints => vec![
-                Self::decoy(route, prompt, len - 1, at_least),
-                Self::read(Route::Same, prompt, len, at_least, Purpose::Exact),
-            ],
+            Reuse::Checkpoints => vec![Self::pause(route, prompt, len - 1, at_least, profile), exact(Route::Same)],
+            Reuse::Anywhere | Reuse::Window => vec![exact(route)],
         }
     }
 
@@ -117,19 +132,28 @@ impl Step {
     }
 
     /// Before the restore, the slot loses every checkpoint that is not on the file's line. With `over`, reading a
-    /// prefix of the file sees to that, and keeps the rest.
-    pub fn restore(file: &Snapshot, over: Option<(usize, usize)>) -> Vec<Self> {
-        let (prompt, len) = (Prompt::of_tokens(file.tokens.clone()), file.tokens.len());
+    /// prefix of the file sees to that, and keeps the rest. The slot is then erased, because a draft model's cache
+    /// would outlive the restore and make the engine fail. `wanted` has the file's images.
+    pub fn restore(
+        file: &Snapshot,
+        over: Option<(usize, usize)>,
+        wanted: &Prompt,
+        profile: &EngineProfile,
+    ) -> Vec<Self> {
+        let (prompt, len) = (Prompt::with_images(file.tokens.clone(), wanted), file.tokens.len());
         let mut steps = match over {
             None => vec![Self::Clear(Route::Engine)],
-            Some((slot, checkpoint)) => {
-                let at_least = checkpoint.saturating_sub(WORTHWHILE);
-                let exact = Self::read(Route::Same, &prompt, checkpoint + 1, at_least, Purpose::Exact);
-                vec![Self::decoy(Route::Slot(slot), &prompt, checkpoint, at_least), exact]
-            }
+            Some((slot, checkpoint)) => Self::exactly(
+                Route::Slot(slot),
+                &prompt,
+                checkpoint + 1,
+                checkpoint.saturating_sub(WORTHWHILE),
+                profile,
+            ),
         };
         steps.extend([
-            Self::Restore(file.number),
+            Self::Erase,
+            Self::Restore(file.number, prompt.clone()),
             Self::read(Route::Same, &prompt, len, len - 1, Purpose::Verify(file.number)),
         ]);
         steps
@@ -176,10 +200,13 @@ impl Planner {
                 tokens.extend(read.tail());
                 let generate = if read.tail().is_empty() { 0 } else { PING_REPLY };
                 let wants_odds = matches!(read.purpose, Purpose::Seal(_) | Purpose::Verify(_));
+                let rehearsed = self.mirror.clone().start(read.route.pin(slot), read.task(), &self.profile);
                 Op::Prefill(Prefill {
                     slot: read.route.pin(slot),
+                    decoys: read.decoys(),
+                    images: read.prompt.images().filter(|_| !read.prompt.images_within(read.len).is_empty()),
                     tokens,
-                    afresh: false,
+                    afresh: rehearsed.is_some_and(|landing| landing.afresh),
                     at_least: read.at_least,
                     wants_odds,
                     generate,
@@ -189,6 +216,8 @@ impl Planner {
                 let tokens = blank_task().tokens().to_vec();
                 Op::Prefill(Prefill { slot: route.pin(slot), tokens, afresh: true, ..Prefill::default() })
             }
+            Some(Step::Offer(route, task)) => Op::Offer { slot: route.pin(slot), tokens: task.tokens().to_vec() },
+            Some(Step::Sweep) => Op::Sweep,
             Some(Step::Save(file)) => {
                 // Until it is sealed the file is of no use, but it takes up room.
                 let bytes = file.bytes.max(self.snapshot_files.edit(file.number).bytes);
@@ -199,7 +228,7 @@ impl Planner {
                 self.snapshot_files.discard(file);
                 Op::Save { slot, file }
             }
-            Some(&Step::Restore(file)) => {
+            Some(&Step::Restore(file, _)) => {
                 let Snapshot { bytes, modified, .. } = *self.snapshot_files.get(file);
                 Op::Restore { slot, file, expected: FileStamp { bytes, modified } }
             }
@@ -222,6 +251,14 @@ impl Planner {
         let went_well = match (step, outcome) {
             (Step::Read(read), outcome) => self.after_read(job, read, outcome, now),
             (Step::Clear(route), Outcome::Read(reading)) => self.land(job, route, blank_task(), &reading),
+            (Step::Offer(route, task), Outcome::Refused) => {
+                self.mirror.offer(route.pin(job.slot), &task, &self.profile).is_some()
+            }
+            (Step::Offer(..), _) => {
+                self.profile.build.refusals_swap = false;
+                false
+            }
+            (Step::Sweep, Outcome::Refused) => self.mirror.sweep(&self.profile).is_some(),
             (Step::Save(file), Outcome::Moved(moved)) => self.after_save(job, &file, &moved, now),
             (Step::Blank { file, .. }, Outcome::Moved(moved)) => {
                 self.snapshot_files.edit(file).bytes = if moved.tokens == 0 { 0 } else { moved.bytes };
@@ -231,18 +268,20 @@ impl Planner {
                 self.snapshot_files.note_failure(now);
                 false
             }
-            (Step::Restore(file), Outcome::Moved(moved))
+            (Step::Restore(file, prompt), Outcome::Moved(moved))
                 if moved.tokens + 1 == self.snapshot_files.get(file).tokens.len() =>
             {
-                self.after_restore(job, file, &moved, now);
+                self.after_restore(job, file, prompt, &moved, now);
                 true
             }
-            (Step::Restore(file), _) => self.reject(job, file),
+            (Step::Restore(file, _), _) => self.reject(job, file),
             (Step::Erase, _) => {
-                self.mirror.slots[job.slot].holding = None;
+                // Some builds keep the checkpoints, for a restore to find.
+                job.left_checkpoints =
+                    self.mirror.slots[job.slot].holding.take().map(|old| old.checkpoints).unwrap_or_default();
                 true
             }
-            (Step::Clear(_) | Step::Send, _) => false,
+            (Step::Clear(_) | Step::Sweep | Step::Send, _) => false,
         };
         if !went_well {
             job.script.clear();
@@ -257,8 +296,12 @@ impl Planner {
                 self.note_stopped(job, &read, progress, now);
                 None
             }
-            _ => None,
+            _ => {
+                job.has_failed = true;
+                None
+            }
         };
+        self.mirror.trust.note_adapter(None);
         let sound = reading.filter(|reading| reading.cached >= read.at_least);
         match (read.purpose, sound) {
             (Purpose::Verify(file), Some(reading)) if self.snapshot_files.get(file).odds.agree_with(&reading.odds) => {
@@ -339,14 +382,15 @@ impl Planner {
         moved.tokens + 1 == file.tokens.len()
     }
 
-    fn after_restore(&mut self, job: &Job, file: usize, moved: &Transfer, now: Seconds) {
+    fn after_restore(&mut self, job: &Job, file: usize, prompt: Arc<Prompt>, moved: &Transfer, now: Seconds) {
         self.costs.restore.note(moved.bytes as f64, moved.seconds);
         let file = self.snapshot_files.edit(file);
         file.used = now;
-        let mut restored = Holding::new(Prompt::of_tokens(file.tokens.clone()), moved.tokens, 0);
+        let mut restored = Holding::new(prompt, moved.tokens, 0);
+        restored.floor = self.profile.floor_once_stored(moved.tokens, true);
         let slot = &mut self.mirror.slots[job.slot];
         restored.checkpoints = match self.profile.after_restore() {
-            AfterRestore::Stale => slot.holding.take().map(|old| old.checkpoints).unwrap_or_default(),
+            AfterRestore::Stale => job.left_checkpoints.clone(),
             _ => file.checkpoints.clone(),
         };
         slot.holding = Some(restored);

@@ -1,8 +1,8 @@
 //! Corrects the mirror from the engine's list of slots, which shows only who is busy and with which task.
 
-use super::Planner;
 use super::holding::Holding;
 use super::mirror::{Mirror, User};
+use super::{Past, Planner};
 use crate::clock::Seconds;
 
 /// A request that has not shown up after this long has been and gone, or is in the engine's own queue.
@@ -33,13 +33,13 @@ impl Mirror {
 
 impl Planner {
     pub(super) fn see(&mut self, statuses: Option<&[SlotStatus]>, now: Seconds) {
-        self.mirror.suspect = false;
+        (self.mirror.suspect, self.sees_slots) = (false, statuses.is_some());
         let Some(statuses) = statuses.filter(|statuses| statuses.len() == self.mirror.slots.len()) else {
             return self.see_nothing(now);
         };
         if self.mirror.slots.iter().zip(statuses).any(|(slot, status)| slot.task.is_some() && status.task.is_none()) {
             // The engine has slept, and woke with nothing.
-            return self.meet(self.profile.clone(), Some(statuses), false);
+            return self.meet(self.profile.clone(), Some(statuses), Past::Unused);
         }
         let is_blind = self.runs.iter().any(|run| run.landing.is_none());
         for stray in 0..statuses.len() {
@@ -92,6 +92,7 @@ impl Planner {
         self.release(slot);
         self.mirror.start_on(slot, false, Holding::unknown(), &self.profile);
         self.maybe_cached.raise();
+        self.mirror.trust.has_unlisted_entries = true;
         if let Some(run) = self.runs.iter_mut().find(|run| run.landing.is_none() && !run.started) {
             run.started = true;
         }

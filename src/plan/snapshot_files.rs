@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::holding::MOST_CHECKPOINTS;
-use super::{EngineProfile, Reuse, Token, shared};
+use super::checkpoints::MOST_CHECKPOINTS;
+use super::{EngineProfile, Token, shared};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 
@@ -38,8 +38,14 @@ pub struct Limits {
 pub struct Snapshot {
     pub number: usize,
     pub model: Digest,
+    /// Without one, the engine is left to refuse a file that does not fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Digest>,
     /// Empty if the file is of no use. The file holds all but the last, which is read after each restore as a check.
     pub tokens: Arc<[Token]>,
+    /// Where the last image among them ends.
+    #[serde(default)]
+    pub images_end: usize,
     /// What the model predicted after that last token when the file was written.
     pub odds: Odds,
     pub bytes: u64,
@@ -160,7 +166,7 @@ impl SnapshotFiles {
 
     pub(super) fn usable(&self, profile: &EngineProfile) -> impl Iterator<Item = &Snapshot> {
         self.files.iter().filter(|file| {
-            profile.files.is_some() && file.model == profile.model && (1..profile.context).contains(&file.tokens.len())
+            profile.files.is_some() && file.fits(profile) && (1..profile.context).contains(&file.tokens.len())
         })
     }
 
@@ -215,12 +221,12 @@ impl SnapshotFiles {
     fn expendable(&self, tokens: &[Token], profile: &EngineProfile) -> Vec<usize> {
         let rank = |file: &Snapshot| {
             let extends = |other: &[Token]| other.len() > file.tokens.len() && other.starts_with(&file.tokens);
-            let outgrown = file.model == profile.model
-                && (extends(tokens) || self.usable(profile).any(|other| extends(&other.tokens)));
+            let outgrown =
+                file.fits(profile) && (extends(tokens) || self.usable(profile).any(|other| extends(&other.tokens)));
             match outgrown && !file.junction {
                 _ if file.tokens.is_empty() => (0, 0.0),
-                true if profile.reuse == Reuse::Anywhere => (0, file.used),
-                // A hybrid model can still use it to go back to, so it stays while there is room.
+                true if !profile.reuse.needs_checkpoints() && !profile.leaves_holes() => (0, file.used),
+                // Any other model can still use it to go back to, so it stays while there is room.
                 true => (2, file.used),
                 false => (3, file.used + if file.junction { DAY } else { 0.0 }),
             }
@@ -233,8 +239,17 @@ impl SnapshotFiles {
 }
 
 impl Snapshot {
+    fn fits(&self, profile: &EngineProfile) -> bool {
+        self.model == profile.model && self.layout.is_none_or(|layout| layout == profile.layout)
+    }
+
     fn serves(&self, wanted: &[Token], profile: &EngineProfile) -> usize {
-        profile.reuse.usable(shared(&self.tokens, wanted), self.tokens.len(), &self.checkpoints)
+        let (common, len) = (shared(&self.tokens, wanted), self.tokens.len());
+        // The check after a restore needs all of the file's images, and only the wanted prompt can supply them.
+        if common < profile.floor_once_stored(len, true) || common < self.images_end {
+            return 0;
+        }
+        profile.reuse.usable(common, len, &self.checkpoints)
     }
 }
 
@@ -263,7 +278,7 @@ impl Odds {
     const PROBABILITY_TOLERANCE: f64 = 0.08;
     const MEAN_LOG_TOLERANCE: f64 = 0.35;
 
-    pub(super) fn agree_with(&self, other: &Self) -> bool {
+    pub fn agree_with(&self, other: &Self) -> bool {
         let Some((_, floor)) = other.0.last() else { return self.0.is_empty() };
         let again = |token: &Token| other.0.iter().find(|(other, _)| other == token).map_or(*floor, |(_, log)| *log);
         let pairs: Vec<_> = self.0.iter().take(Self::COMPARED).map(|(token, log)| (*log, again(token))).collect();

@@ -1,10 +1,11 @@
 //! Places inside a prompt where reading should pause, to leave a checkpoint or a snapshot for other requests.
 
 use super::approach::{RETURN_CHANCE, Target};
+use super::checkpoints::{CHECKPOINT_PERIOD, MICRO_BATCH};
 use super::decide::{Move, Stage, measure};
 use super::save::IDLE_RETURN;
 use super::script::Step;
-use super::{Job, Mark, Planner, Reuse, WORTHWHILE, shared};
+use super::{Job, Mark, PIECE, Planner, WORTHWHILE, image, shared};
 use crate::clock::Seconds;
 use crate::wire::Role;
 
@@ -23,7 +24,7 @@ impl Planner {
         stops.sort_by_key(|stop| stop.at);
         for Stop { at, return_needed, junction } in stops {
             // A snapshot must be shorter than any prompt that it is to serve, this one included.
-            let at = at.min(target.len - 1);
+            let at = image::pause_before(tokens, at.min(target.len - 1));
             if at < WORTHWHILE || at + WORTHWHILE <= cached || job.has_tried(prompt, at) {
                 continue;
             }
@@ -36,10 +37,10 @@ impl Planner {
             if return_needed.is_some_and(|factor| self.repays(unsaved, at, factor)) {
                 self.snapshot(job, prompt, at, junction, now)?;
             }
-            if self.profile.reuse == Reuse::Checkpoints && at >= cached + WORTHWHILE {
+            if self.profile.reuse.needs_checkpoints() && at >= cached + WORTHWHILE {
                 let (route, _) = self.reach(job, prompt, at, now)?;
                 if let Some(route) = route {
-                    return Err(Move::Script(vec![Step::decoy(route, prompt, at - 2, 0)]));
+                    return Err(Move::Script(vec![Step::pause(route, prompt, at - 2, 0, &self.profile)]));
                 }
             }
         }
@@ -63,11 +64,10 @@ impl Planner {
                 cloning < self.costs.replying(None) && self.mirror.idle().count() > 1 && self.has_room(2 * at);
             stops.push(if is_sooner { junction(at) } else { Stop { return_needed: None, ..junction(at) } });
         }
-        let Some(request) = prompt.request.as_ref().filter(|_| self.profile.reuse == Reuse::Checkpoints) else {
-            return Ok(stops);
-        };
+        let cannot_go_back = self.profile.reuse.needs_checkpoints() || self.profile.leaves_holes();
+        let Some(request) = prompt.request.as_ref().filter(|_| cannot_go_back) else { return Ok(stops) };
 
-        // A hybrid model that has read past a place cannot come back to it.
+        // Such a model cannot come back to a place that it has read past.
         if target.len >= cached + WORTHWHILE {
             let head = measure(prompt, Mark::Head)?;
             let others = self.mirror.holdings().filter(|holding| !std::ptr::eq(&*holding.prompt, &**prompt));
@@ -78,6 +78,8 @@ impl Planner {
             stops.extend(
                 [head, fork.saturating_sub(1)].into_iter().filter(|at| *at >= cached + WORTHWHILE).map(junction),
             );
+            let plain = |at| Stop { at, return_needed: None, junction: false };
+            stops.extend(spaced(head, cached, target.len, tokens.len()).map(plain));
         }
         // The reply that is read ahead may come back in another form.
         if prompt.expected.is_some() {
@@ -101,4 +103,12 @@ impl Planner {
         }
         Ok(stops)
     }
+}
+
+/// Places for checkpoints in a read from `cached` to `end`, where newer builds would leave none. Any message may be
+/// changed or forked from, and the head seldom is. A prompt of `len` tokens gets few enough to leave room for its turns'.
+fn spaced(head: usize, cached: usize, end: usize, len: usize) -> impl Iterator<Item = usize> {
+    let step = (len / 8).clamp(PIECE, CHECKPOINT_PERIOD).max(len / 16).next_power_of_two();
+    let places = (step..end.saturating_sub(2 * MICRO_BATCH)).step_by(step);
+    places.filter(move |at| *at > cached + step / 2 && (*at > head + step / 2 || at % CHECKPOINT_PERIOD == 0))
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::holding::Holding;
 use super::reuse::last_checkpoint;
-use super::{Job, Planner, Reuse, Token};
+use super::{Job, Planner, Token};
 use crate::clock::Seconds;
 use crate::wire::{ChatRequest, Role};
 
@@ -93,11 +93,11 @@ impl Planner {
         match answer {
             Some(answer) if is_whole && has_answer => common + request.bytes_of(answer).len(),
             _ if is_whole
-                && (self.profile.reuse == Reuse::Anywhere || request.messages().len() >= held.messages().len()) =>
+                && (!self.profile.reuse.needs_checkpoints() || request.messages().len() >= held.messages().len()) =>
             {
                 common
             }
-            _ if self.profile.reuse == Reuse::Anywhere => common.min(size * holding.held / length),
+            _ if !self.profile.reuse.needs_checkpoints() => common.min(size * holding.held / length),
             _ if common >= size * holding.held / length => size * holding.held / length,
             _ => size * last_checkpoint(&holding.checkpoints, length * common / size) / length,
         }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::approach::Target;
+use super::checkpoints::LAST_CHECKPOINT;
 use super::decide::{Move, Stage, measure};
-use super::holding::LAST_CHECKPOINT;
 use super::script::Step;
-use super::{Job, MOST_SCRIPTS, Mark, Op, PING_REPLY, Planner, Prompt, Token, WORTHWHILE};
+use super::{Job, MOST_SCRIPTS, Mark, Op, PING_REPLY, Planner, Prompt, Token, WORTHWHILE, image};
 use crate::clock::Seconds;
 
 /// An engine's usual batch. Reading in pieces of this size lets a client in after one, with nothing lost: a cancelled
@@ -29,7 +29,7 @@ pub enum WarmOutcome {
     Warm,
     /// It would push out something more valuable.
     NoRoom,
-    /// It is longer than the context, or the engine's template refuses it.
+    /// It is longer than the context, the engine's template refuses it, or it chooses its own adapters.
     Unfit,
     Asleep,
     /// A client came first.
@@ -58,7 +58,10 @@ impl Planner {
 
     fn read_on(&mut self, job: &mut Job, warm: &Warm, now: Seconds) -> Stage<WarmOutcome> {
         let (prompt, len) = (&warm.prompt, warm.prompt.warm_len());
-        if len < 2 || len + warm.ping.len() + PING_REPLY + 2 * LAST_CHECKPOINT >= self.profile.context {
+        if len < 2
+            || len + warm.ping.len() + PING_REPLY + 2 * LAST_CHECKPOINT >= self.profile.context
+            || prompt.adapter.is_some()
+        {
             return Ok(WarmOutcome::Unfit);
         } else if job.scripts >= MOST_SCRIPTS {
             return Ok(WarmOutcome::Failed);
@@ -78,19 +81,21 @@ impl Planner {
             }
             let Some(way) = self.best_approach(whole, false) else { return Ok(WarmOutcome::Warm) };
             self.protect(job, &way, prompt, now)?;
-            let route = self.set_up(way.approach)?;
+            let route = way.set_up()?;
             job.tried.push((prompt.clone(), usize::MAX));
-            return Err(Move::Script(Step::ping(route, prompt, len, warm.ping.clone())));
+            return Err(Move::Script(Step::ping(route, prompt, len, warm.ping.clone(), &self.profile)));
         }
 
         let Some(way) = self.best_approach(whole, true) else { return Ok(WarmOutcome::NoRoom) };
         let cached = way.landing.cached;
         // A piece would cut short whatever the engine holds of this line without our knowing.
         let may_be_cached = self.maybe_cached.covers(prompt);
-        let piece = Target { len: if may_be_cached { len } else { len.min(cached + PIECE) }, ..whole };
+        let end = image::pause_before(prompt.tokens(), len.min(cached + PIECE));
+        let is_whole = may_be_cached || job.has_failed || cached + PIECE >= len || end < cached + WORTHWHILE;
+        let piece = Target { len: if is_whole { len } else { end }, ..whole };
         let way = self.best_approach(piece, true).filter(|way| way.landing.cached >= cached).unwrap_or(way);
         self.prepare(job, piece, &way, now)?;
-        let route = self.set_up(way.approach)?;
+        let route = way.set_up()?;
         self.supersede_by(prompt);
         if piece.len > job.reached {
             job.reached = piece.len;

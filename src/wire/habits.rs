@@ -1,5 +1,7 @@
 //! What a chat template does to a conversation as it grows, learnt by having it render a few made-up ones.
 
+use std::fmt;
+
 use serde_json::{Value, json};
 
 use super::{ChatRequest, Role};
@@ -105,6 +107,21 @@ impl Habits {
     /// Whether any tool loop may be rewritten when it ends.
     pub fn rewrites_loops(self) -> bool {
         self.drops_reasoning || self.drops_empty_thinking || self.moves_tools
+    }
+}
+
+impl fmt::Display for Habits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = [
+            (self.drops_reasoning, "drops reasoning at a user message"),
+            (self.drops_empty_thinking, "drops empty think blocks at a user message"),
+            (self.moves_tools, "moves the tools"),
+            (self.wants_alternation, "wants roles to alternate"),
+            (self.late_system == LateSystem::Displaced, "displaces a late system message"),
+            (self.late_system == LateSystem::Refused, "refuses a late system message"),
+        ];
+        let own: Vec<_> = all.into_iter().filter_map(|(has, words)| has.then_some(words)).collect();
+        if own.is_empty() { f.write_str("none") } else { f.write_str(&own.join(", ")) }
     }
 }
 

@@ -45,13 +45,10 @@ impl Backend {
         let by_engine = async { self.driver(&link).await.ok()?.count(&link, request).await };
         let images = request.messages().iter().filter(|message| message.has_media).count();
         let counted = match (self.watching(by_engine).await.ok().flatten(), &self.tokenizer) {
-            (None, Some(tokenizer)) => tokenizer.count(request).await,
+            (None, Some(tokenizer)) => tokenizer.count(request).await.map(|text| text + images * TOKENS_PER_IMAGE),
             (counted, _) => counted,
         };
-        match counted {
-            Some(tokens) => tokens + images * TOKENS_PER_IMAGE,
-            None => self.recent().estimate(request),
-        }
+        counted.unwrap_or_else(|| self.recent().estimate(request))
     }
 
     /// How many of the request's tokens are not cached.

@@ -165,10 +165,7 @@ impl Backend {
             Err(error) => tracing::debug!("backend {} {error}; the request goes as it came", self.name),
         }
         ticket.model = self.label(call.work.model());
-        let body = match &call.work {
-            Work::Chat(request) => request.with_fields(ticket.controls()),
-            Work::Inference(body) | Work::Question(body) => body.clone(),
-        };
+        let body = call.work.body_with(ticket.controls());
         let mut request = link.forward(call.method.clone(), &call.route, call.headers.clone()).body(body);
         if let Some(claim) = &ticket.claim {
             request = request.headers(claim.headers(&call.work));

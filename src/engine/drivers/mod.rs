@@ -45,7 +45,7 @@ pub trait Driver: Send + Sync {
         Ok(None)
     }
 
-    /// The request's tokens, without those of its images.
+    /// The request's tokens, with those of its images.
     async fn count(&self, _link: &Link, _request: &ChatRequest) -> Option<usize> {
         None
     }

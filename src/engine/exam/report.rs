@@ -13,8 +13,10 @@ pub struct Exam {
     pub engine: Option<String>,
     pub build: Option<String>,
     pub model: Option<String>,
-    /// `full attention` or `hybrid`.
+    /// `full attention`, `hybrid` or `sliding window`.
     pub kind: Option<String>,
+    /// The tokens in that window.
+    pub window: Option<usize>,
     /// The most tokens that one conversation may have.
     pub context: Option<usize>,
     pub slots: Option<usize>,

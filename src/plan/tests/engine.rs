@@ -3,11 +3,10 @@
 
 use std::collections::HashMap;
 
+use super::state::{State, ring};
 use crate::clock::Seconds;
-use crate::digest::Digest;
-use crate::plan::{AfterRestore, EngineProfile, Files, Odds, Reading, Reuse, SlotStatus, Token, Transfer};
+use crate::plan::{AfterRestore, EngineProfile, Odds, Prefill, Reading, Reuse, SlotStatus, Token, Transfer, shared};
 
-pub const GIB: u64 = 1 << 30;
 const READ_RATE: f64 = 600.0;
 const WRITE_RATE: f64 = 30.0;
 const DISK_RATE: f64 = 1.5e9;
@@ -26,50 +25,21 @@ pub struct Engine {
 }
 
 #[derive(Clone, Default)]
-pub struct State {
-    tokens: Vec<Token>,
-    /// Each with a sum of the tokens that it was made from, and whether that state was already wrong.
-    checkpoints: Vec<(usize, u64, bool)>,
-    pub is_wrong: bool,
-}
-
-#[derive(Clone, Default)]
 struct Slot {
     state: State,
+    /// Its last task chose an adapter.
+    has_adapter: bool,
     busy: bool,
     ends: Option<Seconds>,
     task: Option<i64>,
     last_used: i64,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Layout {
-    Default,
-    OneSlot,
-    FourSlots,
-}
-
-pub fn profile(layout: Layout, hybrid: bool, files: Option<AfterRestore>) -> EngineProfile {
-    let is_default = matches!(layout, Layout::Default);
-    let fixed_bytes = if hybrid { Files::TYPICAL.fixed_bytes } else { 0 };
-    EngineProfile {
-        model: Digest::of("27B"),
-        slots: if matches!(layout, Layout::OneSlot) { 1 } else { 4 },
-        context: 131_072,
-        reuse: if hybrid { Reuse::Checkpoints } else { Reuse::Anywhere },
-        sweeps: is_default,
-        shared_pool: is_default,
-        ram_bytes: 8 * GIB,
-        files: files.map(|checkpoints| Files { fixed_bytes, checkpoints, ..Files::TYPICAL }),
-    }
-}
-
-fn common(a: &[Token], b: &[Token]) -> usize {
-    crate::plan::shared(a, b)
-}
-
-fn sum(tokens: &[Token]) -> u64 {
-    tokens.iter().step_by(7).chain(tokens.last_chunk::<4>().into_iter().flatten()).map(|token| u64::from(*token)).sum()
+/// What only a client's request has.
+#[derive(Clone, Copy, Default)]
+pub struct ChatFacts {
+    pub last_user: Option<usize>,
+    pub has_adapter: bool,
 }
 
 impl Engine {
@@ -97,56 +67,59 @@ impl Engine {
     }
 
     /// Reads the prompt, unless fewer than `at_least` tokens are cached. The slot stays busy until `finish`.
-    pub fn start(&mut self, pin: Option<usize>, prompt: &[Token], afresh: bool, at_least: usize) -> Reading {
-        let id = pin.unwrap_or_else(|| self.select(prompt));
-        assert!(!self.slots[id].busy, "a task was pinned to a busy slot");
-        self.tasks += 1;
-        (self.slots[id].busy, self.slots[id].task) = (true, Some(self.tasks));
-        for other in 0..self.slots.len() {
-            if self.profile.sweeps && !self.slots[other].busy {
-                let state = std::mem::take(&mut self.slots[other].state);
-                self.store(state);
-            }
-        }
-        self.trim_ram();
-
-        let mut state = std::mem::take(&mut self.slots[id].state);
-        let mut cached = if afresh { 0 } else { common(&state.tokens, prompt) };
-        if self.profile.reuse == Reuse::Checkpoints && cached == prompt.len() && cached == state.tokens.len() {
+    pub fn start(&mut self, task: &Prefill, chat: ChatFacts) -> Reading {
+        let (prompt, profile) = (&task.tokens[..], self.profile.clone());
+        let id = self.launch(task.slot, prompt);
+        let slot = &mut self.slots[id];
+        let is_cleared = chat.has_adapter && !slot.has_adapter;
+        slot.has_adapter = chat.has_adapter;
+        let (state, afresh) = (&mut slot.state, task.afresh || is_cleared);
+        if profile.reuse == Reuse::Checkpoints && !profile.build.pins_swap && !afresh && state.tokens == prompt {
             self.accidents.push("abort");
         }
-        cached = cached.min(prompt.len() - 1);
-        if self.profile.reuse == Reuse::Checkpoints && cached < state.tokens.len() {
-            let found = state.checkpoints.iter().rfind(|(at, ..)| *at <= cached);
-            (cached, state.is_wrong) =
-                found.map_or((0, false), |&(at, made_from, was)| (at, was || made_from != sum(&prompt[..at])));
-        }
-        state.is_wrong &= cached > 0;
-        state.checkpoints.retain(|(at, ..)| *at <= cached);
-        let end = if cached < at_least { prompt.len().min(cached + 2048) } else { prompt.len() };
-        let periodic = (cached + 8192..prompt.len().saturating_sub(516)).step_by(8192);
-        for at in periodic.chain([prompt.len().saturating_sub(516).max(cached), prompt.len().saturating_sub(4)]) {
-            if self.profile.reuse == Reuse::Checkpoints
-                && (cached..end).contains(&at)
-                && at > state.checkpoints.last().map_or(0, |c| c.0) + 64
-            {
-                state.checkpoints.push((at, sum(&prompt[..at]), state.is_wrong));
-            }
-        }
-        state.checkpoints.drain(..state.checkpoints.len().saturating_sub(32));
-        state.tokens = prompt[..end].to_vec();
+        let cached = state.rewind(prompt, afresh, &profile);
+        state.is_wrong |= cached > 0 && state.has_adapter != chat.has_adapter;
+        state.has_adapter = chat.has_adapter;
+        let end = if cached < task.at_least { prompt.len().min(cached + 2048) } else { prompt.len() };
+        state.read(prompt, end, chat.last_user, self.tasks, &profile);
         let odds = Odds(vec![(1, if state.is_wrong { -3.0 } else { -0.1 })]);
-        self.slots[id].state = state;
         self.check_pool();
         self.read += end - cached;
         Reading { slot: id, cached, seconds: (end - cached) as f64 / READ_RATE, odds }
+    }
+
+    /// A task with an invalid token after these.
+    pub fn offer(&mut self, pin: Option<usize>, tokens: &[Token]) {
+        self.select(pin, &[tokens, &[Token::MAX]].concat());
+    }
+
+    /// A task that is too long.
+    pub fn overfill(&mut self) {
+        let slot = self.launch(None, &[Token::MAX]);
+        self.finish(slot);
+    }
+
+    fn launch(&mut self, pin: Option<usize>, prompt: &[Token]) -> usize {
+        let id = self.select(pin, prompt);
+        self.tasks += 1;
+        (self.slots[id].busy, self.slots[id].task) = (true, Some(self.tasks));
+        for other in 0..self.slots.len() {
+            if (self.profile.sweeps || self.profile.build.pins_swap) && !self.slots[other].busy {
+                self.store(other);
+                if self.profile.sweeps {
+                    self.slots[other].state = State::default();
+                }
+            }
+        }
+        self.trim_ram();
+        id
     }
 
     pub fn generate(&mut self, slot: usize, reply: &[Token]) -> Seconds {
         if self.slots[slot].state.is_wrong {
             self.accidents.push("wrong answer");
         }
-        self.slots[slot].state.tokens.extend(&reply[..reply.len() - 1]);
+        self.slots[slot].state.append(&reply[..reply.len() - 1], &self.profile);
         self.check_pool();
         reply.len() as f64 / WRITE_RATE
     }
@@ -170,7 +143,11 @@ impl Engine {
     }
 
     pub fn save(&mut self, slot: usize, file: usize) -> Transfer {
-        let mut state = self.slots[slot].state.clone();
+        let mut state = self.slots[slot].state.stored(&self.profile);
+        if self.profile.reuse == Reuse::Window && self.profile.window.is_some_and(|window| window.is_trimmed) {
+            // The driver adds a cell.
+            state.oldest = state.oldest.saturating_sub(1);
+        }
         state.checkpoints.retain(|_| self.profile.after_restore() == AfterRestore::FromFile);
         let moved = self.transfer(&state);
         self.saves += usize::from(moved.tokens > 0);
@@ -180,8 +157,11 @@ impl Engine {
     }
 
     pub fn restore(&mut self, slot: usize, file: usize) -> Option<Transfer> {
-        let mut state = self.files.get(&file).cloned().unwrap_or_default();
-        let moved = self.files.contains_key(&file).then(|| self.transfer(&state));
+        if !self.slots[slot].state.tokens.is_empty() {
+            self.accidents.push("a draft model's cache outlived a restore");
+        }
+        let found = self.files.get(&file).filter(|state| self.has_room(slot, state));
+        let (mut state, moved) = (found.cloned().unwrap_or_default(), found.map(|state| self.transfer(state)));
         if self.profile.after_restore() == AfterRestore::Stale {
             state.checkpoints = std::mem::take(&mut self.slots[slot].state.checkpoints);
         }
@@ -194,22 +174,23 @@ impl Engine {
         self.slots[slot].state.tokens.clear();
     }
 
-    fn select(&mut self, prompt: &[Token]) -> usize {
+    fn select(&mut self, pin: Option<usize>, prompt: &[Token]) -> usize {
         let shares = |state: &State| {
-            let common = common(&state.tokens, prompt) as f64;
+            let common = shared(&state.tokens, prompt) as f64;
             (common / state.tokens.len().max(1) as f64, common / prompt.len() as f64)
         };
+        let idle = || (0..self.slots.len()).filter(|id| !self.slots[*id].busy && pin.is_none_or(|pin| pin == *id));
         let (mut chosen, mut best) = (None, 0.1);
-        for (id, slot) in self.slots.iter().enumerate().filter(|(_, slot)| !slot.busy) {
-            if shares(&slot.state).1 > best {
-                (chosen, best) = (Some(id), shares(&slot.state).1);
+        for id in idle() {
+            if shares(&self.slots[id].state).1 > best {
+                (chosen, best) = (Some(id), shares(&self.slots[id].state).1);
             }
         }
-        let idle = (0..self.slots.len()).rev().filter(|id| !self.slots[*id].busy);
-        let id = chosen.or(idle.min_by_key(|id| self.slots[*id].last_used)).expect("a task was sent with no slot idle");
+        let id = chosen.or(idle().rev().min_by_key(|id| self.slots[*id].last_used)).expect("a task's slot was busy");
         let mut best = shares(&self.slots[id].state);
-        if chosen.is_none() || best.0 < 0.5 {
-            self.store(self.slots[id].state.clone());
+        let may_swap = pin.is_none() || (self.profile.build.pins_swap && !self.slots[id].state.tokens.is_empty());
+        if may_swap && (chosen.is_none() || best.0 < 0.5) {
+            self.store(id);
             let mut found = None;
             for (index, entry) in self.ram.iter().enumerate() {
                 let (kept, similar) = shares(entry);
@@ -218,16 +199,34 @@ impl Engine {
                 }
             }
             if let Some(index) = found {
-                self.slots[id].state = self.ram.remove(index);
+                let fits = self.has_room(id, &self.ram[index]);
+                self.slots[id].state = if fits { self.ram.remove(index) } else { State::default() };
             }
+            self.trim_ram();
         }
         id
     }
 
-    fn store(&mut self, state: State) {
-        if !state.tokens.is_empty() && !self.ram.iter().any(|entry| entry.tokens.starts_with(&state.tokens)) {
+    /// A state is loaded before the other slots are swept.
+    fn has_room(&self, slot: usize, state: &State) -> bool {
+        let others = || (0..self.slots.len()).filter(|id| *id != slot).map(|id| self.slots[id].state.tokens.len());
+        let window = self.profile.window.map_or(0, |window| window.tokens);
+        let in_windows: usize = others().map(|len| len.min(window)).sum();
+        self.profile.pool.is_none_or(|pool| {
+            state.tokens.len() + others().sum::<usize>() <= pool
+                && state.tokens.len() - state.oldest + in_windows <= ring(&self.profile)
+        })
+    }
+
+    fn store(&mut self, slot: usize) {
+        let state = &self.slots[slot].state;
+        let is_refused = self.profile.build.pins_swap && self.bytes(state) > self.profile.ram_bytes;
+        if !state.tokens.is_empty()
+            && !is_refused
+            && !self.ram.iter().any(|entry| entry.tokens.starts_with(&state.tokens))
+        {
             self.ram.retain(|entry| !state.tokens.starts_with(&entry.tokens));
-            self.ram.push(state);
+            self.ram.push(state.stored(&self.profile));
         }
     }
 
@@ -238,9 +237,8 @@ impl Engine {
     }
 
     fn check_pool(&mut self) {
-        if self.profile.shared_pool
-            && self.slots.iter().map(|slot| slot.state.tokens.len()).sum::<usize>() > self.profile.context
-        {
+        let held: usize = self.slots.iter().map(|slot| slot.state.tokens.len()).sum();
+        if self.profile.pool.is_some_and(|pool| held > pool) {
             self.accidents.push("pool overfilled");
         }
     }

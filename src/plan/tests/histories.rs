@@ -2,9 +2,8 @@
 
 use proptest::prelude::*;
 
-use super::engine::{GIB, profile};
+use super::profiles::{GENERATIONS, GIB, KINDS, LAYOUTS, profile};
 use super::world::{Chat, World, limits};
-use super::{BUILDS, LAYOUTS};
 use crate::plan::{EngineProfile, Limits};
 use crate::seeded;
 
@@ -19,6 +18,8 @@ enum Act {
     },
     /// Send the last request again twice, for a reply of one token.
     Retry,
+    /// Go on under an adapter, or without it again.
+    SwitchAdapter,
     Pause,
     Warm,
     RestartEngine,
@@ -36,6 +37,7 @@ fn acts(with_faults: bool) -> impl Strategy<Value = Vec<(prop::sample::Index, Ac
     let faults = prop::sample::select(vec![
         Act::Warm,
         Act::Retry,
+        Act::SwitchAdapter,
         Act::RestartProxy,
         Act::DamageFiles,
         Act::LoseFiles,
@@ -79,6 +81,7 @@ fn play(world: &mut World, acts: &[(prop::sample::Index, Act)]) -> usize {
                 world.send(std::slice::from_ref(&again));
                 world.send(&[Chat { reply_tokens: 1 + index % 2, ..again }]);
             }
+            Act::SwitchAdapter => chats[index] = world.turns(&Chat { has_adapter: !chat.has_adapter, ..chat }, 1, 300),
             Act::Warm => _ = world.warm(&chat, &[&chats[0]][..index.min(1)]),
             Act::Pause => world.pause(600.0),
             Act::RestartEngine => world.restart_engine(),
@@ -86,8 +89,10 @@ fn play(world: &mut World, acts: &[(prop::sample::Index, Act)]) -> usize {
             Act::DamageFiles => world.engine.files.values_mut().for_each(|file| file.is_wrong = true),
             Act::LoseFiles => world.engine.files.clear(),
             Act::Bypass => {
-                let planner = world.planner.take();
-                world.turns(&chat.up_to(3), 1, 300);
+                let (planner, accidents) = (world.planner.take(), world.engine.accidents.len());
+                world.turns(&Chat { has_adapter: false, ..chat.up_to(3) }, 1, 300);
+                // Nothing protects that client.
+                world.engine.accidents.truncate(accidents);
                 world.planner = planner;
             }
         }
@@ -96,13 +101,13 @@ fn play(world: &mut World, acts: &[(prop::sample::Index, Act)]) -> usize {
 }
 
 fn engines() -> impl Strategy<Value = EngineProfile> {
-    let files = prop::option::weighted(0.8, prop::sample::select(BUILDS.to_vec()));
-    (prop::sample::select(LAYOUTS.to_vec()), prop::bool::weighted(0.7), files)
-        .prop_map(|(layout, hybrid, files)| profile(layout, hybrid, files))
+    use prop::sample::select;
+    (select(&LAYOUTS), select(&KINDS), select(&GENERATIONS), prop::bool::weighted(0.7))
+        .prop_map(|(layout, kind, generation, has_files)| profile(layout, kind, generation, has_files))
 }
 
 proptest! {
-    #![proptest_config(seeded::cases(96))]
+    #![proptest_config(seeded::cases(160))]
 
     #[test]
     fn no_history_aborts_the_engine_or_gets_a_wrong_answer(profile in engines(), acts in acts(true)) {
@@ -116,6 +121,8 @@ proptest! {
     fn no_history_reads_much_more_than_on_the_bare_engine(profile in engines(), acts in acts(false)) {
         let (mut bare, mut planned) = (World::bare(profile.clone()), World::new(profile, limits()));
         play(&mut bare, &acts);
+        // Reading less is no merit in an engine that answered wrongly.
+        prop_assume!(bare.engine.accidents.is_empty());
         // A snapshot stops short of the last reply, so a turn after one may read that reply again.
         let allowed = bare.engine.read + 300 * play(&mut planned, &acts);
         prop_assert!(planned.engine.read <= allowed, "{} against {}", planned.engine.read, bare.engine.read);

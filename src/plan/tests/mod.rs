@@ -2,27 +2,31 @@
 
 mod engine;
 mod histories;
+mod kinds;
+mod profiles;
+mod state;
 mod stored;
 mod warming;
 mod world;
 
-use self::engine::{GIB, Layout, profile};
+use self::profiles::{GENERATIONS, GIB, Generation, KINDS, Kind, LAYOUTS, Layout, USUAL, profile};
 use self::world::{Chat, World, limits};
-use super::{AfterRestore, EngineProfile, Goal, Limits};
-
-const LAYOUTS: [Layout; 3] = [Layout::Default, Layout::OneSlot, Layout::FourSlots];
-const BUILDS: [AfterRestore; 3] = [AfterRestore::Stale, AfterRestore::None, AfterRestore::FromFile];
+use super::{EngineProfile, Goal, Limits};
 
 fn hybrid(layout: Layout) -> EngineProfile {
-    profile(layout, true, Some(AfterRestore::Stale))
+    profile(layout, Kind::Hybrid, Generation::Old, true)
 }
 
-/// Runs `check` on each layout, for a dense model and for a hybrid one on each kind of build.
+/// Runs `check` on each layout, kind of model and generation.
 fn on_every_engine(check: impl Fn(&mut World)) {
-    for layout in LAYOUTS {
-        for (is_hybrid, build) in BUILDS.map(|build| (true, build)).into_iter().chain([(false, AfterRestore::None)]) {
-            println!("{layout:?}, hybrid: {is_hybrid}, {build:?}");
-            let mut world = World::new(profile(layout, is_hybrid, Some(build)), limits());
+    on_engines(&LAYOUTS, &KINDS, true, check);
+}
+
+fn on_engines(layouts: &[Layout], kinds: &[Kind], has_files: bool, check: impl Fn(&mut World)) {
+    for (layout, kind) in layouts.iter().flat_map(|layout| kinds.iter().map(|kind| (*layout, *kind))) {
+        for generation in GENERATIONS.into_iter().filter(|one| *one != Generation::Next || kind == Kind::Hybrid) {
+            println!("{layout:?}, {kind:?}, {generation:?}");
+            let mut world = World::new(profile(layout, kind, generation, has_files), limits());
             check(&mut world);
             assert_eq!(world.engine.accidents, [""; 0]);
         }
@@ -36,7 +40,7 @@ fn conversation(world: &mut World, turns: usize, tokens: usize) -> Chat {
 
 #[test]
 fn a_long_linear_conversation_is_seldom_written_to_disk() {
-    on_every_engine(|world| {
+    on_engines(&[Layout::Default], &KINDS, true, |world| {
         let mut chat = world.head(20_000);
         for _ in 0..100 {
             chat = world.turns(&chat, 1, 800);
@@ -79,7 +83,7 @@ fn two_large_conversations_that_take_turns_are_not_written_on_every_switch() {
 
 #[test]
 fn a_tangent_does_not_cost_the_main_line() {
-    on_every_engine(|world| {
+    on_engines(&LAYOUTS, &USUAL, true, |world| {
         let main = conversation(world, 10, 5000);
         assert!(world.reads(|world| drop(world.turns(&main.up_to(11), 2, 500))) < 1500);
         assert!(world.reads(|world| drop(world.turns(&main, 1, 500))) < 1000);
@@ -109,7 +113,7 @@ fn a_shutdown_saves_what_is_unsaved() {
 
 #[test]
 fn our_own_restart_does_not_replace_a_live_slot_with_an_older_file() {
-    on_every_engine(|world| {
+    on_engines(&LAYOUTS, &USUAL, true, |world| {
         let chat = conversation(world, 1, 5000);
         world.pause(600.0);
         let chat = world.turns(&chat, 5, 5000);

@@ -3,14 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::plan::Snapshot;
 use crate::plan::snapshot_files::RecentWrites;
-use crate::plan::{EngineProfile, Reuse, Snapshot};
 
-const PROFILE: &str = concat!(
-    r#"{"model":"000102030405060708090a0b0c0d0e0f","slots":4,"context":32768,"rewinds":false,"sweeps":true,"#,
-    r#""shared_pool":true,"ram_bytes":8589934592,"#,
-    r#""files":{"fixed_bytes":1024,"bytes_per_token":64,"checkpoints":"Stale"}}"#
-);
 const SNAPSHOT: &str = concat!(
     r#"{"number":3,"model":"000102030405060708090a0b0c0d0e0f","tokens":[1,2,300],"odds":[[7,-0.5]],"bytes":1216,"#,
     r#""modified":1700000000000000,"checkpoints":[2],"junction":true,"used":12.5,"owner":null,"is_forgotten":false}"#
@@ -24,14 +19,9 @@ fn read_and_written_alike<T: Serialize + DeserializeOwned>(json: &str) -> T {
 }
 
 #[test]
-fn a_profile_has_its_reuse_under_rewinds() {
-    let reuse = |json: &str| read_and_written_alike::<EngineProfile>(json).reuse;
-    assert_eq!(reuse(PROFILE), Reuse::Checkpoints);
-    assert_eq!(reuse(&PROFILE.replace(r#""rewinds":false"#, r#""rewinds":true"#)), Reuse::Anywhere);
-}
-
-#[test]
 fn snapshots_and_the_bytes_written_keep_their_form() {
-    assert_eq!(*read_and_written_alike::<Snapshot>(SNAPSHOT).tokens, [1, 2, 300]);
+    let without_images = serde_json::from_str::<Snapshot>(SNAPSHOT).unwrap();
+    assert_eq!((&*without_images.tokens, without_images.images_end), (&[1, 2, 300][..], 0));
+    read_and_written_alike::<Snapshot>(&SNAPSHOT.replace(r#""odds""#, r#""images_end":2,"odds""#));
     read_and_written_alike::<RecentWrites>(r#"{"472222":1216}"#);
 }

@@ -1,10 +1,13 @@
 //! Clients, the planner and the simulated engine on one fake clock.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::engine::{Engine, GIB};
+use super::engine::{ChatFacts, Engine};
+use super::profiles::GIB;
 use crate::clock::Seconds;
 use crate::plan::*;
 use crate::wire::{ChatRequest, Counts};
@@ -16,6 +19,7 @@ const OPENER: [Token; 3] = [1, 2, 3];
 pub struct Chat {
     pub messages: Vec<(&'static str, String)>,
     pub reply_tokens: usize,
+    pub has_adapter: bool,
 }
 
 pub struct World {
@@ -28,6 +32,7 @@ pub struct World {
     pub longest_prefill: usize,
     limits: Limits,
     passages: usize,
+    past: Past,
 }
 
 struct Client {
@@ -46,9 +51,9 @@ impl Chat {
         // The padding gives the body a size in proportion to its tokens.
         let message = |(role, text): &(&str, String)| json!({"role": role, "content": text, "pad": " ".repeat(passage(text).len() / 16)});
         let messages: Vec<Value> = self.messages.iter().map(message).collect();
-        Arc::new(
-            ChatRequest::parse(json!({"messages": messages, "max_tokens": self.reply_tokens}).to_string()).unwrap(),
-        )
+        let mut body = json!({"messages": messages, "max_tokens": self.reply_tokens});
+        self.has_adapter.then(|| body["lora"] = json!([{"id": 0, "scale": 1}]));
+        Arc::new(ChatRequest::parse(body.to_string()).unwrap())
     }
 
     pub fn up_to(&self, messages: usize) -> Self {
@@ -67,7 +72,16 @@ fn passage(text: &str) -> std::ops::Range<Token> {
 }
 
 fn render<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<Token> {
-    texts.flat_map(|text| OPENER.into_iter().chain(passage(text))).chain(OPENER).collect()
+    // Counting out tokens again for each request would be most of these tests' time.
+    thread_local!(static PASSAGES: RefCell<HashMap<String, Vec<Token>>> = RefCell::default());
+    let mut tokens = OPENER.to_vec();
+    for text in texts {
+        PASSAGES.with_borrow_mut(|known| {
+            tokens.extend_from_slice(known.entry(text.into()).or_insert_with(|| passage(text).collect()));
+        });
+        tokens.extend(OPENER);
+    }
+    tokens
 }
 
 fn measure(prompt: &Prompt, mark: Mark) {
@@ -100,19 +114,21 @@ impl World {
             longest_prefill: 0,
             limits: limits(),
             passages: 0,
+            past: Past::Used,
         }
     }
 
     pub fn new(profile: EngineProfile, limits: Limits) -> Self {
         let mut world = Self { limits, ..Self::bare(profile) };
         world.planner = Some(Planner::new(SnapshotFiles::new(limits, Vec::new(), Default::default()), 1));
-        world.meet(false);
+        world.meet(Past::Unused);
         world
     }
 
     pub fn restart_engine(&mut self) {
         self.engine.restart();
-        self.meet(false);
+        self.past = Past::Used;
+        self.meet(Past::Unused);
     }
 
     pub fn restart_proxy(&mut self) {
@@ -120,7 +136,7 @@ impl World {
             let (files, writes) = planner.snapshot_files.stored();
             *planner = Planner::new(SnapshotFiles::new(self.limits, files, writes), self.now as u64);
         }
-        self.meet(true);
+        self.meet(self.past);
     }
 
     pub fn add(&mut self, chat: &Chat, role: &'static str, tokens: usize) -> Chat {
@@ -131,7 +147,7 @@ impl World {
     }
 
     pub fn head(&mut self, tokens: usize) -> Chat {
-        self.add(&Chat { messages: Vec::new(), reply_tokens: 200 }, "system", tokens)
+        self.add(&Chat { messages: Vec::new(), reply_tokens: 200, has_adapter: false }, "system", tokens)
     }
 
     /// Adds `count` exchanges, each with a message of this many tokens.
@@ -234,15 +250,20 @@ impl World {
         job.warm_outcome
     }
 
-    fn meet(&mut self, was_used: bool) {
+    fn meet(&mut self, past: Past) {
         let (profile, statuses) = (self.engine.profile.clone(), self.engine.statuses());
-        self.planner.iter_mut().for_each(|planner| planner.meet(profile.clone(), Some(&statuses), was_used));
+        self.planner.iter_mut().for_each(|planner| planner.meet(profile.clone(), Some(&statuses), past));
     }
 
     fn run(&mut self, answered: &Chat, slot: Option<usize>, afresh: bool) -> (Seconds, Counts) {
         let prompt = answered.up_to(answered.messages.len() - 1).tokens();
         let reply: Vec<Token> = passage(&answered.messages.last().unwrap().1).collect();
-        let reading = self.engine.start(slot, &prompt, afresh, 0);
+        let last_user = prompt[..prompt.len() - OPENER.len()].iter().rposition(|token| *token == OPENER[0]);
+        let task = Prefill { slot, tokens: prompt.clone(), afresh, ..Prefill::default() };
+        let reading = self.engine.start(&task, ChatFacts { last_user, has_adapter: answered.has_adapter });
+        if answered.has_adapter {
+            self.past = Past::UsedWithAdapters;
+        }
         let writing = self.engine.generate(reading.slot, &reply);
         let counts = Counts {
             prompt: Some(prompt.len()),
@@ -257,7 +278,7 @@ impl World {
     }
 
     /// Carries out ops up to the first that is for the caller.
-    fn drive(&mut self, job: &mut Job) -> Op {
+    pub fn drive(&mut self, job: &mut Job) -> Op {
         let (planner, engine) = (self.planner.as_mut().unwrap(), &mut self.engine);
         for _ in 0..1000 {
             engine.advance(self.now);
@@ -268,7 +289,7 @@ impl World {
                     continue;
                 }
                 Op::Prefill(prefill) => {
-                    let reading = engine.start(prefill.slot, &prefill.tokens, prefill.afresh, prefill.at_least);
+                    let reading = engine.start(&prefill, ChatFacts::default());
                     engine.finish(reading.slot);
                     self.longest_prefill = self.longest_prefill.max(prefill.tokens.len() - reading.cached);
                     self.now += reading.seconds;
@@ -278,6 +299,14 @@ impl World {
                     } else {
                         Outcome::Read(reading)
                     }
+                }
+                Op::Offer { slot, tokens } => {
+                    engine.offer(slot, &tokens);
+                    Outcome::Refused
+                }
+                Op::Sweep => {
+                    engine.overfill();
+                    Outcome::Refused
                 }
                 Op::Save { slot, file } => Outcome::Moved(engine.save(slot, file)),
                 Op::Restore { slot, file, .. } => engine.restore(slot, file).map_or(Outcome::Failed, Outcome::Moved),

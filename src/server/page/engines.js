@@ -35,7 +35,8 @@ export function engines({ backends, caches }, conversations) {
  * @param {number | null} context
  * @param {Listed[]} conversations
  */
-function model({ model: name, awake, hybrid, saves, slots, ram, snapshots }, context, conversations) {
+function model({ model: name, awake, hybrid, window, saves, slots, ram, snapshots }, context, conversations) {
+  const kind = window ? "sliding window" : hybrid && "hybrid";
   const most = context ?? Math.max(1, ...[...slots, ...ram, ...snapshots].map(({ tokens }) => tokens ?? 0));
   /** @type {(place: string, what: Child, look: string, tokens: number | null) => Child} */
   const line = (place, what, look, tokens) => {
@@ -56,7 +57,7 @@ function model({ model: name, awake, hybrid, saves, slots, ram, snapshots }, con
   const disk = bytes(snapshots.reduce((sum, file) => sum + file.bytes, 0));
   const shelf = saves ? `${count(snapshots.length, "snapshot")}, ${disk}` : "no snapshots";
   return [
-    h("p.quiet", {}, facts(name, awake ? hybrid && "hybrid" : "asleep", shelf)),
+    h("p.quiet", {}, facts(name, awake ? kind : "asleep", shelf)),
     h(
       "ul.holdings",
       { "aria-label": `Tokens held for ${name}`, tabindex: "0" },

@@ -41,6 +41,7 @@ type ModelCache = {
   model: string;
   awake: boolean;
   hybrid: boolean;
+  window: number | null;
   saves: boolean;
   slots: Held[];
   ram: Held[];

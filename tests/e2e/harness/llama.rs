@@ -19,6 +19,7 @@ pub const STEADY_FLAGS: &[&str] = &["-t", "1", "-fa", "off", "-c", "32768", "--a
 pub enum Model {
     Dense,
     Hybrid,
+    Window,
 }
 
 /// A running llama-server, and a [`Client`] that goes round the proxy.
@@ -34,11 +35,13 @@ pub struct Engine {
 
 impl Model {
     pub const BOTH: [Self; 2] = [Self::Dense, Self::Hybrid];
+    pub const ALL: [Self; 3] = [Self::Dense, Self::Hybrid, Self::Window];
 
     pub fn file(self) -> PathBuf {
         testbed().join(match self {
             Self::Dense => "models/dense.gguf",
             Self::Hybrid => "models/hybrid.gguf",
+            Self::Window => "models/window.gguf",
         })
     }
 }
@@ -62,6 +65,10 @@ impl Engine {
 
     pub async fn start_without_files(model: Model, flags: &[&str]) -> Self {
         Self::start_in(TempDir::with_prefix("keepwarm-engine-").unwrap(), model, flags).await
+    }
+
+    pub async fn start_with(model: Model, flags: &[&str], has_files: bool) -> Self {
+        if has_files { Self::start(model, flags).await } else { Self::start_without_files(model, flags).await }
     }
 
     async fn start_in(folder: TempDir, model: Model, flags: &[&str]) -> Self {

@@ -85,6 +85,16 @@ impl Rig {
         eventually(&format!("{count} snapshots are saved"), async || saved() >= count).await;
     }
 
+    /// Waits until at least this many tokens have been saved since the last turn.
+    pub async fn wait_until_saved(&self, tokens: usize) {
+        let saved = async || {
+            let log = self.proxy.log();
+            let (before, after) = log.rsplit_once(" tokens to a snapshot")?;
+            before.rsplit(' ').next()?.parse::<usize>().ok().filter(|_| !after.contains("tokens cached"))
+        };
+        eventually(&format!("{tokens} tokens are saved"), async || saved().await >= Some(tokens)).await;
+    }
+
     pub async fn wait_for_probes(&self, count: usize) {
         eventually("keepwarm has probed the engine", async || self.probes() >= count).await;
     }

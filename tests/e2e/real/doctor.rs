@@ -15,13 +15,13 @@ fn verdicts(exam: &Value) -> [&str; 2] {
     [0, 1].map(|check| exam["checks"][check]["verdict"].as_str().unwrap())
 }
 
-async fn start(model: Model, flags: &[&str], has_files: bool) -> Engine {
-    if has_files { Engine::start(model, flags).await } else { Engine::start_without_files(model, flags).await }
-}
-
 #[track_caller]
 fn assert_describes(exam: &Value, model: Model, has_files: bool) {
-    let kind = if model == Model::Dense { "full attention" } else { "hybrid" };
+    let kind = match model {
+        Model::Dense => "full attention",
+        Model::Hybrid => "hybrid",
+        Model::Window => "sliding window",
+    };
     let found = json!([exam["engine"], exam["kind"], exam["model"], exam["context"]]);
     assert_eq!(found, json!(["llama.cpp", kind, "local", 32768]), "{exam}");
     assert_eq!(exam["advice"].to_string().contains("--slot-save-path"), !has_files, "{exam}");
@@ -30,10 +30,13 @@ fn assert_describes(exam: &Value, model: Model, has_files: bool) {
 #[tokio::test]
 #[ignore = "needs llama-server"]
 async fn on_a_bare_engine_it_proves_what_it_safely_can_and_the_conversation_survives() {
-    let cases: [(_, &[&str], _, _); 7] = [
+    let cases: [(_, &[&str], _, _); 10] = [
         // A slot that was never used.
         (Model::Hybrid, &[], true, ["works", "works"]),
         (Model::Dense, &[], false, ["works", "off"]),
+        (Model::Window, &[], true, ["works", "works"]),
+        (Model::Window, &[], false, ["works", "off"]),
+        (Model::Window, &["--swa-full"], true, ["works", "works"]),
         // The only slot, whose content goes to the RAM cache.
         (Model::Hybrid, &["-np", "1"], true, ["works", "works"]),
         (Model::Hybrid, &["-np", "1"], false, ["works", "off"]),
@@ -43,12 +46,12 @@ async fn on_a_bare_engine_it_proves_what_it_safely_can_and_the_conversation_surv
         (Model::Dense, ONE_PLACE, false, ["untried", "off"]),
     ];
     for (model, flags, has_files, expected) in cases {
-        let (engine, mut chat) = (start(model, flags, has_files).await, Chat::new(1, 800));
+        let (engine, mut chat) = (Engine::start_with(model, flags, has_files).await, Chat::new(1, 800));
         engine.turn(&mut chat, 100).await;
         let exam = alone(&engine, &[]).await;
         assert_eq!(verdicts(&exam), expected, "{exam}");
         assert_describes(&exam, model, has_files);
-        assert_eq!(exam["slots"], if flags.is_empty() { 4 } else { 1 });
+        assert_eq!(exam["slots"], if flags.contains(&"-np") { 1 } else { 4 });
         let after = engine.turn(&mut chat, 50).await;
         after.assert_read_only(50);
         assert!(!engine.is_wrong(&after).await);
@@ -72,11 +75,12 @@ async fn through_keepwarm_both_conversations_survive() {
         (Model::Hybrid, &[][..], true),
         (Model::Hybrid, &[], false),
         (Model::Dense, &[], false),
+        (Model::Window, &[], true),
         (Model::Hybrid, ONE_PLACE, true),
         (Model::Dense, ONE_PLACE, true),
     ];
     for (model, flags, has_files) in cases {
-        let rig = Rig::around(start(model, flags, has_files).await, &[]).await;
+        let rig = Rig::around(Engine::start_with(model, flags, has_files).await, &[]).await;
         let mut chats = [Chat::new(1, 800), Chat::new(2, 700)];
         for chat in &mut chats {
             rig.turn(chat, 20).await;

@@ -108,3 +108,20 @@ async fn a_final_assistant_message_is_saved_as_the_next_request_will_render_it()
     let rendered = rig.engine.post("/apply-template", &json!({"messages": open["messages"]})).await.ok().json;
     assert!(rendered["prompt"].as_str().unwrap().ends_with(&opening), "the engine now closes the message");
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_long_tool_loop_that_arrives_cold_can_be_changed_in_its_middle() {
+    let (rig, mut chat) = (Rig::start(Model::Hybrid, &[], &[]).await, Chat::new(1, 20));
+    chat.ask(20);
+    for id in ["a", "b", "c", "d", "e", "f"] {
+        let text = chat.text(1000);
+        chat.messages.extend([calling(&[id]), result(id, &text)]);
+    }
+    rig.proxy.chat(&chat.body()).await;
+    chat.messages.truncate(11);
+    chat.messages.push(result("e", "No such file."));
+    let changed = rig.send(chat.body()).await;
+    changed.assert_read_only(300);
+    rig.assert_right(&[&changed]).await;
+}

@@ -5,10 +5,12 @@ mod apis;
 mod bare_9222;
 mod branch;
 mod doctor;
+mod flags;
 mod fleet;
 mod forget;
 mod hang_ups;
 mod hybrid_traps;
+mod images;
 mod managed;
 mod metrics;
 mod pre_emption;
@@ -22,8 +24,10 @@ mod slot_traps;
 mod snapshots;
 mod steady;
 mod survey;
+mod templates;
 mod warm_command;
 mod warming;
+mod windows;
 
 /// Makes keepwarm save a conversation as soon as the engine is idle.
 const SAVE_AT_ONCE: &[&str] = &["--set", "cache.save_after=1ms"];

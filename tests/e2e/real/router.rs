@@ -75,3 +75,12 @@ async fn warming_that_may_wake_loads_a_model_but_never_in_place_of_a_more_valuab
     assert_eq!(router.loaded().await, ["hybrid"]);
     assert!(turn(&proxy, "hybrid", &mut latest, 50).await < 170);
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_router_that_loads_nothing_on_demand_is_not_made_to() {
+    let router = Router::start(&["--no-models-autoload"]).await;
+    let proxy = Proxy::start(&router.url, &[]).await;
+    assert_mentions(proxy.post(CHAT, &with(hello(false), "model", "dense")).await.error(400), &["not loaded"]);
+    assert!(router.loaded().await.is_empty());
+}

@@ -34,3 +34,13 @@ async fn warming_wakes_the_engine_if_it_may() {
     let (rig, _) = sleeping_engine(&["--set", "warming.wake=true"]).await;
     rig.proxy.wait_for_warmed(600).await;
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_conversation_is_saved_before_the_engine_sleeps() {
+    let (rig, mut chat) = (Rig::start(Model::Hybrid, &["--sleep-idle-seconds", "4"], &[]).await, Chat::new(1, 20));
+    rig.turn(&mut chat, 1200).await;
+    eventually("the engine sleeps", async || rig.engine.get("/props").await.json["is_sleeping"] == true).await;
+    rig.proxy.chat(&chat.ask(30)).await;
+    assert!(rig.proxy.metric("keepwarm_cached_tokens_total", &[("purpose", "client")]).await > 1200.0);
+}

@@ -8,8 +8,8 @@ use crate::harness::*;
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_branch_that_shares_half_a_slot_does_not_destroy_the_rest() {
-    for model in Model::BOTH {
-        let rig = Rig::start(model, &[], &[]).await;
+    for (model, has_files) in Model::ALL.into_iter().flat_map(|model| [(model, true), (model, false)]) {
+        let rig = Rig::around(Engine::start_with(model, &[], has_files).await, &[]).await;
         let mut main = Chat::new(1, 20);
         rig.turn(&mut main, 1200).await;
         rig.turn(&mut main, 800).await;

@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 
 use super::flags::Flags;
 use super::probe::NoFiles;
-use crate::plan::{Files, Reuse};
+use crate::plan::{Files, Reuse, Window};
 
 /// Agents' system prompts and tools alone take up to 20,000 tokens.
 const LEAST_CONTEXT: usize = 32_768;
@@ -16,6 +16,7 @@ pub struct Setup {
     pub context: usize,
     pub trained: Option<usize>,
     pub reuse: Option<Reuse>,
+    pub window: Option<Window>,
     pub shared_pool: Option<bool>,
     pub ram_bytes: Option<u64>,
     pub shows_slots: bool,
@@ -37,17 +38,25 @@ impl Setup {
             advise("--cache-prompt", "With --no-cache-prompt, every turn reads the whole conversation.");
         }
         let checkpoints = flags.and_then(|flags| flags.value(&["--ctx-checkpoints", "--swa-checkpoints", "-ctxcp"]));
-        if self.reuse == Some(Reuse::Checkpoints) && checkpoints == Some("0") {
-            advise("--ctx-checkpoints 32", "A hybrid model goes back only to a checkpoint. With none, it starts over.");
+        if self.reuse.is_some_and(Reuse::needs_checkpoints) && checkpoints == Some("0") {
+            advise("--ctx-checkpoints 32", "This model goes back only to a checkpoint. With none, it starts over.");
+        }
+        if self.reuse == Some(Reuse::Anywhere) && self.window.is_some_and(|window| window.is_trimmed) {
+            advise(
+                "no --swa-full",
+                "With it, this build makes no checkpoints and stores only the last window, so a conversation that has \
+                 left its slot is read again at a fork. Without keepwarm, such a fork can get a wrong answer.",
+            );
         }
         if let Some(Err(lack)) = self.files {
             let change = match lack {
                 NoFiles::NoFolder => "--slot-save-path DIR",
                 NoFiles::Projector => "--no-mmproj, or a newer build",
                 NoFiles::Unwritable => "--slot-save-path DIR, on a folder that exists, is writable and has room",
+                NoFiles::Window => "slot_dir in keepwarm's settings, on a folder that it may write to; or --swa-full",
                 NoFiles::Useless => "a newer build of llama.cpp",
             };
-            advise(change, "With snapshots, a fork, a switch of conversation or a restart no longer costs a re-read.");
+            advise(change, "With snapshots, a conversation outlives a restart, and can be larger than the RAM cache.");
             if self.ram_bytes == Some(0) {
                 advise(
                     "--cache-ram 8192",
@@ -108,6 +117,7 @@ mod tests {
             context: 65_536,
             trained: Some(262_144),
             reuse: Some(Reuse::Checkpoints),
+            window: None,
             shared_pool: Some(true),
             ram_bytes: Some(8 << 30),
             shows_slots: true,
@@ -129,6 +139,9 @@ mod tests {
             |setup| (setup.files, setup.ram_bytes) = (Some(Err(NoFiles::NoFolder)), Some(0)),
             &["--slot-save-path DIR", "--cache-ram 8192"],
         );
+        let trimmed = Some(Window { tokens: 1024, is_trimmed: true });
+        check(|setup| (setup.reuse, setup.window) = (Some(Reuse::Window), trimmed), &[]);
+        check(|setup| (setup.reuse, setup.window) = (Some(Reuse::Anywhere), trimmed), &["no --swa-full"]);
         check(|setup| setup.context = 4096, &["--ctx-size 65536"]);
         check(|setup| (setup.context, setup.trained) = (8192, Some(8192)), &[]);
         check(|setup| (setup.context, setup.shared_pool) = (16_384, Some(false)), &["--kv-unified"]);

@@ -10,15 +10,18 @@ use tokio_util::sync::CancellationToken;
 
 use crate::engine::activity::Stage;
 use crate::engine::link::{EngineError, Link, QUICK, fetch, optional, send};
-use crate::plan::{Odds, Outcome, Prefill, Progress, Reading, SlotStatus, Token, Transfer};
+use crate::plan::{FILLER, Odds, Outcome, Prefill, Progress, Reading, SlotStatus, Token, Transfer};
 use crate::wire::{Counts, EventReader};
+
+/// Beyond any vocabulary.
+const INVALID: Token = i32::MAX as Token;
 
 #[derive(Clone)]
 pub struct Api {
     pub link: Link,
     /// The model's name in a router.
     pub routed: Option<String>,
-    /// Whether a sleeping engine may be woken, or a router made to load the model.
+    /// Whether a sleeping engine may be woken, or a router may load the model if it does that on demand.
     pub may_wake: bool,
 }
 
@@ -56,18 +59,25 @@ impl Api {
         // A router answers once it has loaded the model, which may take minutes.
         let may_load = self.routed.is_some() && self.may_wake;
         match fetch(if may_load { self.get("/props") } else { self.get("/props").timeout(QUICK) }).await {
-            Err(EngineError::Status(StatusCode::BAD_REQUEST, _)) if self.routed.is_some() && !may_load => Ok(None),
+            Err(EngineError::Status(StatusCode::BAD_REQUEST, _)) if self.routed.is_some() => Ok(None),
             props => props.map(Some),
         }
     }
 
-    /// The model's sizes. Does not wake a sleeping engine.
-    pub async fn model_facts(&self) -> Result<String, EngineError> {
+    /// Its entry in the list of models. Does not wake a sleeping engine.
+    pub async fn listing(&self) -> Result<Value, EngineError> {
         let list: Value = self.link.ask("/v1/models").await?;
         let mut models = list["data"].as_array().into_iter().flatten();
-        let own =
-            models.find(|model| self.routed.as_ref().is_none_or(|name| model["id"] == *name)).unwrap_or(&Value::Null);
-        Ok(["n_vocab", "n_embd", "n_params", "size"].map(|name| own["meta"][name].to_string()).join(" "))
+        Ok(models
+            .find(|model| self.routed.as_ref().is_none_or(|name| model["id"] == *name))
+            .cloned()
+            .unwrap_or_default())
+    }
+
+    /// The LoRA adapters that apply to a request that chooses none.
+    pub async fn adapters(&self) -> Result<Value, EngineError> {
+        let all = optional(fetch::<Vec<Value>>(self.get("/lora-adapters")).await)?.unwrap_or_default();
+        Ok(all.iter().filter(|one| one["scale"] != 0.0).map(|one| json!([one["path"], one["scale"]])).collect())
     }
 
     /// `None` if the engine was started with `--no-slots`.
@@ -90,13 +100,30 @@ impl Api {
         Ok(fetch::<Rendered>(self.post("/apply-template", body)).await?.prompt)
     }
 
-    /// As inference does it, which is not this route's default.
-    pub async fn tokenize(&self, text: &str) -> Result<Vec<Token>, EngineError> {
+    /// Older builds do not have this route.
+    pub async fn input_tokens(&self, body: Vec<u8>) -> Result<usize, EngineError> {
+        #[derive(Deserialize)]
+        struct Counted {
+            input_tokens: usize,
+        }
+        Ok(fetch::<Counted>(self.post("/v1/chat/completions/input_tokens", body)).await?.input_tokens)
+    }
+
+    pub async fn detokenize(&self, tokens: &[Token]) -> Result<String, EngineError> {
+        #[derive(Deserialize)]
+        struct Detokenized {
+            content: String,
+        }
+        Ok(self.call::<Detokenized>("/detokenize", json!({"tokens": tokens})).await?.content)
+    }
+
+    /// As inference does it. The text that `opens` a prompt may be given a token before it.
+    pub async fn tokenize(&self, text: &str, opens: bool) -> Result<Vec<Token>, EngineError> {
         #[derive(Deserialize)]
         struct Tokenized {
             tokens: Vec<Token>,
         }
-        let body = json!({"content": text, "add_special": true, "parse_special": true});
+        let body = json!({"content": text, "add_special": opens, "parse_special": true});
         Ok(self.call::<Tokenized>("/tokenize", body).await?.tokens)
     }
 
@@ -113,16 +140,36 @@ impl Api {
         })
     }
 
+    /// Says whether the engine refused the tokens for the invalid one that is put after them.
+    pub async fn offer(&self, slot: Option<usize>, tokens: &[Token]) -> Result<bool, EngineError> {
+        self.is_refused(Prefill { slot, tokens: [tokens, &[INVALID]].concat(), ..Prefill::default() }).await
+    }
+
+    /// Says whether the engine refused a prompt that is longer than its `context`.
+    pub async fn overfill(&self, context: usize) -> Result<bool, EngineError> {
+        // No other prompt starts with this token, so nothing is loaded from the RAM cache for it.
+        self.is_refused(Prefill { tokens: vec![FILLER.end + 1; context + 1], ..Prefill::default() }).await
+    }
+
+    async fn is_refused(&self, prefill: Prefill) -> Result<bool, EngineError> {
+        match self.prefill(&Prefill { at_least: usize::MAX, ..prefill }, None, &CancellationToken::new(), 0).await {
+            Err(EngineError::Status(status, _)) => Ok(status == StatusCode::BAD_REQUEST),
+            outcome => outcome.map(|_| false),
+        }
+    }
+
     /// Streamed, because the engine then reports its cached count at once, and notices a hang-up after each batch.
-    /// At `stop` it is broken off, unless no more than `grace` tokens are left to read.
+    /// At `stop` it is broken off, unless no more than `grace` tokens are left to read. `as_text` stands for the tokens.
     pub async fn prefill(
         &self,
         prefill: &Prefill,
+        as_text: Option<Value>,
         stop: &CancellationToken,
         grace: usize,
     ) -> Result<Outcome, EngineError> {
+        let is_text = as_text.is_some();
         let body = json!({
-            "prompt": prefill.tokens,
+            "prompt": as_text.unwrap_or_else(|| json!(prefill.tokens)),
             "model": self.routed,
             "id_slot": prefill.slot.map_or(-1, |slot| slot as i64),
             "cache_prompt": !prefill.afresh,
@@ -134,7 +181,7 @@ impl Api {
             "grammar": if prefill.wants_odds { "root ::= [a-z]+" } else { "" },
             "stream": true,
             "return_progress": true,
-            "response_fields": ["id_slot", "timings", "stop"],
+            "response_fields": ["id_slot", "timings", "stop", "tokens_evaluated"],
         });
         // The engine drops the connection after a stream without saying so.
         let request = self.post("/completion", body.to_string().into()).header(CONNECTION, "close");
@@ -153,7 +200,9 @@ impl Api {
             events.feed(&chunk, |data| seen.absorb(data));
             seen.progress.inspect(|progress| self.link.reporter.read(progress.reached, prefill.tokens.len()));
             if let Some(reading) = seen.reading(prefill.tokens.len()) {
-                return Ok(Outcome::Read(reading));
+                let is_as_meant =
+                    !is_text || seen.last.is_some_and(|last| last["tokens_evaluated"] == prefill.tokens.len());
+                return Ok(if is_as_meant { Outcome::Read(reading) } else { Outcome::Failed });
             }
             let is_futile =
                 |progress: Progress| progress.cached < prefill.at_least && progress.reached < prefill.tokens.len();
@@ -171,17 +220,17 @@ impl Api {
 
     /// A router finds the model of a POST in its body.
     fn post(&self, route: &str, body: Vec<u8>) -> RequestBuilder {
-        self.link
-            .post(route, body)
-            .query(&self.routed.as_ref().map(|_| [("autoload", self.may_wake)]).as_slice().concat())
+        self.sparing(self.link.post(route, body))
     }
 
     fn get(&self, route: &str) -> RequestBuilder {
-        let request = self.link.request(Method::GET, route);
-        match &self.routed {
-            Some(model) => request.query(&[("model", model)]).query(&[("autoload", self.may_wake)]),
-            None => request,
-        }
+        let model = self.routed.as_ref().map(|model| ("model", model));
+        self.sparing(self.link.request(Method::GET, route).query(model.as_slice()))
+    }
+
+    /// `autoload=true` would override a router's `--no-models-autoload`, so that is never sent.
+    fn sparing(&self, request: RequestBuilder) -> RequestBuilder {
+        if self.routed.is_some() && !self.may_wake { request.query(&[("autoload", false)]) } else { request }
     }
 }
 

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
+use super::child_flags;
 use super::child_log::{ChildLog, VERBOSE_FLAGS};
 use super::flags::Flags;
 use crate::config::{self, BaseUrl, Secret, Size};
@@ -58,14 +59,16 @@ impl Child {
 
         let text = |word: OsString| word.to_string_lossy().into_owned();
         let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-        let flags = Flags::new(variables, settings.args.clone());
+        let mut flags = Flags::new(variables, settings.args.clone());
+        let suited = child_flags::suited(model, &flags);
+        flags.0.extend(suited.clone());
         backend.ram_cache = flags.ram_bytes().map(Size);
         backend.shared_pool = flags.shares_pool().then_some(true);
 
         let mut args = vec!["--model".into(), fs::canonicalize(model)?.into(), "--slot-save-path".into(), slots.into()];
         let port = port.to_string();
         let fixed = ["--host", "127.0.0.1", "--port", &port, "--jinja", "--metrics"];
-        args.extend(fixed.into_iter().chain(settings.args.iter().map(String::as_str)).map(Into::into));
+        args.extend(fixed.into_iter().chain(suited.iter().chain(&settings.args).map(String::as_str)).map(Into::into));
         let named = settings
             .program
             .clone()

@@ -2,6 +2,7 @@
 
 use reqwest::header::{CONNECTION, HeaderMap, HeaderValue};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::job::OpenJob;
 use crate::engine::drivers::{Claim, ClaimReport, Driver};
@@ -51,14 +52,15 @@ pub fn ask(call: &Call) -> Ask {
         id_slot: Option<i64>,
         #[serde(alias = "n_cmpl")]
         n: Option<usize>,
+        lora: Option<Box<RawValue>>,
     }
 
     let slot = |id: Option<i64>| usize::try_from(id?).ok();
     match &call.work {
         Work::Inference(body) | Work::Question(body) => {
-            let Passing { id_slot, n } = serde_json::from_slice(body).unwrap_or_default();
+            let Passing { id_slot, n, lora } = serde_json::from_slice(body).unwrap_or_default();
             Ask {
-                prompt: Prompt::unknown(),
+                prompt: Prompt::unknown_under(lora.as_ref().map(|lora| lora.get().as_bytes())),
                 bytes: body.len(),
                 width: n.unwrap_or(1).max(1),
                 max_tokens: None,
@@ -67,10 +69,11 @@ pub fn ask(call: &Call) -> Ask {
         }
         Work::Chat(request) => {
             let pin = slot(request.get("id_slot"));
-            // Such a request steers the cache itself, or fills it with a state that the base model must not get.
-            let is_steered =
-                pin.is_some() || request.get("cache_prompt") == Some(false) || request.raw("lora").is_some();
-            let prompt = if is_steered { Prompt::unknown() } else { Prompt::beside(request.clone(), call.aside) };
+            let prompt = match pin.is_some() || request.get("cache_prompt") == Some(false) {
+                // It steers the cache itself.
+                true => Prompt::unknown_under(request.raw("lora")),
+                false => Prompt::beside(request.clone(), call.aside),
+            };
             call.conversation.inspect(|id| _ = prompt.owner.set(*id));
             Ask { prompt, bytes: request.body().len(), width: request.choices(), max_tokens: request.max_tokens(), pin }
         }
@@ -96,7 +99,15 @@ mod tests {
         let is_planned = |field, value| ask(&chat(field, value)).prompt.request.is_some();
         assert!(is_planned("id_slot", json!(-1)) && is_planned("cache_prompt", json!(true)));
         assert!(!is_planned("id_slot", json!(0)) && !is_planned("cache_prompt", json!(false)));
-        assert!(!is_planned("lora", json!([])));
+    }
+
+    #[test]
+    fn an_adapter_is_known_by_its_meaning_on_any_route() {
+        let adapter = |lora: Value| ask(&chat("lora", lora)).prompt.adapter;
+        let work = Work::Inference(r#"{"prompt": "hello", "lora": [ {"scale": 1, "id": 0} ]}"#.into());
+        assert_eq!(ask(&Call { work, ..chat("n", json!(1)) }).prompt.adapter, adapter(json!([{"id": 0, "scale": 1}])));
+        assert_ne!(adapter(json!([{"id": 0, "scale": 1}])), adapter(json!([{"id": 0, "scale": 0.5}])));
+        assert_eq!(adapter(json!([])), None);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use super::job::OpenJob;
-use super::{Llama, claim, render};
+use super::{Llama, claim};
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::activity::ActivityList;
@@ -52,7 +52,7 @@ impl Driver for Llama {
         let api = self.api(link, true);
         // Whoever wants a count also wants the context's size, which is known once the engine has been met.
         self.wake(&api).await.ok()?;
-        render::tokens(&api, request, &request.rounding_off()).await.ok().map(|tokens| tokens.len())
+        self.renderer(&api).tokens(request, &request.rounding_off()).await.ok().map(|tokens| tokens.len())
     }
 
     async fn habits(&self, link: &Link, request: &ChatRequest) -> Option<Habits> {
@@ -63,12 +63,12 @@ impl Driver for Llama {
 
     async fn would_read(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
         self.check(link).await.ok()?;
-        let (api, marker) = (self.api(link, true), self.known.lock().media_marker.clone());
+        let api = self.api(link, true);
         let resident = self.planner.lock().resident();
         for prompt in resident.iter().filter(|prompt| prompt.mark(Mark::Tokens).is_none()) {
-            render::measure(&api, prompt, Mark::Tokens, &marker).await.ok()?;
+            self.renderer(&api).measure(prompt, Mark::Tokens).await.ok()?;
         }
-        let tokens = render::tokens(&api, request, &[]).await.ok()?;
+        let tokens = self.renderer(&api).tokens(request, &[]).await.ok()?;
         Some(tokens.len() - self.planner.lock().spared(&tokens))
     }
 
@@ -90,7 +90,7 @@ impl Driver for Llama {
         let placed = end.saturating_sub(job.read + job.restored)..end;
         let outcome = if api.may_wake || self.is_awake() { job.warm_outcome } else { WarmOutcome::Asleep };
         if let Some(question) = question.filter(|_| outcome == WarmOutcome::Warm) {
-            let asked = render::tokens(&api, &line.request, &question).await?;
+            let asked = self.renderer(&api).tokens(&line.request, &question).await?;
             let ping = asked.strip_prefix(line.prompt.tokens()).unwrap_or_default().to_vec();
             OpenJob::new(self, Goal::Warm(Warm { ping, ..warm })).drive(&api, stop).await?;
         }
@@ -136,6 +136,7 @@ impl Driver for Llama {
         // A job that is between its ops may be in the middle of saving one of them.
         let gate = stop.run_until_cancelled(self.gate.lock()).await;
         self.planner.lock().forget(gone);
+        *self.image_sizes.lock() = Default::default();
         self.store_file_list();
         let is_certain = gate.map(drop).is_some();
         self.wipe(link, stop).await;

@@ -50,18 +50,18 @@ async fn examine_model(
     };
     let steered = llamas.iter().find(|llama| llama.routed.as_deref() == routed && llama.is_awake());
     let known = steered.map(|llama| llama.profile());
-    let is_local = settings.url.is_loopback();
-    let port = settings.url.name().rsplit(':').next().filter(|_| is_local && routed.is_none());
-    let flags = port.and_then(Flags::of_server_on);
-    let file = is_local.then(|| props.model_path.clone());
-    let by_file = tokio::task::spawn_blocking(move || model_file::reuse(&file?)).await.unwrap_or_default();
+    let flags = Flags::of(&api, &settings.url).await?;
+    let by_file = model_file::reuse_if_local(&props.model_path, &settings.url).await;
+    // Where nothing is trimmed, a window that is kept whole behaves just as full attention does.
+    let keeps_window = by_file == Some(Reuse::Window) && flags.as_ref().is_some_and(|flags| flags.has(&["--swa-full"]));
     let by_flags = flags.as_ref().map(|flags| flags.ram_bytes().unwrap_or(USUAL_RAM_CACHE));
     let mut setup = Setup {
         slots: props.total_slots,
         context: props.default_generation_settings.n_ctx,
         trained: trained.map(|tokens| tokens as usize),
         reuse: known.as_ref().map(|profile| profile.reuse).or(by_file),
-        shared_pool: flags.as_ref().map(Flags::shares_pool).or(known.as_ref().map(|profile| profile.shared_pool)),
+        window: known.as_ref().and_then(|profile| profile.window),
+        shared_pool: flags.as_ref().map(Flags::shares_pool).or(known.as_ref().map(|profile| profile.pool.is_some())),
         ram_bytes: by_flags
             .or(known.as_ref().map(|profile| profile.ram_bytes))
             .or(settings.ram_cache.map(|size| size.0)),
@@ -71,7 +71,8 @@ async fn examine_model(
         disk: examiner.disk,
         flags,
     };
-    let can_save = Probe::new(&api).can_save().await?;
+    let mut probe = Probe::new(&api, setup.slots, setup.context);
+    let can_save = probe.can_save().await?;
 
     // The planner first saves what is worth it, and looks at the slots before and after, so that its model stays true.
     let save = async |closing: bool| match steered.filter(|_| !(examiner.is_busy)()) {
@@ -95,16 +96,21 @@ async fn examine_model(
     };
     match room {
         Ok(room) => {
-            let findings = trial::run(&api, room, can_save).await?;
+            // Only a trial without files needs the RAM cache, which it reaches through slots of the engine's choice.
+            probe.ground.has_ram_cache = has_ram_cache && can_save.is_err() && by_file.is_none();
+            let slot_dir = settings.slot_dir.clone().map(|folder| folder.0);
+            let findings = trial::run(&api, probe, room, by_file, slot_dir).await?;
             steered.inspect(|llama| {
                 llama.with_source(|source| telemetry::tokens(source, Purpose::Warm, findings.read, 0))
             });
-            (setup.reuse, setup.files) = (Some(findings.reuse), Some(findings.files));
+            (setup.reuse, setup.files) = (Some(findings.traits.reuse), Some(findings.files));
+            setup.window = setup.window.or(findings.traits.window);
             setup.caches = findings.reused > 0;
             report(&findings, exam);
         }
         Err(why) => {
-            let probed = known.as_ref().map(|profile| profile.files.ok_or(NoFiles::Unwritable));
+            let lack = if setup.reuse == Some(Reuse::Window) { NoFiles::Window } else { NoFiles::Unwritable };
+            let probed = known.as_ref().map(|profile| profile.files.ok_or(lack));
             setup.files = can_save.err().map(Err).or(probed);
             recall(known.as_ref(), &setup, why, exam);
         }
@@ -113,7 +119,9 @@ async fn examine_model(
     save(false).await?;
 
     exam.build = Some(props.build_info).filter(|build| !build.is_empty());
-    exam.kind = setup.reuse.map(|reuse| reuse.name().into());
+    let has_window = keeps_window || setup.window.is_some();
+    exam.kind = setup.reuse.map(|reuse| if has_window { Reuse::Window } else { reuse }.name().into());
+    exam.window = setup.window.map(|window| window.tokens);
     (exam.context, exam.slots, exam.shared_pool) = (Some(setup.context), Some(setup.slots), setup.shared_pool);
     setup.advice().into_iter().for_each(|(change, why)| exam.advise(change, why));
     Ok(())
@@ -152,6 +160,7 @@ fn report_lack(lack: NoFiles, exam: &mut Exam) {
         NoFiles::NoFolder => (Verdict::Off, "the engine has no --slot-save-path"),
         NoFiles::Projector => (Verdict::Off, "this build cannot save a slot while a vision projector is loaded"),
         NoFiles::Unwritable => (Verdict::Broken, "the engine could not save a slot and restore it"),
+        NoFiles::Window => (Verdict::Off, "this build's files of a sliding window need mending, and are out of reach"),
         NoFiles::Useless => (Verdict::Broken, "a restored slot was read again from its start"),
     };
     exam.find("restores", verdict, detail);

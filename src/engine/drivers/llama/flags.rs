@@ -2,6 +2,13 @@
 
 use std::fs;
 
+use serde::Deserialize;
+
+use super::api::Api;
+use crate::clock::Seconds;
+use crate::config::BaseUrl;
+use crate::engine::link::EngineError;
+
 /// A server's arguments, after its program's name.
 pub struct Flags(pub Vec<String>);
 
@@ -17,8 +24,16 @@ impl Flags {
         Self(variables.into_iter().filter_map(as_flag).flatten().chain(arguments).collect())
     }
 
+    /// A router lists each model's. Otherwise they can be seen only for a server on this machine.
+    pub async fn of(api: &Api, url: &BaseUrl) -> Result<Option<Self>, EngineError> {
+        if api.routed.is_some() {
+            return Ok(Vec::deserialize(&api.listing().await?["status"]["args"]).ok().map(Self));
+        }
+        Ok(url.name().rsplit(':').next().filter(|_| url.is_loopback()).and_then(Self::of_server_on))
+    }
+
     /// `None` unless exactly one llama-server here was given this port. It needs Linux's `/proc`.
-    pub fn of_server_on(port: &str) -> Option<Self> {
+    fn of_server_on(port: &str) -> Option<Self> {
         let servers = fs::read_dir("/proc").ok()?.flatten().filter_map(|process| {
             let words = |name: &str| -> Option<Vec<String>> {
                 let bytes = fs::read(process.path().join(name)).ok()?;
@@ -55,6 +70,16 @@ impl Flags {
         is_automatic || self.position(&["--kv-unified", "-kvu"]) > self.position(&["--no-kv-unified", "-no-kvu"])
     }
 
+    /// The size of a shared pool, where the engine reports only one slot's share of it.
+    pub fn pool(&self, slots: usize) -> Option<usize> {
+        let share: usize = self.value(&["--kv-unified-per-slot"])?.parse().ok().filter(|share| *share > 0)?;
+        self.value(&["--ctx-size", "-c"]).map_or(Some(share.saturating_mul(slots)), |size| size.parse().ok())
+    }
+
+    pub fn sleeps_after(&self) -> Option<Seconds> {
+        self.value(&["--sleep-idle-seconds"])?.parse::<u32>().ok().map(Into::into)
+    }
+
     fn position(&self, names: &[&str]) -> Option<usize> {
         self.0.iter().rposition(|word| names.contains(&word.replace('_', "-").as_str()))
     }
@@ -74,6 +99,12 @@ mod tests {
         assert_eq!(flags(&[("LLAMA_ARG_CACHE_RAM", "1")], "").ram_bytes(), Some(1 << 20));
         assert_eq!(flags(&[("LLAMA_ARG_CACHE_RAM", "1")], "-cram 2 --cache_ram 3").ram_bytes(), Some(3 << 20));
         assert_eq!(flags(&[], "--cache-ram -1").ram_bytes(), Some(u64::MAX));
+    }
+
+    #[test]
+    fn a_share_for_each_slot_is_not_the_size_of_the_pool() {
+        let lines = ["-c 8192", "--kv-unified-per-slot 2048", "--kv-unified-per-slot 2048 -c 6144"];
+        assert_eq!(lines.map(|line| flags(&[], line).pool(4)), [None, Some(8192), Some(6144)]);
     }
 
     #[test]

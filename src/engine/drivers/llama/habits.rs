@@ -15,7 +15,7 @@ impl Llama {
             return Ok(*habits);
         }
         let habits = Habits::learn(request, |body| async move { optional(api.apply_template(body).await) }).await?;
-        tracing::debug!("backend {}: the template has {habits:?}", self.common.name);
+        tracing::info!("backend {}: the template's habits: {habits}", self.common.name);
         self.habits.lock().put(request.options(), habits);
         Ok(habits)
     }

@@ -6,13 +6,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::Llama;
 use super::api::Api;
-use super::folder;
-use super::render::measure;
+use super::{folder, state_file};
 use crate::clock;
 use crate::engine::activity::Stage;
 use crate::engine::drivers::Driver;
 use crate::engine::link::EngineError;
-use crate::plan::{Ending, Goal, Job, Op, Outcome, PIECE, Transfer};
+use crate::plan::{Ending, Goal, Job, Op, Outcome, PIECE, Prefill, Transfer};
 use crate::telemetry;
 
 /// An open job. Dropping it tells the planner how it ended.
@@ -60,6 +59,9 @@ impl OpenJob {
                     Op::Wait { until } => break until,
                     Op::Done => return Ok(()),
                     Op::Send { slot, afresh } => {
+                        if self.job.prompt().is_some_and(|prompt| prompt.adapter.is_some()) {
+                            llama.note_adapter();
+                        }
                         self.controls.extend(slot.map(|slot| ("id_slot", slot.to_string())));
                         self.controls.extend(afresh.then(|| ("cache_prompt", "false".into())));
                         llama.changes.send_replace(());
@@ -93,22 +95,33 @@ impl OpenJob {
         let stamp = |file: usize| {
             llama.known.lock().folder.as_ref().map(|folder| folder::stamp(&folder.join(llama.file_name(file))))
         };
+        let refusal = |is_refused| if is_refused { Outcome::Refused } else { Outcome::Failed };
         let result = match op {
             Op::Measure(prompt, mark) => {
-                let marker = llama.known.lock().media_marker.clone();
-                return stop.run_until_cancelled(measure(api, &prompt, mark, &marker)).await.unwrap_or(Ok(()));
+                return stop.run_until_cancelled(llama.renderer(api).measure(&prompt, mark)).await.unwrap_or(Ok(()));
             }
             Op::Look => match stop.run_until_cancelled(api.slots()).await {
                 Some(statuses) => statuses.map(Outcome::Seen),
                 None => return Ok(()),
             },
             Op::Prefill(prefill) => {
-                let outcome = api.prefill(&prefill, &stop, grace).await;
+                let outcome = llama.prefill(api, &prefill, &stop, grace).await;
                 tracing::debug!("read {} tokens on {:?}: {outcome:?}", prefill.tokens.len(), prefill.slot);
                 outcome
             }
+            Op::Offer { slot, tokens } => {
+                tracing::debug!("offered {} tokens on {slot:?}", tokens.len());
+                api.offer(slot, &tokens).await.map(refusal)
+            }
+            Op::Sweep => {
+                let context = llama.known.lock().context;
+                api.overfill(context).await.map(refusal)
+            }
             Op::Save { slot, file } => {
-                let moved = transfer(slot, "save", file).await;
+                let mut moved = transfer(slot, "save", file).await;
+                if let Ok(moved) = &mut moved {
+                    llama.widen(file, moved).await;
+                }
                 let seen = stamp(file);
                 if moved.as_ref().is_ok_and(|moved| seen.is_some_and(|seen| seen.bytes == 0 && moved.bytes > 0)) {
                     tracing::warn!(
@@ -139,6 +152,28 @@ impl OpenJob {
 }
 
 impl Llama {
+    async fn prefill(
+        &self,
+        api: &Api,
+        prefill: &Prefill,
+        stop: &CancellationToken,
+        grace: usize,
+    ) -> Result<Outcome, EngineError> {
+        let Some(request) = &prefill.images else { return api.prefill(prefill, None, stop, grace).await };
+        match self.renderer(api).as_text(prefill, request).await? {
+            Some(text) => api.prefill(prefill, Some(text), stop, grace).await,
+            None => Ok(Outcome::Failed),
+        }
+    }
+
+    /// A file that needs this and cannot be given it counts as one of no bytes, which is a failed save.
+    async fn widen(&self, file: usize, moved: &mut Transfer) {
+        if self.known.lock().widens && moved.tokens > 0 {
+            let path = self.known.lock().folder.as_ref().map(|folder| folder.join(self.file_name(file)));
+            moved.bytes = tokio::task::spawn_blocking(|| state_file::widen(&path?)).await.ok().flatten().unwrap_or(0);
+        }
+    }
+
     /// Stores what has changed in the list of snapshots.
     pub(super) fn store_file_list(&self) {
         // Locked throughout, so that the store gets the changes in their order.
@@ -156,10 +191,17 @@ impl Drop for OpenJob {
     fn drop(&mut self) {
         let (llama, job, now) = (&self.llama, &mut self.job, clock::now());
         llama.planner.lock().close(job, self.ending, now);
-        if matches!(self.ending, Ending::Answered { .. }) {
+        if let Ending::Answered { counts, .. } = self.ending {
+            let request = job.prompt().and_then(|prompt| prompt.request.as_ref());
+            request
+                .zip(counts.prompt)
+                .inspect(|(request, tokens)| llama.image_sizes.lock().note_answer(request, *tokens));
             let mut known = llama.known.lock();
             // Only while contact has not been lost: an answer does not say which process gave it.
             known.heard = if known.heard > 0.0 { now } else { 0.0 };
+        }
+        if llama.is_awake() {
+            llama.known.lock().sleep.note_work(now);
         }
         if job.surprises + job.rejected + job.read as u64 > 0 {
             llama.with_source(|source| {

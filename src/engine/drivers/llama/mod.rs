@@ -3,6 +3,7 @@
 mod advice;
 mod api;
 mod child;
+mod child_flags;
 mod child_log;
 mod claim;
 mod driver;
@@ -11,13 +12,17 @@ mod flags;
 mod folder;
 mod forget;
 mod habits;
+mod images;
 mod job;
 mod mode;
 mod model_file;
 mod probe;
+mod profile;
 mod render;
 mod restart;
 mod router;
+mod sleep;
+mod state_file;
 mod survey;
 mod trial;
 
@@ -32,6 +37,7 @@ use self::api::Api;
 pub use self::child::Child;
 pub use self::exam::examine;
 pub use self::forget::forget_stored;
+use self::images::ImageSizes;
 pub use self::mode::{Mode, is_owner_of, shows_props};
 use self::restart::KnownProcess;
 pub use self::router::Router;
@@ -55,6 +61,7 @@ pub struct Llama {
     known: Mutex<KnownProcess>,
     /// The template's, by a request's options.
     habits: Mutex<LruCache<Digest, Habits>>,
+    image_sizes: Mutex<ImageSizes>,
     /// Held while a job's ops run: the engine must see no other new task between them.
     gate: tokio::sync::Mutex<()>,
     /// Signals that a job has been sent or has ended.
@@ -70,14 +77,16 @@ impl Llama {
             notes.get("snapshot *").await,
             notes.get("wear").await.pop().unwrap_or_default(),
         );
+        let known = KnownProcess::new(notes.get("sleeps after").await.pop().flatten());
         Arc::new(Self {
             common,
             routed,
             notes,
             tag,
             planner: Mutex::new(Planner::new(snapshot_files, fastrand::u64(..))),
-            known: Mutex::default(),
+            known: Mutex::new(known),
             habits: Mutex::new(LruCache::new(habits::REMEMBERED)),
+            image_sizes: Mutex::default(),
             gate: tokio::sync::Mutex::default(),
             changes: watch::Sender::new(()),
         })

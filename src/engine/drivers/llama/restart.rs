@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Llama;
 use super::api::{Api, Props, plain_marker};
-use super::folder;
-use super::probe::{NoFiles, Probe};
+use super::flags::Flags;
+use super::profile::{Probed, describe};
+use super::sleep::SleepTimer;
 use crate::clock::{self, Seconds};
 use crate::digest::Digest;
 use crate::engine::link::EngineError;
-use crate::plan::{EngineProfile, Files, USUAL_RAM_CACHE};
+use crate::plan::Past;
 use crate::telemetry;
-use crate::turn::Purpose;
 
 /// No engine stops, starts and loads a model within this time of having answered.
 const TOO_SOON_TO_RESTART: Seconds = 0.05;
@@ -29,6 +29,11 @@ pub struct KnownProcess {
     pub is_awake: bool,
     /// Where its snapshot files are, if they can be seen from here.
     pub folder: Option<PathBuf>,
+    /// See [`Probed::widens`].
+    pub widens: bool,
+    /// Of one slot, whatever the settings say.
+    pub context: usize,
+    pub sleep: SleepTimer,
     pub media_marker: String,
     pub model: String,
     /// Changes whenever the engine loses its whole cache.
@@ -40,11 +45,16 @@ pub struct KnownProcess {
 #[derive(Serialize, Deserialize)]
 struct Remembered {
     process: Digest,
-    profile: EngineProfile,
-    advice: Option<String>,
+    probed: Probed,
 }
 
 impl KnownProcess {
+    pub fn new(sleeps_after: Option<Seconds>) -> Self {
+        let mut known = Self::default();
+        known.sleep.learnt = sleeps_after;
+        known
+    }
+
     pub fn lose_contact(&mut self) {
         self.heard = 0.0;
         self.process = self.process.filter(|_| self.is_unique);
@@ -68,9 +78,12 @@ impl Llama {
         let props = api.props().await?;
         let is_up = props.as_ref().is_some_and(|props| !props.is_sleeping);
         let fell_asleep = !is_up && std::mem::take(&mut self.known.lock().is_awake);
+        if props.is_some() && (is_up || fell_asleep) {
+            self.note_wakefulness(is_up);
+        }
         if fell_asleep {
             let profile = self.profile();
-            self.planner.lock().meet(profile, None, false);
+            self.planner.lock().meet(profile, None, Past::Unused);
             self.begin_epoch(if props.is_some() { "went to sleep" } else { "unloaded a model" });
         }
         let Some(props) = props.filter(|_| is_up || api.may_wake) else { return Ok(()) };
@@ -90,73 +103,69 @@ impl Llama {
         self.known.lock().model = if props.model_alias.is_empty() { file_name } else { &props.model_alias }.into();
         let was_used = api.slots().await?.is_none_or(|statuses| statuses.iter().any(|status| status.task.is_some()));
         let remembered = self.notes.get::<Remembered>("engine").await.pop();
-        let (mut profile, advice) = match remembered.filter(|known| is_unique && known.process == process) {
-            Some(known) => (known.profile, known.advice),
+        let probed = match remembered.filter(|known| is_unique && known.process == process) {
+            Some(known) => known.probed,
             None => self.probe(api, props).await?,
         };
-        self.notes.put("engine", Remembered { process, profile: profile.clone(), advice: advice.clone() });
-        let settings = &self.common.settings;
+        self.notes.put("engine", Remembered { process, probed: probed.clone() });
+        let Probed { mut profile, widens, advice } = probed;
+        let (settings, flags) = (&self.common.settings, Flags::of(api, &self.common.settings.url).await?);
+        let pool = flags.as_ref().and_then(|flags| flags.pool(profile.slots)).unwrap_or(0);
         profile.context = settings.context.map_or(profile.context, usize::from);
-        profile.shared_pool = settings.shared_pool.unwrap_or(profile.shared_pool);
+        profile.pool = settings.shared_pool.unwrap_or(profile.pool.is_some()).then_some(pool.max(profile.context));
         profile.ram_bytes =
             settings.ram_cache.filter(|_| profile.ram_bytes > 0).map_or(profile.ram_bytes, |size| size.0);
+        let past = match was_used {
+            true if self.notes.get::<Digest>("adapters").await.contains(&process) => Past::UsedWithAdapters,
+            true => Past::Used,
+            false => Past::Unused,
+        };
 
         let statuses = api.slots().await?;
-        let is_local = profile.files.is_some() && settings.url.is_loopback();
-        let found =
-            || is_local.then(|| ["probe", "0"].iter().find_map(|name| folder::find(&self.file_name(name)))).flatten();
-        let folder = settings.slot_dir.clone().map(|folder| folder.0).or_else(found);
+        let folder = profile.files.and_then(|_| self.find_folder());
         self.begin_epoch("restarted");
         self.habits.lock().clear();
+        *self.image_sizes.lock() = Default::default();
         let mut known = self.known.lock();
         tracing::info!("backend {}: llama.cpp serving {}: {}", self.common.name, known.model, describe(&profile));
         if let Some(advice) = advice.as_ref().filter(|_| advice != known.advice) {
             tracing::warn!("backend {}: {advice}", self.common.name);
         }
         (known.process, known.is_unique, known.advice) = (Some(process), is_unique, advice);
-        (known.media_marker, known.folder) = (props.media_marker.clone(), folder);
+        (known.media_marker, known.folder, known.widens) = (props.media_marker.clone(), folder, widens);
+        (known.context, known.sleep.by_flags) =
+            (props.default_generation_settings.n_ctx, flags.and_then(|flags| flags.sleeps_after()));
+        known.sleep.note_work(clock::now());
+        let sleeps_after = known.sleep.get();
         drop(known);
-        self.planner.lock().meet(profile, statuses.as_deref(), was_used);
+        let mut planner = self.planner.lock();
+        planner.meet(profile, statuses.as_deref(), past);
+        planner.sleeps_after = sleeps_after;
         Ok(())
     }
 
-    async fn probe(&self, api: &Api, props: &Props) -> Result<(EngineProfile, Option<String>), EngineError> {
-        let facts = api.model_facts().await?;
-        let mut profile = EngineProfile {
-            model: Digest::of_parts([&props.model_path, &props.build_info, &props.chat_template, &facts]),
-            slots: props.total_slots.clamp(1, 1024),
-            context: props.default_generation_settings.n_ctx,
-            ..EngineProfile::default()
-        };
-        let mut probe = Probe::new(api);
-        let found = self.experiment(&mut probe, &mut profile).await;
-        self.with_source(|source| telemetry::tokens(source, Purpose::Warm, probe.read, 0));
-        match found {
-            Ok(lack) => Ok((profile, lack.map(|lack| lack.to_string()))),
-            Err(error) if error.is_outage() || error == EngineError::Denied => Err(error),
-            Err(error) => Ok((profile, Some(format!("when probed, it {error}; snapshots are off")))),
-        }
+    /// What this process caches under an adapter is still there after our own restart.
+    pub(super) fn note_adapter(&self) {
+        self.known.lock().process.inspect(|process| self.notes.put("adapters", *process));
     }
 
-    async fn experiment(
-        &self,
-        probe: &mut Probe<'_>,
-        profile: &mut EngineProfile,
-    ) -> Result<Option<NoFiles>, EngineError> {
-        let layout = probe.layout(profile.slots).await?;
-        (profile.reuse, profile.sweeps, profile.shared_pool) = (layout.reuse, layout.sweeps, layout.sweeps);
-        profile.ram_bytes = if layout.has_ram_cache { USUAL_RAM_CACHE } else { 0 };
-        if let Err(lack) = probe.can_save().await? {
-            return Ok(Some(lack));
+    fn note_wakefulness(&self, is_awake: bool) {
+        if is_awake && self.planner.lock().is_serving() {
+            return;
         }
-        // This part writes files, and depends only on the model and the build, so it is done once for each.
-        let note = format!("files {}", profile.model);
-        let files = match self.notes.get::<Files>(&note).await.pop() {
-            Some(files) => Ok(files),
-            None => probe.files(&layout, &self.file_name("probe")).await?,
-        };
-        profile.files = files.ok().inspect(|files| self.notes.put(&note, *files));
-        Ok(files.err())
+        let mut known = self.known.lock();
+        let before = known.sleep.learnt;
+        if is_awake {
+            known.sleep.note_awake(clock::now())
+        } else {
+            known.sleep.note_asleep()
+        }
+        let (learnt, sleeps_after) = (known.sleep.learnt, known.sleep.get());
+        drop(known);
+        if learnt != before {
+            self.notes.put("sleeps after", learnt);
+            self.planner.lock().sleeps_after = sleeps_after;
+        }
     }
 
     fn begin_epoch(&self, event: &str) {
@@ -165,12 +174,4 @@ impl Llama {
             self.with_source(telemetry::restart);
         }
     }
-}
-
-fn describe(profile: &EngineProfile) -> String {
-    let memory = profile.reuse.name();
-    let pool = if profile.shared_pool { "sharing" } else { "of" };
-    let files = if profile.files.is_some() { "on" } else { "off" };
-    let slots = if profile.slots == 1 { "slot" } else { "slots" };
-    format!("{memory}, {} {slots} {pool} {} tokens, snapshots {files}", profile.slots, profile.context)
 }

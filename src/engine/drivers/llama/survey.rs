@@ -1,6 +1,6 @@
 //! What one llama-server is believed to hold, for people to look at.
 
-use super::{Llama, render};
+use super::Llama;
 use crate::engine::activity::ActivityList;
 use crate::engine::cache::{Cache, Held};
 use crate::engine::link::{Link, QUICK};
@@ -23,6 +23,7 @@ impl Llama {
             model,
             awake,
             hybrid: planner.profile().reuse == Reuse::Checkpoints,
+            window: planner.profile().window.map(|window| window.tokens),
             saves: planner.profile().files.is_some(),
             slots: list(planner.slots()),
             ram: list(planner.ram()),
@@ -48,7 +49,7 @@ impl Llama {
         let keep = ends.take_while(|end| *end < longest * MOST_BYTES_PER_TOKEN).count() + 1;
         let start = ChatRequest::parse(request.rebuilt(keep.min(request.messages().len()), &[], &[])).ok()?;
         let (api, more) = (self.api(link, false), start.rounding_off());
-        let tokens = tokio::time::timeout(QUICK, render::tokens(&api, &start, &more)).await.ok()?.ok()?;
+        let tokens = tokio::time::timeout(QUICK, self.renderer(&api).tokens(&start, &more)).await.ok()?.ok()?;
         let by_tokens = self.planner.lock().reach_into(&start, &tokens);
         Some(Reach { resident: by_tokens.resident.max(by_messages.resident), ..by_tokens })
     }

@@ -1,10 +1,12 @@
 //! The doctor's experiment on a llama-server. It keeps to one slot, and only to one whose content it cannot lose.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::api::Api;
 use super::folder;
-use super::probe::{Layout, NoFiles, Probe, filler, forked};
+use super::probe::{NoFiles, Probe, Traits, filler, forked};
 use crate::engine::link::{EngineError, fetch};
 use crate::plan::{Files, Reuse, SlotStatus};
 use crate::wire::Counts;
@@ -27,7 +29,7 @@ pub enum Room {
 pub struct Findings {
     /// Of [`TOKENS`] that the next prompt began with.
     pub reused: usize,
-    pub reuse: Reuse,
+    pub traits: Traits,
     pub files: Result<Files, NoFiles>,
     /// Tokens that the engine computed.
     pub read: usize,
@@ -52,33 +54,54 @@ impl Room {
     }
 }
 
-pub async fn run(api: &Api, room: Room, can_save: Result<(), NoFiles>) -> Result<Findings, EngineError> {
+/// `by_file` is what the model's file suggests, and `slot_dir` the configured folder.
+pub async fn run(
+    api: &Api,
+    mut probe: Probe<'_>,
+    room: Room,
+    by_file: Option<Reuse>,
+    slot_dir: Option<PathBuf>,
+) -> Result<Findings, EngineError> {
     let Room::Aside(slot) = room else {
-        return experiment(api, if let Room::Unused(slot) = room { Some(slot) } else { None }, can_save).await;
+        let slot = if let Room::Unused(slot) = room { Some(slot) } else { None };
+        return experiment(api, &mut probe, slot, by_file, slot_dir).await;
     };
     if api.slot_action(slot, "save", ASIDE).await?.bytes == 0 {
         return Err(EngineError::Status(reqwest::StatusCode::OK, NoFiles::Unwritable.to_string()));
     }
-    let findings = experiment(api, Some(slot), can_save).await;
-    api.slot_action(slot, "restore", ASIDE).await?;
+    let findings = experiment(api, &mut probe, Some(slot), by_file, slot_dir).await;
+    for action in ["erase", "restore"] {
+        api.slot_action(slot, action, ASIDE).await?;
+    }
     folder::find(ASIDE).inspect(|folder| _ = std::fs::remove_file(folder.join(ASIDE)));
     findings
 }
 
-async fn experiment(api: &Api, slot: Option<usize>, can_save: Result<(), NoFiles>) -> Result<Findings, EngineError> {
-    let (mut probe, line) = (Probe::new(api), filler(TOKENS + 2));
+async fn experiment(
+    api: &Api,
+    probe: &mut Probe<'_>,
+    slot: Option<usize>,
+    by_file: Option<Reuse>,
+    slot_dir: Option<PathBuf>,
+) -> Result<Findings, EngineError> {
+    let line = filler(TOKENS + 2);
     let slot = probe.prefill(slot, &line[..TOKENS], true).await?.slot;
     // Without `cache_prompt`, as a client sends it: the engine's default is on trial too.
     let longer = json!({"model": api.routed, "prompt": line, "id_slot": slot, "n_predict": 0, "temperature": 0});
     let mut counts = Counts::default();
     counts.absorb(&fetch::<Value>(api.link.post("/completion", longer.to_string().into())).await?);
     let reused = counts.cached.unwrap_or(0);
-    let reuse = Reuse::shown_by_fork(probe.prefill(Some(slot), &forked(&line, 2), false).await?.cached);
-    let files = match can_save {
-        Ok(()) => probe.files(&Layout { reuse, has_ram_cache: false, sweeps: false, spare: slot }, FILE).await?,
+    probe.ground.spare = slot;
+    probe.ground.rewinds = probe.prefill(Some(slot), &forked(&line, 2), false).await?.cached >= 2;
+    let saved = probe.first_save(FILE).await?;
+    let traits = probe.traits(by_file).await?;
+    let files = match saved {
+        Ok(_) => probe.files(traits, slot_dir.or_else(|| folder::find(FILE)).as_deref()).await?,
         Err(lack) => Err(lack),
     };
-    Ok(Findings { reused, reuse, files, read: probe.read + line.len().saturating_sub(reused) })
+    probe.tidy().await?;
+    let read = probe.read + line.len().saturating_sub(reused);
+    Ok(Findings { reused, traits, files: files.map(|saving| saving.files), read })
 }
 
 #[cfg(test)]
