@@ -3,7 +3,7 @@
 use base64::Engine as _;
 use serde_json::{Value, json};
 
-use super::{READ_AHEAD, SAVE_AT_ONCE, WARMING};
+use super::{SAVE_AT_ONCE, WARMING};
 use crate::harness::*;
 
 async fn start(model: Model, args: &[&str]) -> Rig {
@@ -68,20 +68,12 @@ async fn a_snapshot_goes_past_the_same_images_and_is_not_used_for_others() {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn warming_reads_ahead_past_the_images() {
-    let rig = start(Model::Hybrid, WARMING).await;
+async fn after_a_restart_warming_reads_a_conversation_again_with_its_images() {
+    let mut rig = start(Model::Hybrid, WARMING).await;
     let mut chat = illustrated(&rig).await;
-    // The template drops this loop's reasoning at the next user message.
-    chat.ask(10);
-    let thought = chat.text(30);
-    chat.messages.extend([
-        with(calling(&["call00001"]), "reasoning_content", thought),
-        result("call00001", &"line ".repeat(700)),
-    ]);
-    let before = rig.proxy.warmed().await;
-    chat.hear(&rig.proxy.chat(&chat.body()).await);
-    rig.proxy.wait_for_warmed(before + 700).await;
-    rig.proxy.wait_for_warmings(READ_AHEAD, 1).await;
+    rig.turn(&mut chat, 600).await;
+    rig.restart_engine().await;
+    rig.proxy.wait_for_warmed(2600).await;
     let turn = rig.turn(&mut chat, 30).await;
     turn.assert_read_only(30);
     rig.assert_right(&[&turn]).await;

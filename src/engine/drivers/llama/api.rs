@@ -159,7 +159,8 @@ impl Api {
     }
 
     /// Streamed, because the engine then reports its cached count at once, and notices a hang-up after each batch.
-    /// At `stop` it is broken off, unless no more than `grace` tokens are left to read. `as_text` stands for the tokens.
+    /// At `stop` it is broken off, unless no more than `grace` tokens are left to read. `as_text` stands for the tokens,
+    /// and the read has failed if it turns out to have another length.
     pub async fn prefill(
         &self,
         prefill: &Prefill,

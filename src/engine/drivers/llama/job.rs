@@ -160,10 +160,12 @@ impl Llama {
         grace: usize,
     ) -> Result<Outcome, EngineError> {
         let Some(request) = &prefill.images else { return api.prefill(prefill, None, stop, grace).await };
-        match self.renderer(api).as_text(prefill, request).await? {
-            Some(text) => api.prefill(prefill, Some(text), stop, grace).await,
-            None => Ok(Outcome::Failed),
+        let Some(text) = self.renderer(api).as_text(prefill, request).await? else { return Ok(Outcome::Failed) };
+        let outcome = api.prefill(prefill, Some(text), stop, grace).await?;
+        if matches!(outcome, Outcome::Failed) {
+            *self.image_sizes.lock() = Default::default();
         }
+        Ok(outcome)
     }
 
     /// A file that needs this and cannot be given it counts as one of no bytes, which is a failed save.

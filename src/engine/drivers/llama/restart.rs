@@ -125,7 +125,10 @@ impl Llama {
         let folder = profile.files.and_then(|_| self.find_folder());
         self.begin_epoch("restarted");
         self.habits.lock().clear();
-        *self.image_sizes.lock() = Default::default();
+        // Sizes that cannot be asked for again are kept for the same model, until a read shows them to be wrong.
+        if self.profile().model != profile.model || self.image_sizes.lock().can_count {
+            *self.image_sizes.lock() = Default::default();
+        }
         let mut known = self.known.lock();
         tracing::info!("backend {}: llama.cpp serving {}: {}", self.common.name, known.model, describe(&profile));
         if let Some(advice) = advice.as_ref().filter(|_| advice != known.advice) {
