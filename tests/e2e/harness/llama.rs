@@ -111,6 +111,12 @@ impl Engine {
         self.metric("llamacpp:prompt_tokens_total", &[]).await as usize
     }
 
+    /// Tasks that were broken off. The engine logs one that it refuses as cancelled too.
+    pub fn cancellations(&self) -> usize {
+        let log = self.log();
+        log.matches("cancel task").count().saturating_sub(log.matches("send_error").count())
+    }
+
     pub async fn busy_slots(&self) -> usize {
         self.metric("llamacpp:requests_processing", &[]).await as usize
     }
@@ -163,6 +169,8 @@ fn spawn(model: &Path, flags: &[String], port: &Port, folder: &TempDir) -> Proce
     assert!(model.exists(), "{} is missing; scripts/testbed makes it", model.display());
     let mut command = Command::new(llama_server());
     command.args(["--host", "127.0.0.1", "--port", &port.address().port().to_string(), "--metrics", "-m"]).arg(model);
+    // Newer builds would keep earlier reasoning unless a request says otherwise.
+    command.env("LLAMA_ARG_REASONING_PRESERVE", "0");
     // An abort would otherwise start a debugger to print its backtrace, and may leave a core file.
     command.env("GGML_NO_BACKTRACE", "1").current_dir(folder.path());
     Process::spawn(command.args(STEADY_FLAGS).args(flags).stdout(Stdio::null()), &folder.path().join("engine.log"))

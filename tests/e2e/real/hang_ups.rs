@@ -18,8 +18,7 @@ async fn wait_until_busy(engine: &Engine) {
 /// The engine looks for a hang-up only after a second with no results, and an answer to `/metrics` counts as one. So
 /// this watches its log first.
 async fn wait_until_freed(engine: &Engine, cancellations: usize) {
-    eventually("the engine cancels the task", async || engine.log().matches("cancel task").count() >= cancellations)
-        .await;
+    eventually("the engine cancels the task", async || engine.cancellations() >= cancellations).await;
     eventually("the engine is idle", async || engine.busy_slots().await == 0).await;
 }
 

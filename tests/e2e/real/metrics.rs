@@ -62,7 +62,9 @@ async fn tokens_generated_are_the_engines_less_one_for_each_prefill() {
     let (rig, tap) = Rig::tapped(Model::Dense, &[], &[WARMING, SMALL_FOLDS].concat()).await;
     mixed_run(&rig).await;
     eventually("the counts agree", async || {
-        let prefills = tap.passed().iter().filter(|passed| passed.route.starts_with("/completion")).count();
+        let is_refused = |passed: &Passed| passed.json["prompt"][passed.tokens().max(1) - 1] == i32::MAX;
+        let prefills =
+            tap.passed().iter().filter(|one| one.route.starts_with("/completion") && !is_refused(one)).count();
         let own = rig.proxy.metric("keepwarm_generated_tokens_total", &[]).await;
         own + prefills as f64 == rig.engine.metric("llamacpp:tokens_predicted_total", &[]).await
     })

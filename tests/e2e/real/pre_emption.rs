@@ -73,15 +73,16 @@ async fn a_warming_that_has_to_be_broken_off_goes_on_from_where_the_engine_got_t
         let mut chat = Chat::new(1, 20);
         chat.ask(WORDS);
         chat.messages.push(assistant("A reply."));
-        let (file, before) = (rig.proxy.home.write("long.json", chat.body().to_string()), rig.engine.computed().await);
+        let file = rig.proxy.home.write("long.json", chat.body().to_string());
         tap.hold(|request| request.tokens() > WORDS);
         let args = ["warm", &file];
         tokio::join!(rig.proxy.cli(&args), interrupt(&rig, &tap, WORDS, Chat::new(2, 20).ask(50)));
 
-        // The engine leaves what it read for a cancelled task out of its count.
         let turn = rig.turn(&mut chat, 50).await;
         turn.assert_read_only(50);
-        let read = rig.engine.computed().await - before;
+        // Builds differ on whether they count a cancelled task, so this is keepwarm's count.
+        let log = rig.proxy.log();
+        let read: usize = log.rsplit_once("(asked): read ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
         assert!(read < WORDS - PIECE + 400, "{read} tokens were read after the interruption");
         rig.assert_right(&[&turn]).await;
     }

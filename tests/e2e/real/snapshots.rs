@@ -10,7 +10,8 @@ use crate::harness::*;
 /// engine must have been asked to restore `restores` of them: the others are to be caught by their size or their age.
 async fn check_spoilt(restores: usize, spoil: impl Fn(&Path, &Path)) {
     for model in Model::BOTH {
-        let mut rig = Rig::start(model, &[], SAVE_AT_ONCE).await;
+        // A RAM cache could keep what one file held for the other conversation.
+        let mut rig = Rig::start(model, ONE_PLACE, SAVE_AT_ONCE).await;
         let mut chats = [Chat::new(1, 20), Chat::new(2, 20)];
         for (count, chat) in (1..).zip(&mut chats) {
             rig.turn(chat, 800).await;
