@@ -10,7 +10,7 @@ use super::lineage::{Lineage, Rewritten};
 use super::{FoldError, History, news};
 use crate::digest::Digest;
 use crate::steady::withdrawal::{has_any, is_masked, lost_words};
-use crate::view::{Action, Carried, Fold, Kind, Rewrite, Standing};
+use crate::view::{Action, Carried, Entry, Fold, Kind, Rewrite, Standing};
 use crate::wire::{ChatRequest, Message, searchable};
 
 /// Gives what was done, for the turn's record.
@@ -54,15 +54,21 @@ async fn onto_new_nodes(history: &History, rewritten: &Rewritten) -> Vec<String>
         let old = rewritten.edits.withdrawn.iter().map(|at| &rewritten.old.history()[*at]);
         lost_words(texts(&rewritten.old, old).collect::<Vec<_>>().iter().map(String::as_str), all_texts(history))
     });
+    let mut follows_stale = false;
     for Carried { entry, is_stale } in carried {
         match (&entry.action, lost.as_ref().filter(|_| is_stale)) {
             // Without it, an undo shows the messages themselves.
-            (Action::Fold(fold), Some(_)) if fold.kind == Kind::Compaction && !is_shown(&last, fold) => {}
+            (Action::Fold(fold), Some(_)) if fold.kind == Kind::Compaction && !is_read(&last, fold) => {}
             (Action::Fold(fold), Some(lost)) => {
-                changes.push(write_again(history, (entry.id, entry.at), fold, is_shown(&last, fold), lost).await);
+                changes.push(write_again(history, (entry.id, entry.at), fold, is_read(&last, fold), lost).await);
+            }
+            // These keep their order, also for a branch that leaves earlier and carries them over for itself.
+            (Action::Fold(_) | Action::Undo { .. } | Action::Redo { .. }, _) if follows_stale => {
+                history.log.keep(Entry { id: entry.id, ..Entry::new(&history.path, history.tip(), entry.action) });
             }
             _ => history.log.keep(entry),
         }
+        follows_stale |= is_stale;
     }
     changes
 }
@@ -89,14 +95,16 @@ fn quoting(history: &History, secrets: &HashSet<String>) -> Vec<Arc<Fold>> {
 async fn without(history: &History, secrets: &HashSet<String>) -> Vec<String> {
     let mut changes = Vec::new();
     for fold in quoting(history, secrets) {
-        let is_shown = is_shown(&history.standing(), &fold);
-        changes.push(write_again(history, (Digest::random(), history.tip()), &fold, is_shown, secrets).await);
+        let is_read = is_read(&history.standing(), &fold);
+        changes.push(write_again(history, (Digest::random(), history.tip()), &fold, is_read, secrets).await);
     }
     changes
 }
 
-fn is_shown(standing: &Standing, fold: &Fold) -> bool {
-    standing.visible().iter().any(|shown| shown.id == fold.id)
+/// Whether a fold is worth a new summary. Under another, a tangent's outcome is what the other's summary is made from.
+fn is_read(standing: &Standing, fold: &Fold) -> bool {
+    let is_among = |folds: Vec<&Arc<Fold>>| folds.iter().any(|other| other.id == fold.id);
+    is_among(if fold.kind == Kind::Compaction { standing.visible() } else { standing.folds.iter().collect() })
 }
 
 fn texts<'a>(request: &'a ChatRequest, messages: impl Iterator<Item = &'a Message>) -> impl Iterator<Item = String> {

@@ -178,8 +178,7 @@ impl News {
 
     /// `None` if the update is about something else.
     pub fn is_told_by(&self, update: &Update) -> Option<bool> {
-        let (_, state) =
-            update.topic().filter(|(name, _)| update.place == Some(self.of) && Digest::of(name) == self.subject)?;
+        let (_, state) = update.topic().filter(|_| update.is_about((self.of, self.subject)))?;
         Some(self.state == Some(state))
     }
 

@@ -45,6 +45,11 @@ impl Update {
         self.subject.topic()
     }
 
+    /// Whether it tells of this volatile topic in the message at this position.
+    pub fn is_about(&self, (place, topic): (usize, Digest)) -> bool {
+        self.place == Some(place) && self.topic().is_some_and(|(name, _)| Digest::of(name) == topic)
+    }
+
     /// One note for these updates, without those that a later one replaces.
     pub fn note(updates: &[Arc<Self>]) -> Option<String> {
         let mut topics = Vec::new();

@@ -221,6 +221,13 @@ impl Standing {
         self.notes_before.get(&fold.id).is_none_or(|count| note.number < *count)
     }
 
+    /// Whether news that has waited for the message at this position has been overtaken by an update.
+    pub(super) fn is_outdated(&self, note: &Note, at: usize) -> bool {
+        let since = self.updates.iter().skip(self.updates.partition_point(|update| update.at <= note.at));
+        let mut since = since.take_while(|update| update.at <= at);
+        note.subject.is_some_and(|subject| since.any(|update| update.is_about(subject)))
+    }
+
     /// What stands for the message at this position, as JSON.
     pub fn cap_of(&self, at: usize, message: &Message) -> Option<&str> {
         self.caps.get(&at).filter(|cap| cap.meaning == message.meaning).map(|cap| cap.json.as_str())

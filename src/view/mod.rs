@@ -90,7 +90,9 @@ impl<'a> View<'a> {
                 }
                 view.bridge(at, message.role);
                 if message.role == Role::User {
-                    let (own, news) = as_texts(notes.split_off(notes.partition_point(|note| note.at > at)));
+                    let mut due = notes.split_off(notes.partition_point(|note| note.at > at));
+                    due.retain(|note| !standing.is_outdated(note, at));
+                    let (own, news) = as_texts(due);
                     let before = own.into_iter().map(|note| note + "\n\n").collect();
                     let after = joined([updates_before(at + 1)].into_iter().chain(news.into_iter().map(Some)));
                     let json = written.as_ref().map_or(request.bytes_of(message), String::as_bytes);

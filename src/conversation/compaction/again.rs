@@ -14,25 +14,25 @@ use crate::wire::{ChatRequest, Role, json_array};
 
 pub(super) const OWN_SUMMARY: &str = "the person's own summary";
 
-/// Adds it to the log as the entry with this id and position. Only a fold that shows is worth a new summary. Lines of a
-/// plan, or of the person's own summary, that hold a `lost` word go. Gives what was done, in words.
+/// Adds it to the log as the entry with this id, at the request's end: it is made from this branch's form of messages
+/// whose nodes other branches have too. The summary sees no further than position `at`. Lines of a plan, or of the
+/// person's own summary, that hold a `lost` word go. Gives what was done, in words.
 pub async fn write_again(
-    history: &History,
+    whole: &History,
     (id, at): (Digest, usize),
     old: &Fold,
-    is_shown: bool,
+    is_read: bool,
     lost: &HashSet<String>,
 ) -> String {
-    let (history, mut budget) = (&up_to(history, at), history.budget());
-    let mut standing = history.standing();
+    let (history, mut budget, mut standing) = (&up_to(whole, at), whole.budget(), whole.standing());
     standing.folds.truncate(standing.folds.iter().position(|fold| fold.id == old.id).unwrap_or(usize::MAX));
-    let sized = sized(history, &standing).await;
+    let sized = SizedView { anchor: whole.address(whole.tip()), ..sized(history, &standing).await };
     if !budget.strategy.calls_model() {
         budget = budget.by(Strategy::Summary);
     }
     let summary = match (old.method.starts_with(OWN_SUMMARY), has_summary(&old.text)) {
         (true, _) => Ok(own_summary(history, old).map(|own| Summary { text: without(&own.text, lost), ..own })),
-        (_, true) if is_shown => summary(history, &sized, old, budget).await.map(Some),
+        (_, true) if is_read => summary(history, &sized, old, budget).await.map(Some),
         (_, true) => Err(FoldError::Refused("it is not in the prompt".into())),
         _ => Ok(None),
     };
@@ -50,9 +50,9 @@ pub async fn write_again(
     }
     let done = format!("its {} was written again after an edit ({})", fold.kind.name(), fold.method);
     if let Some(summary) = summary.filter(|_| old.kind == Kind::Compaction) {
-        history.log.keep(Entry::new(&history.path, at, Action::Summary(Arc::new(summary))));
+        history.log.keep(Entry::new(&whole.path, whole.tip(), Action::Summary(Arc::new(summary))));
     }
-    history.log.keep(Entry { id, ..Entry::new(&history.path, at, Action::Fold(Arc::new(fold))) });
+    history.log.keep(Entry { id, ..Entry::new(&whole.path, whole.tip(), Action::Fold(Arc::new(fold))) });
     done
 }
 
@@ -60,7 +60,7 @@ fn without(text: &str, lost: &HashSet<String>) -> String {
     Vec::from_iter(text.lines().filter(|line| !has_any(line, lost))).join("\n")
 }
 
-/// A summary must not be made from messages beyond its fold's place, which a branch from there would not have.
+/// Later messages would have to be read twice, and a later rewind may have taken them out.
 fn up_to(history: &History, at: usize) -> History {
     let request = &history.request;
     let kept = request.messages()[..=request.head().len() + at].iter().map(|message| request.bytes_of(message));

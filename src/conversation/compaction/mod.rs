@@ -10,6 +10,7 @@ use crate::compact::{Budget, Draft, Scale, Topic, plan_in, usable_summary};
 use crate::conversation::consult::{Unanswered, consult};
 use crate::conversation::{Actions, FoldError, History};
 use crate::digest::Digest;
+use crate::tree::Address;
 use crate::view::{Action, Fold, Kind, Standing, Summary, View};
 use crate::wire::{ChatRequest, Role, after_tags, text_of};
 
@@ -38,6 +39,8 @@ pub struct SizedView<'a> {
     pub view: View<'a>,
     pub scale: Scale,
     pub tokens: usize,
+    /// Where a fold of it will be anchored.
+    pub anchor: Address,
 }
 
 /// What goes into a fold besides what code keeps.
@@ -64,7 +67,7 @@ impl SizedView<'_> {
 pub async fn sized<'a>(history: &'a History, standing: &'a Standing) -> SizedView<'a> {
     let (view, tokens) = (history.view(standing), history.count(standing).await);
     let scale = Scale::new(&view, tokens, !history.shown(standing).missing_results().is_empty());
-    SizedView { standing, view, scale, tokens }
+    SizedView { standing, view, scale, tokens, anchor: history.address(history.tip()) }
 }
 
 /// Gives the fold, and an entry for its summary if that is new. Nothing is stored yet.
@@ -226,7 +229,8 @@ fn write(history: &History, sized: &SizedView<'_>, budget: &Budget, contents: &C
     let bytes = |tokens: usize| (tokens as f64 * sized.scale.bytes_per_token.min(3.5)) as usize;
     // A plan holds until the next handoff, unless it would leave a compaction too little to save.
     let in_force = history.standing().folds;
-    let handoff = in_force.iter().rfind(|fold| fold.kind == Kind::Handoff && fold.range.end <= range.end);
+    let mut in_force = sized.standing.folds.iter().chain(&in_force);
+    let handoff = in_force.rfind(|fold| fold.kind == Kind::Handoff && fold.range.end <= range.end);
     let carried = handoff
         .and_then(|fold| plan_in(&fold.text))
         .filter(|plan| *kind == Kind::Compaction && plan.len() <= bytes(budget.threshold / 3));
@@ -235,7 +239,7 @@ fn write(history: &History, sized: &SizedView<'_>, budget: &Budget, contents: &C
         standing: sized.standing,
         kind: *kind,
         range: range.clone(),
-        anchor: history.address(history.tip()),
+        anchor: sized.anchor,
         summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
         plan: plan.or(carried),
         budget: bytes(budget.verbatim),

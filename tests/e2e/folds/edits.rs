@@ -69,7 +69,6 @@ async fn a_blanked_result_or_an_added_line_keeps_the_summary() {
 
 #[tokio::test]
 async fn a_clock_under_a_fold_adds_little_to_the_store_and_only_its_newest_time_is_told() {
-    let clock = |minute: usize| format!("<env>\nCurrent time: 10:{minute:02}\n</env>\nFix it.");
     let (scribe, proxy, mut agent) = folded(&clock(0)).await;
     let rows = async || -> usize {
         status(&proxy).await;
@@ -104,4 +103,51 @@ async fn a_prepared_summary_is_not_used_once_a_prompt_that_it_saw_is_gone() {
     agent.chat.messages.truncate(agent.chat.messages.len() - 2);
     agent.work_until_folded(&proxy).await;
     assert_omits(&scribe.sees(), &[&format!("Digest {},", stale + 1)]);
+}
+
+fn clock(minute: usize) -> String {
+    format!("<env>\nCurrent time: 10:{minute:02}\n</env>\nFix it.")
+}
+
+#[tokio::test]
+async fn a_tangent_under_a_compaction_has_its_outcome_when_that_is_written_again() {
+    let (scribe, proxy, mut agent) = scene(&[]).await;
+    agent.say(&proxy, "Deploy it. The token is sk-4711.").await;
+    agent.work(&proxy, 0..2).await;
+    agent.command(&proxy, "::back 1", "Collapsed").await;
+    agent.work(&proxy, 2..6).await;
+    agent.command(&proxy, "::compact", "Compacted").await;
+    replace(&mut agent, "sk-4711", "[redacted]");
+    agent.say(&proxy, "More.").await;
+    assert_mentions(&texts(scribe.consultations().last().unwrap()), &["## Outcome\nDigest 3,"]);
+    assert_mentions(&scribe.sees(), &["Digest 4,"]);
+}
+
+#[tokio::test]
+async fn a_time_that_waited_under_a_fold_is_not_told_after_a_newer_one() {
+    let (scribe, proxy, mut agent) = folded(&clock(0)).await;
+    agent.chat.messages[1]["content"] = clock(1).into();
+    agent.command(&proxy, "::undo", "Undid").await;
+    agent.chat.messages[1]["content"] = clock(2).into();
+    agent.say(&proxy, "More.").await;
+    agent.command(&proxy, "::redo", "Redid").await;
+    agent.say(&proxy, "And more.").await;
+    let seen = scribe.sees();
+    assert!(seen.rsplit("Current time: ").next().unwrap().starts_with("10:02"), "{seen}");
+}
+
+#[tokio::test]
+async fn a_fold_that_a_fork_writes_again_does_not_reach_the_branch_that_it_left() {
+    let (scribe, proxy, mut agent) = folded(&clock(0)).await;
+    let length = agent.chat.messages.len();
+    agent.work(&proxy, 4..8).await;
+    agent.command(&proxy, "::compact", "Compacted").await;
+    replace(&mut agent, "part 1.", "part [redacted].");
+    agent.say(&proxy, "More.").await;
+    let (before, mut fork) = (scribe.messages(), agent.fork(length));
+    replace(&mut fork, "10:00", "10:07");
+    fork.say(&proxy, "Otherwise.").await;
+    assert_mentions(&scribe.sees(), &["Digest 4,", "10:07"]);
+    agent.say(&proxy, "And more.").await;
+    assert!(scribe.messages().starts_with(&before), "{}", scribe.sees());
 }
