@@ -87,8 +87,8 @@ fn hold_back_a_new_time(bencher: Bencher<'_, '_>, messages: usize) {
     let previous =
         PreviousRequest { steady: Arc::new(SteadyRequest::as_it_came(request(messages - 2, "09:00"))), reply: None };
     let (request, patterns) = (request(messages, "09:01"), Patterns::new(&Default::default()));
-    assert_eq!(previous.steady(request.clone(), &patterns, &[]).updates.len(), 1);
-    bencher.bench(|| previous.steady(request.clone(), &patterns, &[]));
+    assert_eq!(previous.steady(request.clone(), &patterns, &Default::default()).updates.len(), 1);
+    bencher.bench(|| previous.steady(request.clone(), &patterns, &Default::default()));
 }
 
 #[divan::bench(args = MESSAGES)]

@@ -4,6 +4,7 @@
 mod graft;
 mod pattern;
 mod quote;
+pub mod side;
 #[cfg(test)]
 mod tests;
 mod workplace;

@@ -11,7 +11,7 @@ pub struct SummaryRequest {
     /// `None` if the history came as messages.
     pub transcript: Option<String>,
     /// All that the agent says before the transcript, and after it.
-    around: [String; 2],
+    pub(super) around: [String; 2],
 }
 
 impl Table {
@@ -43,10 +43,9 @@ impl Table {
 
     /// A request that offers tools is the agent at work, whatever it says.
     pub fn recognise(&self, request: &ChatRequest) -> Option<SummaryRequest> {
-        let has_tool = |tools: &[u8]| tools.contains(&b'{');
         let messages = request.messages();
         let last = messages.last().filter(|last| last.role == Role::User)?;
-        if request.raw("tools").is_some_and(has_tool) {
+        if request.has_tools() {
             return None;
         }
         let is_flat = messages.iter().all(|message| matches!(message.role, Role::System | Role::User));

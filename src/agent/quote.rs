@@ -28,27 +28,21 @@ pub struct Quotation {
     pub stops_before_long_turn: bool,
 }
 
-struct Line<'a> {
-    text: &'a str,
+pub(super) struct Line<'a> {
+    pub text: &'a str,
     runs: usize,
     found: usize,
     /// The newest message that it needs.
-    reach: Option<usize>,
+    pub reach: Option<usize>,
 }
 
 impl Quotation {
     /// `None` if the transcript is not of this history. It may also quote the `summaries` that were made of it.
     pub fn of(asked: &SummaryRequest, leaf: &ChatRequest, summaries: &[&str]) -> Option<Self> {
-        if leaf.size().max(asked.transcript.as_ref()?.len()) > LONGEST {
-            return None;
-        }
         let history = leaf.history();
         let said = history.iter().map(|message| searchable(&leaf.value_of(message))).enumerate();
         let texts: Vec<(usize, String)> = summaries.iter().map(|text| (0, (*text).into())).chain(said).collect();
-        let mut first_seen = HashMap::new();
-        for (at, text) in texts.iter().rev() {
-            first_seen.extend(runs(text).into_iter().map(|run| (run, *at)));
-        }
+        let first_seen = places_of_runs(&texts, asked.transcript.as_ref()?.len())?;
         let lines: Vec<Line> = asked.transcript.as_ref()?.lines().map(|text| Line::new(text, &first_seen)).collect();
         let (last, reach) = (0..).zip(&lines).filter_map(|(at, line)| Some((at, line.reach?))).max_by_key(|it| it.1)?;
         let (seen, unseen) = lines.split_at(last + 1);
@@ -84,15 +78,35 @@ pub fn best<T>(mut matches: Vec<(T, Quotation)>) -> Vec<(T, Quotation)> {
 }
 
 impl<'a> Line<'a> {
-    fn new(text: &'a str, first_seen: &HashMap<u64, usize>) -> Self {
-        let label = text.find(": ").filter(|end| *end < LONGEST_LABEL).unwrap_or(0);
-        let mut places: Vec<_> = runs(&text[label..]).iter().map(|run| first_seen.get(run).copied()).collect();
+    pub fn new(text: &'a str, first_seen: &HashMap<u64, usize>) -> Self {
+        let mut places: Vec<_> =
+            runs(&text[label_end(text)..]).iter().map(|run| first_seen.get(run).copied()).collect();
         // The last word may have been cut short.
         places.pop_if(|place| place.is_none());
         let found = places.iter().flatten().count();
         let reach = places.iter().copied().max().flatten().filter(|_| found == places.len());
         Self { text, runs: places.len(), found, reach }
     }
+
+    pub fn label(&self) -> &str {
+        &self.text[..label_end(self.text)]
+    }
+
+    /// Whether most of it is not from the history.
+    pub fn is_foreign(&self) -> bool {
+        2 * self.found < self.runs
+    }
+}
+
+/// The first position at which each run comes. `None` if the texts, or a transcript of this length, are too long.
+pub(super) fn places_of_runs(texts: &[(usize, String)], transcript: usize) -> Option<HashMap<u64, usize>> {
+    let length = texts.iter().map(|(_, text)| text.len()).sum::<usize>().max(transcript);
+    let places = texts.iter().rev().flat_map(|(at, text)| runs(text).into_iter().map(|run| (run, *at)));
+    (length <= LONGEST).then(|| places.collect())
+}
+
+fn label_end(line: &str) -> usize {
+    line.find(": ").filter(|end| *end < LONGEST_LABEL).unwrap_or(0)
 }
 
 fn runs(text: &str) -> Vec<u64> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::config::Strategy;
-use crate::wire::{ChatRequest, Habits, Reply, Role};
+use crate::wire::{ChatRequest, Habits, Reply, Role, note};
 
 const SUMMARY: &str = "\
 Older messages are about to be replaced by notes that you write now, and you will carry on from those notes alone. \
@@ -70,7 +70,8 @@ pub fn appended(base: &ChatRequest, text: &str, tokens: usize, habits: Habits, i
     let as_result = !is_loop_closed && habits.would_rewrite(base, messages.len() - usize::from(is_lone_reply));
 
     let (mut keep, mut more) = (messages.len(), base.missing_results());
-    let result = |call: &Value| json!({"role": "tool", "tool_call_id": call, "content": text}).to_string();
+    let result =
+        |call: &Value| json!({"role": "tool", "tool_call_id": call, "content": note::tagged(text)}).to_string();
     let pause = json!({"role": "assistant", "content": "Pausing here."});
     if !as_result {
         more.extend((last.role != Role::Assistant || !more.is_empty()).then(|| pause.to_string()));

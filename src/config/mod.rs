@@ -25,7 +25,7 @@ pub use self::caps::{Image, ToolOutput};
 pub use self::compaction::{Compaction, Model, Strategy, Threshold};
 pub use self::files::Files;
 pub use self::load::load;
-pub use self::prefix::{Prefix, PrefixMode};
+pub use self::prefix::{Hold, Prefix, PrefixMode};
 pub use self::value::{Address, BaseUrl, Location, Secret, Size, Span};
 
 pub const DEFAULT_PORT: u16 = 8090;

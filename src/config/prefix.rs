@@ -11,8 +11,28 @@ use serde::{Deserialize, Deserializer};
 pub struct Prefix {
     #[serde(deserialize_with = "super::value::choice")]
     pub mode: PrefixMode,
+    pub hold: Hold,
     /// Rows of the pattern table, by name. One with a built-in row's name replaces it.
     pub volatile: BTreeMap<String, Vec<Pattern>>,
+}
+
+/// Which kinds of change a steady prefix holds back.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hold {
+    pub order: bool,
+    pub values: bool,
+    pub moved: bool,
+    pub tools: bool,
+    pub dropped: bool,
+    pub side_requests: bool,
+    pub remarks: bool,
+}
+
+impl Default for Hold {
+    fn default() -> Self {
+        Self { order: true, values: true, moved: true, tools: true, dropped: true, side_requests: true, remarks: true }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -10,7 +10,7 @@ use crate::engine::{Call, Sent, Work, whole};
 use crate::plan::Ending;
 use crate::tree::Kind;
 use crate::turn::{Outcome, Purpose, Turn};
-use crate::wire::{ChatRequest, Habits, Reply, Role, complaint, overflow};
+use crate::wire::{ChatRequest, Fields, Habits, Reply, Role, complaint, overflow};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unanswered {
@@ -26,6 +26,7 @@ pub async fn consult(
     base: &ChatRequest,
     question: &str,
     tokens: usize,
+    sampler: Fields,
 ) -> Result<Reply, Unanswered> {
     let is_loop_closed = history.backend().is_some_and(|backend| backend.has_read_ahead(history.conversation.0));
     let habits = match history.backend() {
@@ -33,7 +34,7 @@ pub async fn consult(
         None => Habits::assumed(base),
     };
     let request = ChatRequest::parse(appended(base, question, tokens, habits, is_loop_closed));
-    let request = Arc::new(request.map_err(|error| Unanswered::Other(error.to_string()))?);
+    let request = Arc::new(request.map_err(|error| Unanswered::Other(error.to_string()))?.sent_with(sampler));
     let line = base.messages().iter().rposition(|message| message.role == Role::Assistant);
     let call = Call {
         work: Work::Chat(request),

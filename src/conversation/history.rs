@@ -6,15 +6,16 @@ use serde_json::Value;
 
 use super::logs::Log;
 use super::settings::ModelSettings;
-use super::{FoldError, Tenant};
+use super::{FoldError, Tenant, debt};
 use crate::compact::Budget;
+use crate::config::PrefixMode;
 use crate::digest::Digest;
 use crate::engine::{Backend, Call};
 use crate::steady::SteadyRequest;
 use crate::store::{self, Replay, StoreError};
 use crate::tree::{Address, ConversationId, Path};
-use crate::view::{Action, Entry, Standing, View};
-use crate::wire::{ChatRequest, Role};
+use crate::view::{Action, Entry, Standing, View, has_remarks};
+use crate::wire::{ChatRequest, Habits, Role};
 
 #[derive(Clone)]
 pub struct History {
@@ -28,6 +29,8 @@ pub struct History {
     pub call: Call,
     pub settings: ModelSettings,
     pub log: Arc<Log>,
+    /// The template's, if they matter to this history.
+    pub(super) habits: Option<Habits>,
     /// Who speaks next.
     pub(super) next: Role,
 }
@@ -57,7 +60,7 @@ impl History {
             Arc::new(SteadyRequest::as_it_came(request.clone())),
             if is_asking { Role::Assistant } else { Role::User },
         );
-        Self { tenant, conversation, request, steady, path, call, settings, log, next }
+        Self { tenant, conversation, request, steady, path, call, settings, log, habits: None, next }
     }
 
     /// At a stored node or a conversation's leaf, by the start of its id.
@@ -74,9 +77,25 @@ impl History {
         let request = Arc::new(replay.request);
         let (path, call) =
             (tenant.path_of(&request).keeping(&replay.nodes), Call::own(request.clone(), Some(replay.backend)));
-        let steady = Arc::new(replay.steady.along(request.clone()));
         let log = tenant.logs.of(replay.conversation).await;
-        Self { steady, ..Self::new(tenant, (replay.conversation, log), request, path, call) }
+        let is_settled = debt::is_folded_since(&replay.steady, &Standing::of(&log.entries(), &path));
+        let steady = if is_settled { replay.steady.settled() } else { replay.steady };
+        let steady = Arc::new(steady.along(request.clone()));
+        let mut history = Self { steady, ..Self::new(tenant, (replay.conversation, log), request, path, call) };
+        history.learn_habits().await;
+        history
+    }
+
+    /// Call before any view is made.
+    pub async fn learn_habits(&mut self) {
+        let is_wanted = self.is_steady() && self.tenant.previous.patterns.hold.remarks && has_remarks(&self.request);
+        if let Some(backend) = is_wanted.then(|| self.backend()).flatten() {
+            self.habits = Some(backend.habits(&self.call, &self.request).await);
+        }
+    }
+
+    pub(super) fn is_steady(&self) -> bool {
+        self.settings.prefix_mode == PrefixMode::Steady
     }
 
     /// For the same history, cut short or carried further.
@@ -93,6 +112,7 @@ impl History {
     pub fn standing(&self) -> Standing {
         let mut standing = Standing::of(&self.log(), &self.path);
         standing.updates.clone_from(&self.steady.updates);
+        (standing.guards_notes, standing.habits) = (self.is_steady(), self.habits);
         standing
     }
 
@@ -102,7 +122,7 @@ impl History {
 
     /// The request as the model is to see it.
     pub(super) fn shown(&self, standing: &Standing) -> Arc<ChatRequest> {
-        if !View::is_needed(&self.request, standing) {
+        if !View::is_needed(&self.steady.request, standing) {
             return self.steady.request.clone();
         }
         let view = self.view(standing);

@@ -87,6 +87,7 @@ async fn stored(tenant: &Tenant, conversation: ConversationId, node: NodeId) -> 
         previous: PreviousRequest { steady: Arc::new(steady), reply: None },
         replies: Vec::new(),
         restless: Arc::default(),
+        churn: Arc::default(),
     }));
     lines.last_mut().into_iter().for_each(|first| first.replies.push(node));
     lines

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::config::{Config, PrefixMode};
-use crate::conversation::History;
 use crate::conversation::lineage::Lineage;
+use crate::conversation::{History, debt};
 use crate::digest::Digest;
-use crate::steady::{Patterns, PreviousRequest, Restless, SteadyRequest};
+use crate::steady::{Churn, Circumstances, Patterns, PreviousRequest, Restless, SteadyRequest};
 use crate::tree::{ConversationId, NodeId, Path};
 use crate::wire::{ChatRequest, Message, Role};
 
@@ -38,6 +38,7 @@ pub struct Line {
     /// The replies that it got, or brought in place of the engine's.
     pub replies: Vec<NodeId>,
     pub restless: Arc<Restless>,
+    pub churn: Arc<Churn>,
 }
 
 impl PreviousRequests {
@@ -81,8 +82,16 @@ impl PreviousRequests {
     pub fn answered(&self, steady: &Arc<SteadyRequest>, first: (&Value, &Message), replies: &[NodeId]) {
         let mut lines = self.lines.lock();
         if let Some(line) = lines.iter_mut().find(|line| Arc::ptr_eq(&line.previous.steady, steady)) {
-            line.previous.reply = first.0["tool_calls"].get(0).map(|_| (Arc::new(first.0.clone()), first.1.clone()));
+            let may_come_back_changed = first.1.has_reasoning || first.0["tool_calls"].get(0).is_some();
+            line.previous.reply = may_come_back_changed.then(|| (Arc::new(first.0.clone()), first.1.clone()));
             line.replies.extend(replies);
+        }
+    }
+
+    /// For a request that has gone upstream in another form after all.
+    pub(super) fn revise(&self, old: &Arc<SteadyRequest>, new: &Arc<SteadyRequest>) {
+        if let Some(line) = self.lines.lock().iter_mut().find(|line| Arc::ptr_eq(&line.previous.steady, old)) {
+            line.previous.steady = new.clone();
         }
     }
 
@@ -100,6 +109,16 @@ impl PreviousRequests {
         Some((line.conversation, line.previous.steady.clone()))
     }
 
+    /// Newest first.
+    pub(super) fn recent(&self, count: usize) -> Vec<(ConversationId, Arc<ChatRequest>)> {
+        self.lines
+            .lock()
+            .iter()
+            .take(count)
+            .map(|line| (line.conversation, line.previous.steady.client.clone()))
+            .collect()
+    }
+
     pub fn knows(&self, conversation: ConversationId) -> bool {
         self.lines.lock().iter().any(|line| line.conversation == conversation)
     }
@@ -115,49 +134,83 @@ impl PreviousRequests {
     }
 }
 
+/// A request's steady form, and what it has been made from.
+pub(super) struct Choice {
+    pub steady: Arc<SteadyRequest>,
+    pub earlier: Option<Arc<SteadyRequest>>,
+    churn: Arc<Churn>,
+}
+
 /// Puts the request in its steady form, on which the branch's next request will build. Gives the request that this one
 /// builds on.
-pub fn make_steady(history: &mut History, lineage: &Lineage, mode: PrefixMode) -> Option<Arc<SteadyRequest>> {
-    let (tenant, client) = (&history.tenant, &history.request);
-    // What has been edited under a fold is not passed over: a note may quote it.
-    let kept = lineage.rewritten.as_ref().and_then(|rewritten| rewritten.first_edit()).unwrap_or(usize::MAX);
-    let standing = history.standing();
-    let folded: Vec<_> =
-        standing.visible().into_iter().map(|fold| fold.range.start..fold.range.end.min(kept)).collect();
-
-    let is_last_turn = |earlier: &&PreviousRequest| {
-        let added = client.messages().iter().skip(earlier.steady.client.messages().len());
-        added.filter(|message| message.role == Role::Assistant).count() <= 1 && client.extends(&earlier.steady.client)
-    };
-    let all = || lineage.lines.iter().map(|line| &line.previous);
-    let candidates = all().find(is_last_turn).map_or_else(|| all().collect(), |last| vec![last]);
-    let has_choice = candidates.len() > 1;
-    let outcomes = candidates.into_iter().map(|earlier| {
-        let steady = match mode {
-            PrefixMode::Steady => earlier.steady(client.clone(), &tenant.previous.patterns, &folded),
-            PrefixMode::Exact => SteadyRequest::as_it_came(client.clone()),
-        };
-        (steady, earlier.steady.clone())
-    });
-    let likeness = |(steady, earlier): &(SteadyRequest, Arc<SteadyRequest>)| {
-        let pairs = earlier.client.history().iter().zip(client.history());
-        has_choice.then(|| {
-            (steady.request.shared_text_size(&earlier.request), pairs.filter(|(a, b)| a.meaning == b.meaning).count())
-        })
-    };
-    // Of equals, the newest.
-    let (steady, earlier) = outcomes.rev().max_by_key(likeness).unzip();
-    history.steady = Arc::new(steady.unwrap_or_else(|| SteadyRequest::as_it_came(client.clone())));
-    tenant.previous.remember(Line {
+pub async fn make_steady(history: &mut History, lineage: &Lineage) -> Option<Arc<SteadyRequest>> {
+    let Choice { steady, earlier, churn } = choose(history, lineage).await;
+    history.steady = steady;
+    let restless = lineage.rewritten.as_ref().map(|rewritten| rewritten.edits.restless.clone().into());
+    history.tenant.previous.remember(Line {
         conversation: history.conversation,
         previous: PreviousRequest { steady: history.steady.clone(), reply: None },
         path: history.path.clone(),
         replies: Vec::from_iter(lineage.stand_in.map(|at| history.path.nodes[at])),
-        restless: lineage
-            .rewritten
-            .as_ref()
-            .map(|rewritten| rewritten.edits.restless.clone().into())
-            .unwrap_or_default(),
+        restless: restless.unwrap_or_default(),
+        churn,
     });
+    debt::settle_at_fold(history);
     earlier
+}
+
+/// Builds on that request of the branch of which the most can stay.
+pub(super) async fn choose(history: &History, lineage: &Lineage) -> Choice {
+    let (patterns, client, rewritten) = (&history.tenant.previous.patterns, &history.request, &lineage.rewritten);
+    // What has been edited under a fold is not passed over: a note may quote it.
+    let kept = rewritten.as_ref().and_then(|rewritten| rewritten.first_edit()).unwrap_or(usize::MAX);
+    let has_withdrawn = rewritten.as_ref().is_some_and(|rewritten| !rewritten.edits.withdrawn.is_empty());
+    let standing = history.standing();
+    let folded = &Vec::from_iter(standing.visible().into_iter().map(|fold| fold.range.start..fold.range.end.min(kept)));
+
+    let is_last_turn = |line: &&Line| {
+        let earlier = &line.previous.steady.client;
+        let added = client.messages().iter().skip(earlier.messages().len());
+        added.filter(|message| message.role == Role::Assistant).count() <= 1 && client.extends(earlier)
+    };
+    let candidates = lineage.lines.iter().find(is_last_turn).map_or(&lineage.lines[..], std::slice::from_ref);
+    let has_other_tools = |line: &Line| line.previous.steady.request.tools() != client.tools();
+    let parts_tools = history.is_steady() && candidates.iter().any(has_other_tools) && all_part_tools(history).await;
+    let choices = candidates.iter().map(|line| {
+        let earlier = debt::as_cached(&line.previous, &standing);
+        let (steady, churn) = match history.settings.prefix_mode {
+            PrefixMode::Steady => {
+                let circumstances = Circumstances {
+                    folded,
+                    has_withdrawn,
+                    parts_tools,
+                    churn: line.churn.after(&earlier.steady, client, patterns),
+                };
+                (earlier.steady(client.clone(), patterns, &circumstances), circumstances.churn)
+            }
+            PrefixMode::Exact => (SteadyRequest::as_it_came(client.clone()), Arc::default()),
+        };
+        Choice { steady: Arc::new(steady), earlier: Some(earlier.steady), churn }
+    });
+    let likeness = |Choice { steady, earlier, .. }: &Choice| {
+        let earlier = earlier.as_ref().filter(|_| candidates.len() > 1)?;
+        let pairs = earlier.client.history().iter().zip(client.history());
+        Some((steady.request.shared_text_size(&earlier.request), pairs.filter(|(a, b)| a.meaning == b.meaning).count()))
+    };
+    // Of equals, the newest.
+    choices.rev().max_by_key(likeness).unwrap_or_else(|| Choice {
+        steady: Arc::new(SteadyRequest::as_it_came(client.clone())),
+        earlier: None,
+        churn: Arc::default(),
+    })
+}
+
+/// Of every backend, as a request may have to go to any.
+async fn all_part_tools(history: &History) -> bool {
+    for backend in &history.tenant.fleet.backends {
+        if !backend.habits(&history.call, &history.request).await.parts_tools {
+            return false;
+        }
+    }
+    true
 }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::{self, Seconds};
-use crate::conversation::{Error, History, Tenant};
+use crate::conversation::{Error, History, Tenant, debt};
 use crate::digest::Digest;
 use crate::engine::Warmed;
 use crate::store::{self, Kept, Replay};
@@ -103,8 +103,12 @@ pub async fn release(tenant: &Tenant, id: String) -> Result<Kept, Error> {
 
 /// Has the conversation's new view read while the engine is idle.
 pub(super) fn warm_view(history: &History, standing: &Standing) {
-    let id = history.conversation.0;
-    let line = Line { id, ..Line::of(history.shown(standing), clock::now()) };
+    let (id, mut history, mut standing) = (history.conversation.0, history.clone(), standing.clone());
+    if debt::is_folded_since(&history.steady, &standing) {
+        history.steady = Arc::new(history.steady.settled());
+        standing.updates.clear();
+    }
+    let line = Line { id, ..Line::of(history.shown(&standing), clock::now()) };
     history.backend().inspect(|backend| history.tenant.fleet.follow_up(backend, id, Some(line), false));
 }
 

@@ -56,7 +56,7 @@ impl Work {
     /// `controls` are fields to set, as JSON texts. Of two fields with one name, an engine takes the last.
     pub(super) fn body_with(&self, controls: &[(&'static str, String)]) -> Bytes {
         match self {
-            Self::Chat(request) => request.with_fields(controls),
+            Self::Chat(request) => request.to_send(controls),
             Self::Inference(body) | Self::Question(body) => match body.trim_ascii_end().strip_suffix(b"}") {
                 Some(open) if !controls.is_empty() && open.contains(&b':') => {
                     let fields: String = controls.iter().map(|(name, value)| format!(",\"{name}\":{value}")).collect();

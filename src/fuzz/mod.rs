@@ -176,7 +176,7 @@ proptest! {
             body.get_mut("messages").and_then(Value::as_array_mut).into_iter().for_each(|all| all.extend(more.clone()));
             let Ok(client) = ChatRequest::parse(body.to_string()).map(Arc::new) else { break };
             Difference::between(&steady.request, &client);
-            steady = PreviousRequest { steady: Arc::new(steady), reply: None }.steady(client.clone(), &PATTERNS, &[]);
+            steady = PreviousRequest { steady: Arc::new(steady), reply: None }.steady(client.clone(), &PATTERNS, &Default::default());
             prop_assert_eq!(steady.request.history().len(), client.history().len());
             let mut standing = Standing::default();
             standing.updates.clone_from(&steady.updates);

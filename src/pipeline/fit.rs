@@ -1,36 +1,56 @@
 //! Makes the prompt that the model is to see, compacted if it would not fit.
 
+use std::sync::Arc;
+
 use super::TurnRecorder;
-use crate::config::PrefixMode;
+use crate::conversation::Prompt;
 use crate::conversation::compaction::auto;
-use crate::conversation::{Prompt, previous};
-use crate::conversation::{files, news};
+use crate::conversation::{debt, files, news};
 use crate::tree::Kind;
+use crate::wire::ChatRequest;
 
 /// Also tells of files that were put back, and starts the snapshot of a watched folder, which is made while the engine
 /// works.
 pub async fn context(turn: &mut TurnRecorder) -> Prompt {
-    let history = &turn.history;
+    let history = &mut turn.history;
     if turn.identity.is_persons() || turn.identity.kind == Kind::SubAgent {
         turn.files = files::before_step(history).await;
     }
-    let prompt = history.prompt(None);
+    let mut prompt = history.prompt(None);
+    if debt::settle_if_full(history, &prompt).await {
+        turn.changes.push("what was held back no longer fits".into());
+        prompt = history.prompt(None);
+    }
     turn.changes.extend(auto::fold_if_due(history, &prompt).await);
-    let prompt = history.prompt(Some(prompt));
+    debt::settle_at_fold(history);
+    let (folded_at, mut prompt) = (prompt.standing.folded_at, history.prompt(Some(prompt)));
+    // A fold that was begun in idle time has an earlier place.
+    if prompt.standing.folded_at != folded_at && debt::settle(history) {
+        prompt = history.prompt(None);
+    }
     news::retell(history, &prompt.standing);
     history.prompt(Some(prompt))
 }
 
-/// Another prompt, if the engine has refused the last one for its length or for a note. `overflow` is as
-/// [`crate::wire::overflow`] gives it.
-pub async fn after_refusal(turn: &mut TurnRecorder, overflow: Option<Option<usize>>) -> Option<Prompt> {
-    match overflow {
-        Some(limit) => auto::recover(&turn.history, &turn.prompt.as_ref()?.shown, limit).await.then_some(())?,
-        // A strict template takes no user message, and so no note, straight after a tool result.
-        None if turn.history.steady.ends_with_note_after_result() => {
-            turn.earlier = previous::make_steady(&mut turn.history, &turn.identity.lineage, PrefixMode::Exact);
-        }
-        None => return None,
+/// A shorter prompt, if the engine has refused the last for its length. `limit` is its context, where it has given that.
+pub async fn after_overflow(turn: &mut TurnRecorder, sent: &Arc<ChatRequest>, limit: Option<usize>) -> Option<Prompt> {
+    let (history, refused) = (&mut turn.history, turn.prompt.as_ref()?.shown.clone());
+    if let Some((backend, limit)) = history.backend().zip(limit) {
+        backend.learn_context(history.request.get("model"), limit);
     }
-    Some(turn.history.prompt(None))
+    if let Some(prompt) = debt::as_sent(history, sent) {
+        turn.changes = vec!["sent again as it came".into()];
+        return Some(prompt);
+    }
+    let was_settled = debt::settle_if_full(history, &history.prompt(None)).await;
+    let was_folded = !was_settled && auto::recover(history, &refused).await;
+    debt::settle(history);
+    news::retell(history, &history.standing());
+    Some(history.prompt(None)).filter(|prompt| was_folded || prompt.shown.size() < refused.size())
+}
+
+/// The most prompt tokens that the client may be told of, if its prompt has been made longer than it was `sent`.
+pub async fn own_tokens(turn: &mut TurnRecorder, sent: &Arc<ChatRequest>) -> Option<usize> {
+    turn.own_tokens = debt::own_tokens(&turn.history, sent, &turn.prompt.as_ref()?.shown).await;
+    turn.own_tokens
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::conversation::lineage::Lineage;
 use crate::conversation::memory::Findings;
-use crate::conversation::{History, Tenant};
+use crate::conversation::{History, Tenant, put_back};
 use crate::digest::Digest;
 use crate::engine::{Call, Work};
 use crate::store;
@@ -31,6 +31,8 @@ pub struct Identity {
     /// `None` for a new conversation.
     pub sighting: Option<Sighting>,
     pub lineage: Lineage,
+    /// What has been put back into the request, in words.
+    pub changes: Vec<String>,
     /// The path of the request's own text, and the outline of its head, from which its clues are made.
     own: (Arc<Path>, Digest),
     /// What the request has taught, which is not stored yet.
@@ -43,13 +45,15 @@ pub struct Lessons {
     pub written: Vec<(Clue, NodeId)>,
 }
 
+/// A request that `is_grafted` has had its history put back already.
 pub async fn conversation(
     tenant: Arc<Tenant>,
     request: Arc<ChatRequest>,
     call: Call,
     origin: Origin,
+    is_grafted: bool,
 ) -> (History, Identity) {
-    let own = tenant.path_of(&request);
+    let mut own = tenant.path_of(&request);
     let outline = tenant.previous.outline(&own, &request);
     let trail = Trail { path: &own, request: &request, outline };
     let (Findings { sighting, is_retry, follows_opening, is_briefed }, given) = match origin {
@@ -57,7 +61,7 @@ pub async fn conversation(
         _ => (tenant.recognise(&request, &own, outline).await, own.clone()),
     };
     let conversation = sighting.map_or_else(|| ConversationId(Digest::random()), |sighting| sighting.conversation);
-    let known = sighting.and_then(|sighting| sighting.reply);
+    let mut known = sighting.and_then(|sighting| sighting.reply);
     let (mut lineage, mut path) = match known {
         Some(reply) => Lineage::of(&tenant, conversation, (&request, &own), reply).await,
         None => (Lineage::default(), own.clone()),
@@ -65,6 +69,26 @@ pub async fn conversation(
     if let Origin::Branch(_) = origin {
         (lineage.rewritten, path) = (None, given);
     }
+    let (log, mut home) = match sighting {
+        Some(_) => (tenant.logs.of(conversation).await, call.home.clone()),
+        None => (tenant.logs.add(conversation, Vec::new()), None),
+    };
+    if home.is_none() && sighting.is_some() && tenant.fleet.backends.len() > 1 {
+        home = tenant.store.home(conversation).await;
+    }
+    let call = Call { work: Work::Chat(request.clone()), home, conversation: Some(conversation.0), ..call };
+    let mut history = History::new(tenant, (conversation, log), request, path, call);
+    let mut changes = Vec::new();
+    if matches!(origin, Origin::Client | Origin::SubAgent)
+        && !is_grafted
+        && let Some(whole) = Box::pin(put_back::missing(&history, &lineage)).await
+    {
+        known = known.map(|(_, node)| (whole.reply, node));
+        (history, lineage, own, changes) = (whole.history, whole.lineage, whole.own, whole.changes);
+    }
+
+    let History { tenant, request, path, .. } = &history;
+    let trail = Trail { path: &own, request, outline };
     // A reply that the client has brought is evidence only where it stands for one that the engine wrote.
     lineage.stand_in = trail.newest().filter(|at| match (origin, known) {
         (Origin::Import, _) => at + 1 == path.nodes.len(),
@@ -74,7 +98,7 @@ pub async fn conversation(
     let kind = match origin {
         Origin::SubAgent => Kind::SubAgent,
         Origin::Compaction => Kind::Compaction,
-        Origin::Client => Kind::of(&request, is_briefed),
+        Origin::Client => Kind::of(request, is_briefed),
         Origin::Branch(_) | Origin::Import => Kind::Chat,
     };
     let mut lessons =
@@ -87,19 +111,11 @@ pub async fn conversation(
     if let Some(at) = lineage.stand_in {
         let mut clues = trail.lessons_at(at, conversation);
         clues.truncate(if known.is_some() || origin == Origin::Import { usize::MAX } else { BY_HISTORY });
-        lessons.add_reply(&tenant, clues, Written { conversation, node: path.nodes[at] }, sighting);
+        lessons.add_reply(tenant, clues, Written { conversation, node: path.nodes[at] }, sighting);
     }
 
-    let (log, mut home) = match sighting {
-        Some(_) => (tenant.logs.of(conversation).await, call.home.clone()),
-        None => (tenant.logs.add(conversation, Vec::new()), None),
-    };
-    if home.is_none() && sighting.is_some() && tenant.fleet.backends.len() > 1 {
-        home = tenant.store.home(conversation).await;
-    }
-    let call = Call { work: Work::Chat(request.clone()), home, conversation: Some(conversation.0), ..call };
-    let identity = Identity { origin, kind, sighting, lineage, own: (own, outline), lessons };
-    (History::new(tenant, (conversation, log), request, path, call), identity)
+    let identity = Identity { origin, kind, sighting, lineage, changes, own: (own, outline), lessons };
+    (history, identity)
 }
 
 /// A branch on request has its place already. Gives its path too.

@@ -58,19 +58,21 @@ pub async fn serve(
     aside::go_if_large(request.body().len(), request.unseen()).await;
     let rejoined = rejoin::history(&tenant, request, &call, origin).await;
     aside::go_if_large(rejoined.request.body().len(), 0).await;
-    let (history, identity) = identify::conversation(tenant, rejoined.request.clone(), call, rejoined.origin).await;
+    let (sent, is_grafted) = (rejoined.request.clone(), rejoined.graft.is_some());
+    let (history, identity) = identify::conversation(tenant, sent, call, rejoined.origin, is_grafted).await;
     let (conversation, node, request) = (history.conversation, history.path.tip(), history.request.clone());
     // From here on the turn is recorded, however it ends.
     let mut turn = TurnRecorder::begin(history, identity);
 
     let answer = async move {
+        turn.history.learn_habits().await;
         carry::state(&mut turn, &rejoined).await;
         let summarised = match summarise::from_cache(&mut turn, rejoined.summary_request.as_ref()).await {
             Summarised::Done(pages) => return Ok(relay::own(&pages, turn)),
             Summarised::Left(branches) => branches,
         };
         steady::prefix(&mut turn).await;
-        let told_tokens = rejoined.size_for_agent(&turn.history);
+        let (agents_tokens, mut own_tokens) = (rejoined.size_for_agent(&turn.history), None);
 
         let answer = if let Some(pages) = command::obey(&mut turn).await {
             relay::stored(&pages, turn).await
@@ -78,13 +80,15 @@ pub async fn serve(
             let prompt = fit::context(&mut turn).await;
             let mut sent = send::upstream(&mut turn, prompt).await?;
             if let Sending::Refused(refusal) = &sent
-                && let Some(prompt) = fit::after_refusal(&mut turn, refusal.overflow()).await
+                && let Some(limit) = refusal.overflow()
+                && let Some(prompt) = fit::after_overflow(&mut turn, &rejoined.request, limit).await
             {
                 sent = send::upstream(&mut turn, prompt).await?;
             }
+            own_tokens = fit::own_tokens(&mut turn, &rejoined.request).await;
             relay::reply(sent, turn).await?
         };
-        Ok(summarise::remembering(answer, summarised).await.with_prompt_of_at_most(told_tokens.await))
+        Ok(summarise::remembering(answer, summarised).await.with_prompt_of_at_most(agents_tokens.await.or(own_tokens)))
     };
     Ok(Accepted { conversation, node, request, answer })
 }
@@ -93,7 +97,7 @@ pub async fn serve(
 pub async fn import(tenant: Arc<Tenant>, file: &[u8]) -> Result<Imported, Error> {
     let request = parse::file(&tenant, file)?;
     let (call, messages) = (Call::own(request.clone(), None), request.messages().len());
-    let (history, identity) = identify::conversation(tenant.clone(), request, call, Origin::Import).await;
+    let (history, identity) = identify::conversation(tenant.clone(), request, call, Origin::Import, false).await;
     let (conversation, node) = (history.conversation, history.path.tip());
     TurnRecorder::begin(history, identity).finish(Outcome::Imported);
     // Reading it back shows that it has been stored.

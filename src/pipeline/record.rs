@@ -28,6 +28,8 @@ pub struct TurnRecorder {
     pub earlier: Option<Arc<SteadyRequest>>,
     /// What went upstream last.
     pub prompt: Option<Prompt>,
+    /// Of the client's own text, where that is shorter.
+    pub own_tokens: Option<usize>,
     /// What was done to the request before it was sent.
     pub changes: Vec<String>,
     /// The backend to record for a turn that reached none.
@@ -43,14 +45,15 @@ pub struct TurnRecorder {
 }
 
 impl TurnRecorder {
-    pub fn begin(history: History, identity: Identity) -> Self {
+    pub fn begin(history: History, mut identity: Identity) -> Self {
         Self {
+            changes: std::mem::take(&mut identity.changes),
             running: Some(history.tenant.running.begin_request(history.conversation)),
             history,
             identity,
             earlier: None,
             prompt: None,
-            changes: Vec::new(),
+            own_tokens: None,
             home: None,
             ticket: None,
             files: None,
@@ -184,7 +187,8 @@ impl TurnRecorder {
         let (backend, id) = (&receipt.backend, self.history.conversation.0);
         if self.identity.is_persons() {
             let counts = self.reply.counts;
-            auto::prepare_after(&self.history, reply, counts.prompt.unwrap_or(0) + counts.generated.unwrap_or(0));
+            let prompt = counts.prompt.unwrap_or(0).min(self.own_tokens.unwrap_or(usize::MAX));
+            auto::prepare_after(&self.history, reply, prompt + counts.generated.unwrap_or(0));
         }
         if !backend.has_background_work() {
             return;

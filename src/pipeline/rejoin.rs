@@ -22,7 +22,7 @@ pub async fn history(tenant: &Arc<Tenant>, request: Arc<ChatRequest>, call: &Cal
     if let Origin::Branch(_) = origin {
         return Rejoined { request, origin, summary_request: None, graft: None };
     }
-    let summary_request = tenant.agents.table.recognise(&request);
+    let summary_request = agent::recognise(tenant, &request, call).await;
     // A transcript may quote an earlier summary, but does not go on from it.
     let is_history = summary_request.as_ref().is_none_or(|asked| asked.transcript.is_none());
     let (joined, graft) = if is_history { agent::join(tenant, &request, call).await.unzip() } else { (None, None) };

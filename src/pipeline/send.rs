@@ -1,5 +1,7 @@
 //! Sends a prompt to the engine that can answer it soonest.
 
+use std::sync::Arc;
+
 use super::{Answer, TurnRecorder};
 use crate::conversation::Prompt;
 use crate::engine::{Call, Sent, Unsent, Work};
@@ -12,8 +14,9 @@ pub enum Sending {
 }
 
 pub async fn upstream(turn: &mut TurnRecorder, prompt: Prompt) -> Result<Sending, Unsent> {
-    let call = Call { work: Work::Chat(prompt.shown.clone()), ..turn.history.call.clone() };
-    let changes = View::changes(&turn.history.request, &prompt.standing);
+    let callable = turn.history.steady.callable().map(|fields| Arc::new(prompt.shown.sent_with(fields)));
+    let call = Call { work: Work::Chat(callable.unwrap_or_else(|| prompt.shown.clone())), ..turn.history.call.clone() };
+    let changes = View::changes(&turn.history.steady.request, &prompt.standing);
     turn.prompt = Some(prompt);
     let sent = turn.history.tenant.fleet.send(&call).await.inspect_err(|error| {
         turn.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });

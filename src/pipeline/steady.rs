@@ -4,8 +4,7 @@ use super::TurnRecorder;
 use crate::conversation::{caps, previous};
 
 pub async fn prefix(turn: &mut TurnRecorder) {
-    let mode = turn.history.settings.prefix_mode;
-    turn.earlier = previous::make_steady(&mut turn.history, &turn.identity.lineage, mode);
+    turn.earlier = previous::make_steady(&mut turn.history, &turn.identity.lineage).await;
     let troubles = caps::apply(&turn.history, turn.earlier.as_deref()).await;
     turn.changes.extend(troubles);
 }

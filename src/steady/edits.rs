@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::Update;
 use super::patterns::{Line, Patterns};
-use super::rules::reminder::without_moved;
+use super::rules::moved::{Carriers, Newest, is_recent};
 use super::rules::spelling::same_but_for_text;
 use super::topic::Topic;
-use super::withdrawal::{is_masked, saves_room};
+use super::withdrawal::{is_blanked, is_masked};
 use crate::digest::Digest;
 use crate::tree::{Alignment, Fate, NodeId};
 use crate::wire::{ChatRequest, Role, text_of};
@@ -65,8 +65,7 @@ struct Judge<'a> {
     before: &'a Before<'a>,
     new: &'a ChatRequest,
     patterns: &'a Patterns,
-    /// The newest user message, and then the results after it.
-    newest: [String; 2],
+    newest: Option<Carriers<'a>>,
     news: Vec<News>,
     restless: Restless,
 }
@@ -76,8 +75,8 @@ impl Edits {
     pub fn between(before: &Before<'_>, new: &ChatRequest, end: usize, patterns: &Patterns) -> Self {
         let alignment = Alignment::of(&before.request.history()[..before.nodes.len()], new.history(), end);
         let has_change = alignment.fates.iter().any(|fate| matches!(fate, Fate::Changed(_)));
-        let newest = |role| new.history().iter().rfind(|message| has_change && message.role == role);
-        let newest = [Role::User, Role::Tool].map(|role| newest(role).map(|one| new.text_of(one)).unwrap_or_default());
+        let newest = has_change.then(|| Newest::of(new));
+        let newest = newest.as_ref().map(|newest| newest.carriers(patterns));
         // Some clients change a message only with each prompt.
         let is_in_loop = new.history().last().is_some_and(|last| last.role == Role::Tool);
         let restless = if is_in_loop { before.restless.clone() } else { Restless::new() };
@@ -107,12 +106,15 @@ impl Judge<'_> {
         let (before, after) = (request.value_of(old), self.new.value_of(new));
         let (old_text, new_text) = (text_of(&before), text_of(&after));
         let is_same_result = new.role == Role::Tool && before["tool_call_id"] == after["tool_call_id"];
-        if is_same_result && (has_node(new) || saves_room(&old_text, &new_text)) {
+        if (is_same_result && has_node(new)) || (new.role != Role::Assistant && is_blanked(&before, &after)) {
             return Change::Passing;
         }
 
         let new_lines = self.patterns.lines(&new_text);
-        let old_lines = self.without_reminders(self.patterns.lines(&old_text), &new_lines);
+        let mut old_lines = self.patterns.lines(&old_text);
+        if let Some(newest) = &self.newest {
+            old_lines = newest.without_moved(old_lines, &new_lines, is_recent(request, old_at));
+        }
         let is_text_alone = new.role != Role::Assistant && same_but_for_text(&before, &after);
         if is_text_alone && old_lines.iter().map(|line| line.text).eq(new_lines.iter().map(|line| line.text)) {
             return Change::Passing;
@@ -148,21 +150,6 @@ impl Judge<'_> {
             Change::Withdrawn
         }
     }
-
-    /// A tagged block that comes off a message whole is a reminder too, if a newer message has one of its name.
-    fn without_reminders<'a>(&self, old: Vec<Line<'a>>, new: &[Line<'_>]) -> Vec<Line<'a>> {
-        let old = without_moved(old, new, &self.patterns.lines(&self.newest[0]));
-        let tags = |lines: &[Line<'_>]| {
-            let blocks = lines.chunk_by(|one, next| one.block == next.block).filter(|block| block[0].block.is_some());
-            HashSet::<String>::from_iter(blocks.map(|block| tag(block[0].text).into()))
-        };
-        let (own, newer) = (tags(new), self.newest.each_ref().map(|text| tags(&self.patterns.lines(text))));
-        let has_moved = |first: &Line<'_>| {
-            let tag = tag(first.text);
-            first.block.is_some() && !own.contains(tag) && newer.iter().any(|tags| tags.contains(tag))
-        };
-        old.chunk_by(|one, next| one.block == next.block).filter(|run| !has_moved(&run[0])).flatten().cloned().collect()
-    }
 }
 
 impl News {
@@ -191,10 +178,6 @@ impl News {
         let text = told.to_owned() + if rest.is_empty() { "" } else { " […] Recall has the rest." };
         Self { of, subject: Digest::of(subject), text, state: None }
     }
-}
-
-fn tag(line: &str) -> &str {
-    line.trim_start().split(['>', ' ']).next().unwrap_or_default()
 }
 
 fn fixed<'a>(lines: &'a [Line<'a>]) -> Vec<&'a Line<'a>> {

@@ -1,12 +1,17 @@
 //! The steady prefix: what the model has read already stands in for a client's small changes to it. No I/O.
 
+mod churn;
 mod difference;
 mod edits;
+mod lists;
 mod patterns;
+mod repeat;
 mod rules;
 mod succession;
+mod toolset;
 mod topic;
 mod update;
+mod whole;
 pub mod withdrawal;
 
 use std::borrow::Cow;
@@ -15,12 +20,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::churn::Churn;
 pub use self::difference::Difference;
 pub use self::edits::{Before, Edits, News, Restless};
 pub use self::patterns::Patterns;
+use self::repeat::LARGE;
 use self::succession::Succession;
 pub use self::update::Update;
-use crate::wire::{ChatRequest, Message, Role, json_array};
+pub use self::whole::{Shortened, Whole};
+use crate::wire::{ChatRequest, Fields, Message, Role, json_array, tools};
 
 /// A client's request, and the form in which it goes on to the view.
 #[derive(Clone)]
@@ -36,8 +44,20 @@ pub struct SteadyRequest {
 #[derive(Clone)]
 pub struct PreviousRequest {
     pub steady: Arc<SteadyRequest>,
-    /// The engine's reply, if it made tool calls, and its meaning.
+    /// The engine's reply, if it has tool calls or reasoning, and its meaning.
     pub reply: Option<(Arc<Value>, Message)>,
+}
+
+/// What is known of a request's branch beyond the previous request.
+#[derive(Default)]
+pub struct Circumstances<'a> {
+    /// The ranges of the history that the model does not see.
+    pub folded: &'a [Range<usize>],
+    /// The client has taken something back. What it has dropped may say the same, and it can no longer correct that.
+    pub has_withdrawn: bool,
+    pub churn: Arc<Churn>,
+    /// The engine can show other tools than those that may be called.
+    pub parts_tools: bool,
 }
 
 impl SteadyRequest {
@@ -49,9 +69,31 @@ impl SteadyRequest {
         Arc::ptr_eq(&self.client, &self.request) && self.updates.is_empty()
     }
 
-    pub fn ends_with_note_after_result(&self) -> bool {
-        let history = self.client.history();
-        self.updates.last().is_some_and(|last| last.at + 1 == history.len() && history[last.at].role == Role::Tool)
+    /// With the client's own text, for a prompt that must be read again anyway. A head that says the same stays, as the
+    /// engine may still have it.
+    pub fn settled(&self) -> Self {
+        match self.updates.iter().any(|update| update.place.is_none()) {
+            true => Self::as_it_came(self.client.clone()),
+            false => self.spliced(self.client.clone(), Vec::new(), Vec::new()),
+        }
+    }
+
+    /// The fields that let the model call the client's tools, if those are not the ones that it is shown.
+    pub fn callable(&self) -> Option<Fields> {
+        self.updates.iter().any(|update| update.tool().is_some()).then(|| tools::apart(&self.request, &self.client))?
+    }
+
+    /// Where the model is to find a block that has been left off the newest prompt.
+    pub fn only_copy(&self) -> Option<usize> {
+        let pairs = self.client.history().iter().zip(self.request.history()).enumerate().rev();
+        let mut prompts = pairs.filter(|(_, (sent, _))| sent.role == Role::User);
+        prompts.next().filter(|(_, (sent, read))| sent.weight >= read.weight + LARGE)?;
+        prompts.find(|(_, (sent, read))| read.weight >= sent.weight + LARGE).map(|(at, _)| at)
+    }
+
+    /// Whether it starts as `earlier` does.
+    pub fn has_head_of(&self, earlier: &Self) -> bool {
+        self.request.tools() == earlier.request.tools() && is_spelt_alike(self.request.head(), earlier.request.head())
     }
 
     /// For the same history, cut short or carried further.
@@ -102,19 +144,16 @@ impl SteadyRequest {
 }
 
 impl PreviousRequest {
-    /// The client's next request, with as much of this one as may stay. The model does not see the `folded` ranges.
-    pub fn steady(&self, client: Arc<ChatRequest>, patterns: &Patterns, folded: &[Range<usize>]) -> SteadyRequest {
-        Succession::new(self, &client, patterns, folded)
+    /// The client's next request, with as much of this one as may stay.
+    pub fn steady(
+        &self,
+        client: Arc<ChatRequest>,
+        patterns: &Patterns,
+        circumstances: &Circumstances<'_>,
+    ) -> SteadyRequest {
+        Succession::new(self, &client, patterns, circumstances)
             .outcome()
             .unwrap_or_else(|| SteadyRequest::as_it_came(client.clone()))
-    }
-
-    /// Whether the client has only added messages, and none that could carry a reminder.
-    fn is_merely_continued_by(&self, client: &ChatRequest) -> bool {
-        let earlier = &self.steady.client;
-        client.extends(earlier)
-            && (self.steady.is_as_it_came()
-                || client.messages()[earlier.messages().len()..].iter().all(|message| message.role != Role::User))
     }
 }
 

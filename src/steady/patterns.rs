@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use regex::{Captures, Regex};
 
-use crate::config::Prefix;
+use crate::config::{Hold, Prefix};
 use crate::digest::Digest;
 use crate::wire::ChatRequest;
 
@@ -16,12 +16,21 @@ const LISTING: &str = "directory listing";
 /// A line or a closing tag takes many times its bytes here, so a text with more of them counts as one fixed line.
 const MOST_LINES: usize = 100_000;
 
+/// In bytes, of the words that say what a line holds.
+pub const LONGEST_LABEL: usize = 60;
+
 const DATE_LABEL: &str = r"(?:\b(?:today's date|today is|today:|it is now|(?:current|local)[ _](?:local )?(?:date|time)|(?:date|time) (?:is|now))|(?:^[-*#<\s]*|[.;,|(\[] *)(?:date|time|datetime|timestamp|now)[ *]*[:=>])";
 const DATE_WORD: &str =
     r"(?:[0-9]+(?:st|nd|rd|th)?|(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)";
 
 pub struct Patterns {
+    pub hold: Hold,
     rows: Vec<(String, Vec<Regex>)>,
+    /// The built-in rows that the settings have replaced. Their lines are not held back by their shape either.
+    replaced: Vec<Regex>,
+    /// A word with a digit, after a label.
+    value: Regex,
+    secret: Regex,
     /// A line that names the working directory is never a mere addition.
     workplace: Regex,
     /// A heading, and the plain names below it. Elsewhere a path alone on a line may be part of an instruction.
@@ -61,10 +70,16 @@ impl Patterns {
             ),
             (LISTING, &[r"^[ │|]*[├└]"]),
         ];
-        let built_in = built_in.into_iter().filter(|(name, _)| !settings.volatile.contains_key(*name));
-        let built_in = built_in.map(|(name, patterns)| (name.into(), patterns.iter().copied().map(compile).collect()));
+        let (replaced, built_in): (Vec<_>, Vec<_>) =
+            built_in.into_iter().partition(|(name, _)| settings.volatile.contains_key(*name));
+        let built_in =
+            built_in.into_iter().map(|(name, patterns)| (name.into(), patterns.iter().copied().map(compile).collect()));
         let own = settings.volatile.iter().map(|(name, row)| (name.clone(), row.iter().map(|p| p.0.clone()).collect()));
         Self {
+            hold: settings.hold,
+            replaced: replaced.into_iter().flat_map(|(_, row)| row.iter().copied().map(compile)).collect(),
+            value: compile(r#"(?-u)([:=>#][ *"'`]*)[\w.+-]*[0-9][\w.:+-]*"#),
+            secret: compile(r"(?i-u)(?:key|secret|password|passwd|token|credentials?|authorization)(?:\b|_)"),
             rows: own.chain(built_in).collect(),
             listing: (!settings.volatile.contains_key(LISTING)).then(|| {
                 let heading = r"(?i-u:\b(?:listing|structure|tree|contents|untracked files|files in|top-level files)\b).{0,120}[:>]$|(?i-u:^[#< ]*(?:project |workspace )?(?:files|director(?:y|ies))[ _]?(?:listing|structure|tree)?[:>]?$)";
@@ -118,6 +133,19 @@ impl Patterns {
 
     pub fn names_workplace(&self, line: &str) -> bool {
         self.workplace.is_match(line)
+    }
+
+    /// Whether a line may be taken for data by its shape or its habits alone.
+    pub fn may_vary(&self, line: &str) -> bool {
+        let label = line.split([':', '=']).next().unwrap_or_default();
+        let is_secret = label.len() <= LONGEST_LABEL && self.secret.is_match(label);
+        !is_secret && !self.names_workplace(line) && !self.replaced.iter().any(|pattern| pattern.is_match(line))
+    }
+
+    /// The line without its values, such as the number in `"message_id": "4002"`.
+    pub fn without_values<'a>(&self, line: &'a str) -> Cow<'a, str> {
+        let has_value = self.value.is_match(line) && !self.secret.is_match(line) && self.may_vary(line);
+        if has_value { self.value.replace_all(line, "${1}0") } else { line.into() }
     }
 
     /// A pattern with a group named `value` makes only that part of its line volatile.

@@ -1,28 +1,32 @@
 //! Goes through a request beside the previous one, and decides for each difference whether the old text may stay.
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
+use super::lists::in_order_of;
 use super::patterns::Line;
-use super::rules::reminder::without_moved;
-use super::rules::spelling::with_arguments_of;
+use super::repeat::Repeat;
+use super::rules::dropped::restore_reasoning;
+use super::rules::moved::Newest;
+use super::rules::spelling::restore_arguments;
 use super::rules::{Context, Place, Verdict};
 use super::update::Revision;
 use super::withdrawal::is_masked;
-use super::{Patterns, PreviousRequest, SteadyRequest, Update, is_spelt_alike};
-use crate::wire::{ChatRequest, Message, Role, text_of};
+use super::{Circumstances, Patterns, PreviousRequest, SteadyRequest, Update, is_spelt_alike, toolset};
+use crate::wire::{ChatRequest, Message, Role, searchable, text_of};
 
 /// A change of meaning is held back only if that spares the engine this many bytes, beyond twice its note.
 const WORTHWHILE: usize = 1024;
 
+#[derive(Clone, Copy)]
 pub struct Succession<'a> {
     previous: &'a PreviousRequest,
     /// As the model has read it.
     old: &'a ChatRequest,
     new: &'a Arc<ChatRequest>,
     patterns: &'a Patterns,
-    folded: &'a [Range<usize>],
+    circumstances: &'a Circumstances<'a>,
+    keeps_dropped: bool,
     /// Where a note would go.
     end: usize,
 }
@@ -32,16 +36,17 @@ impl<'a> Succession<'a> {
         previous: &'a PreviousRequest,
         new: &'a Arc<ChatRequest>,
         patterns: &'a Patterns,
-        folded: &'a [Range<usize>],
+        circumstances: &'a Circumstances<'a>,
     ) -> Self {
         let end = new.history().iter().rposition(|message| message.role != Role::System).unwrap_or(0);
-        Self { previous, old: &previous.steady.request, new, patterns, folded, end }
+        let keeps_dropped = patterns.hold.dropped && !circumstances.has_withdrawn;
+        Self { previous, old: &previous.steady.request, new, patterns, circumstances, keeps_dropped, end }
     }
 
     /// `None` if the request is to go as it came.
     pub fn outcome(&self) -> Option<SteadyRequest> {
         let (steady, old) = (&self.previous.steady, self.old);
-        if self.previous.is_merely_continued_by(self.new) {
+        if self.is_mere_continuation() {
             let (kept, reply) = (old.history().iter().map(|message| old.bytes_of(message).into()), self.reply());
             return (reply.is_some() || !steady.is_as_it_came())
                 .then(|| steady.spliced(self.new.clone(), kept.chain(reply).collect(), steady.updates.clone()));
@@ -49,22 +54,29 @@ impl<'a> Succession<'a> {
             return None;
         }
 
-        let newest = self.new.history().iter().rfind(|message| message.role == Role::User);
-        let newest = newest.map(|message| self.new.text_of(message)).unwrap_or_default();
-        let newest = self.patterns.lines(&newest);
-        let context = &Context { old, new: self.new, patterns: self.patterns, folded: self.folded, newest: &newest };
-        let breaks = |place| context.judge(place) == Verdict::Break;
-        if (old.tools() != self.new.tools() && breaks(Place::Tools))
-            || (!is_spelt_alike(old.head(), self.new.head()) && breaks(Place::Head))
+        let (newest, Self { new, patterns, keeps_dropped, .. }) = (Newest::of(self.new), *self);
+        let (newest, &Circumstances { folded, parts_tools, .. }) = (&newest.carriers(patterns), self.circumstances);
+        let context = &Context { old, sent: &steady.client, new, patterns, folded, newest, keeps_dropped, parts_tools };
+        let tools = if old.tools() == new.tools() { Verdict::Keep } else { context.judge(Place::Tools) };
+        if tools == Verdict::Break
+            || (!is_spelt_alike(old.head(), self.new.head()) && context.judge(Place::Head) == Verdict::Break)
         {
             return None;
         }
-        let mut verdicts: Vec<Verdict> = (0..old.history().len().min(self.new.history().len()))
-            .map(|at| context.judge_message(at))
-            .take_while(|verdict| !matches!(verdict, Verdict::Break))
-            .collect();
+        let (repeat, shared) = (Repeat::find(context), old.history().len().min(new.history().len()));
+        let is_as_read =
+            |at, repeat: &Repeat| repeat.at == at && repeat.json.as_bytes() == old.bytes_of(&old.history()[at]);
+        let verdict = |at| match &repeat {
+            Some(repeat) if is_as_read(at, repeat) => Verdict::Keep,
+            _ => context.judge_message(at),
+        };
+        let mut verdicts = Vec::from_iter((0..shared).map(verdict).take_while(|verdict| *verdict != Verdict::Break));
+        let text = |request: &ChatRequest| searchable(&request.value_of(&request.history()[verdicts.len()]));
+        if keeps_dropped && verdicts.len() < shared && is_masked(&text(old), &text(new)) {
+            return Self { keeps_dropped: false, ..*self }.outcome();
+        }
         // Notes go with the messages that carry them, so what is left to tell is known only once the break is.
-        let (mut updates, fresh) = loop {
+        let (mut updates, mut fresh) = loop {
             let told: Vec<_> = steady.updates.iter().filter(|update| update.at < verdicts.len()).cloned().collect();
             let places = (0..verdicts.len()).filter(|at| {
                 let is_told_of = told.iter().any(|update| update.place == Some(*at));
@@ -78,6 +90,9 @@ impl<'a> Succession<'a> {
                 Err(place) => verdicts.truncate(place?),
             }
         };
+        if tools == Verdict::KeepAndTell || updates.iter().any(|update| update.tool().is_some()) {
+            fresh.extend(toolset::updates(old, new, &updates, self.end)?);
+        }
         // A final reply of the client's is to be continued, so nothing may follow it.
         let can_tell = fresh.is_empty() || self.new.history()[self.end].role != Role::Assistant;
         if !can_tell || !self.repays(context, verdicts.len(), &updates, &fresh) {
@@ -89,15 +104,32 @@ impl<'a> Succession<'a> {
             _ => old.bytes_of(&old.history()[at]).into(),
         });
         let reply = (verdicts.len() == old.history().len()).then(|| self.reply()).flatten();
+        let mut kept: Vec<_> = kept.chain(reply).collect();
+        if let Some(Repeat { at, json, .. }) =
+            repeat.filter(|repeat| repeat.first < verdicts.len() && repeat.at >= kept.len())
+        {
+            let between = new.history()[kept.len()..at].iter().map(|message| new.bytes_of(message).into());
+            kept.extend(between.chain([json.into_bytes().into()]));
+        }
         updates.extend(fresh.into_iter().map(Arc::new));
-        Some(steady.spliced(self.new.clone(), kept.chain(reply).collect(), updates))
+        Some(steady.spliced(self.new.clone(), kept, updates))
+    }
+
+    /// Whether the client has only added messages, and nothing can have changed for what is held back.
+    fn is_mere_continuation(&self) -> bool {
+        let (steady, folded) = (&self.previous.steady, self.circumstances.folded);
+        let is_in_loop =
+            || self.new.messages()[steady.client.messages().len()..].iter().all(|one| one.role != Role::User);
+        let lacks_block = || steady.only_copy().is_some_and(|at| folded.iter().any(|range| range.contains(&at)));
+        let can_go_on = self.circumstances.parts_tools || steady.updates.iter().all(|update| update.tool().is_none());
+        can_go_on && self.new.extends(&steady.client) && (steady.is_as_it_came() || (is_in_loop() && !lacks_block()))
     }
 
     /// What to tell of the head, or of a message of the opening.
     fn revise(&self, place: Option<usize>, told: &[Arc<Update>], context: &Context<'_>) -> Option<Vec<Update>> {
         let part = |request: &'a ChatRequest| place.map_or(request.head(), |at| &request.history()[at..=at]);
         let (old, new) = (part(self.old), part(self.new));
-        if is_spelt_alike(old, new) && told.iter().all(|update| update.place != place) {
+        if is_spelt_alike(old, new) && told.iter().all(|update| update.place != place || update.tool().is_some()) {
             return Some(Vec::new());
         } else if old.is_empty() || old.iter().chain(new).any(|message| message.has_media && place.is_none()) {
             return None;
@@ -111,12 +143,20 @@ impl<'a> Succession<'a> {
         if is_masked(&old, &new) {
             return None;
         }
-        let (old, new) = (self.patterns.lines(&old), self.patterns.lines(&new));
-        let old = if place.is_some() { without_moved(old, &new, context.newest) } else { old };
+        let (patterns, hold) = (self.patterns, self.patterns.hold);
+        let (mut old, mut new) = (patterns.lines(&old), patterns.lines(&new));
+        match place {
+            Some(at) if hold.moved => old = context.without_moved(at, old, &new),
+            Some(_) => {}
+            None => [&mut old, &mut new].into_iter().for_each(|lines| self.circumstances.churn.mark(lines, patterns)),
+        }
         // Outside its tags, the last message of the opening is the person's own.
-        let is_typed = |line: &Line<'_>| line.block.is_none() && place.is_some_and(|at| at + 1 == context.opening());
-        Revision { old: &old, new: &new, place, at: self.end }
-            .updates(told, |line| !is_typed(line) && !self.patterns.names_workplace(line.text))
+        let has_prompt = place.is_some_and(|at| at + 1 == context.opening());
+        let is_typed = |line: &Line<'_>| line.block.is_none() && has_prompt;
+        let new = if hold.order && !has_prompt { in_order_of(&old, new) } else { new };
+        let updates = Revision { old: &old, new: &new, place, at: self.end, patterns }
+            .updates(told, |line| !is_typed(line) && !patterns.names_workplace(line.text))?;
+        (if updates.is_empty() { hold.order || hold.values } else { hold.values }).then_some(updates)
     }
 
     /// Whether keeping the first `count` messages spares the engine more than it costs.
@@ -129,11 +169,11 @@ impl<'a> Succession<'a> {
             return seen().all(|(old, new)| old.meaning == new.meaning) || old.size() >= WORTHWHILE;
         }
         let pairs = old.head().iter().zip(new.head()).chain(seen());
-        let mut differing = pairs.skip_while(|(a, b)| a.spelling == b.spelling && old.tools() == new.tools());
-        let first = differing.next().map_or(0, |(a, b)| {
-            let (a, b) = (old.bytes_of(a), new.bytes_of(b));
-            a.len().min(b.len()) - a.iter().zip(b).take_while(|(a, b)| a == b).count()
-        });
+        let unshared = |a: &[u8], b: &[u8]| a.len().min(b.len()) - a.iter().zip(b).take_while(|(a, b)| a == b).count();
+        let tools = old.raw("tools").zip(new.raw("tools")).filter(|_| old.tools() != new.tools());
+        let mut differing = pairs.skip_while(|(a, b)| a.spelling == b.spelling && tools.is_none());
+        let first = tools.or_else(|| differing.next().map(|(a, b)| (old.bytes_of(a), new.bytes_of(b))));
+        let first = first.map_or(0, |(a, b)| unshared(a, b));
         let spared = first + differing.map(|(_, message)| new.bytes_of(message).len()).sum::<usize>();
         // To obey would also take out the notes that the model has read.
         let after_note = told.first().map_or(count, |first| first.at + 1)..count;
@@ -141,22 +181,28 @@ impl<'a> Succession<'a> {
             after_note.filter(|at| !context.is_folded(*at)).map(|at| new.bytes_of(&new.history()[at]).len());
         let spared = spared.max(after_note.sum());
         let note: usize = fresh.iter().map(|update| update.text.len()).sum();
-        spared >= WORTHWHILE + 2 * note + self.loop_at_stake(count)
-    }
-
-    /// A note after a tool result is a user message, at which templates drop the reasoning of the loop so far.
-    fn loop_at_stake(&self, count: usize) -> usize {
-        let history = self.new.history();
-        let asked = history.iter().rposition(|message| message.role == Role::User);
-        let start = asked.max(self.previous.steady.updates.last().map(|update| update.at)).unwrap_or(0);
-        let from_reasoning = history[start.min(count)..count].iter().skip_while(|message| !message.has_reasoning);
-        from_reasoning.map(|message| self.new.bytes_of(message).len()).sum()
+        spared >= WORTHWHILE + 2 * note
     }
 
     /// The echo of the previous request's reply, where it differs from what the engine wrote.
     fn reply(&self) -> Option<Cow<'a, [u8]>> {
         let (reply, written) = self.previous.reply.as_ref()?;
         let echo = self.new.history().get(self.old.history().len()).filter(|echo| echo.meaning == written.meaning)?;
-        Some(with_arguments_of(reply, self.new.value_of(echo))?.into_bytes().into())
+        let calls = reply["tool_calls"].get(0).is_some();
+        // Outside a tool loop most templates leave reasoning out. After one, it has been read ahead with the rest.
+        let mut pairs = self.old.history().iter().zip(self.previous.steady.client.history());
+        let lacks_reasoning = self.keeps_dropped
+            && written.has_reasoning
+            && !echo.has_reasoning
+            && (calls || pairs.any(|(read, sent)| read.has_reasoning && !sent.has_reasoning));
+        let sent = (calls || lacks_reasoning).then(|| self.new.value_of(echo))?;
+        let mut restored = sent.clone();
+        if self.patterns.hold.order {
+            restore_arguments(reply, &mut restored);
+        }
+        if lacks_reasoning {
+            restore_reasoning(reply, &mut restored);
+        }
+        (restored != sent).then(|| restored.to_string().into_bytes().into())
     }
 }

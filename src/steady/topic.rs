@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::churn::DATA;
 use super::patterns::Line;
 use crate::digest::Digest;
 
@@ -12,7 +13,7 @@ pub struct Topic<'a> {
     pub name: &'a str,
     old: Vec<Item<'a>>,
     new: Vec<Item<'a>>,
-    /// They lie under more than one heading. The same name in another list says something else.
+    /// Only their headings say what they are: they lie under several, or have no name of their own.
     is_split: bool,
 }
 
@@ -29,7 +30,7 @@ impl<'a> Topic<'a> {
     pub fn of(name: &'a str, old: &[Line<'a>], new: &[Line<'a>]) -> Self {
         let (old, new) = (items(name, old), items(name, new));
         let mut headings = old.iter().chain(&new).map(|item| item.heading);
-        let is_split = headings.next().is_some_and(|first| headings.any(|other| other != first));
+        let is_split = name == DATA || headings.next().is_some_and(|first| headings.any(|other| other != first));
         Self { name, old, new, is_split }
     }
 
@@ -102,7 +103,7 @@ fn items<'a>(name: &str, lines: &[Line<'a>]) -> Vec<Item<'a>> {
                 items.push(Item { text: line.text, heading: None, subheading: None })
             }
             (Some(topic), None) if topic == name => {
-                subheading = if line.text.ends_with(':') { Some(line.text) } else { subheading };
+                subheading = if line.text.ends_with(':') && name != DATA { Some(line.text) } else { subheading };
                 items.push(Item { text: line.text, heading, subheading });
             }
             _ => {}

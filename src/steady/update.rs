@@ -1,10 +1,12 @@
 //! What the model is told when a text that it has read stays in the prompt although the client has changed it.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::patterns::Line;
+use super::churn::DATA;
+use super::patterns::{Line, Patterns};
 use super::topic::{Topic, take, tally};
 use crate::digest::Digest;
 
@@ -18,17 +20,21 @@ pub struct Update {
     pub at: usize,
     /// The position of the message that has changed; `None` for the head.
     pub place: Option<usize>,
-    subject: Subject,
+    pub(super) subject: Subject,
     pub text: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Subject {
+pub(super) enum Subject {
     /// These lines were added, each after so many of the old.
     Added(Vec<Digest>),
     /// The lines of a volatile topic now have this digest.
     Topic(String, Digest),
+    /// The line that follows so many of the old has other values, and now this digest.
+    Value(u64, Digest),
+    /// The tool of this name now has this digest, or is gone.
+    Tool(String, Option<Digest>),
 }
 
 /// One text as the model has read it and as the client now has it.
@@ -37,12 +43,17 @@ pub(super) struct Revision<'a> {
     pub new: &'a [Line<'a>],
     pub place: Option<usize>,
     pub at: usize,
+    pub patterns: &'a Patterns,
 }
 
 impl Update {
     /// The topic that it tells of, and the digest of that topic's lines.
     pub(super) fn topic(&self) -> Option<(&str, Digest)> {
         self.subject.topic()
+    }
+
+    pub(super) fn tool(&self) -> Option<(&str, Option<Digest>)> {
+        if let Subject::Tool(name, state) = &self.subject { Some((name, *state)) } else { None }
     }
 
     /// Whether it tells of this volatile topic in the message at this position.
@@ -52,17 +63,14 @@ impl Update {
 
     /// One note for these updates, without those that a later one replaces.
     pub fn note(updates: &[Arc<Self>]) -> Option<String> {
-        let mut topics = Vec::new();
-        let mut texts: Vec<&str> = Vec::new();
-        for update in updates.iter().rev() {
-            if let Subject::Topic(topic, _) = &update.subject {
-                if topics.contains(&(update.place, topic)) {
-                    continue;
-                }
-                topics.push((update.place, topic));
-            }
-            texts.push(&update.text);
-        }
+        let mut subjects = HashSet::new();
+        let is_last = |update: &&Arc<Self>| match &update.subject {
+            Subject::Added(_) => true,
+            Subject::Topic(topic, _) => subjects.insert((update.place, Digest::of(topic))),
+            Subject::Tool(name, _) => subjects.insert((None, Digest::of_parts(["tool", name]))),
+            Subject::Value(line, _) => subjects.insert((update.place, Digest::of(line.to_le_bytes()))),
+        };
+        let mut texts: Vec<&str> = updates.iter().rev().filter(is_last).map(|update| update.text.as_str()).collect();
         texts.reverse();
         (!texts.is_empty()).then(|| texts.join("\n"))
     }
@@ -70,10 +78,10 @@ impl Update {
 
 impl Revision<'_> {
     /// What the model must be told beyond `told` to know the new text. `None` if a line has been removed or reworded,
-    /// or if one is added that `may_add` refuses.
+    /// or if one that `may_add` refuses is added or has other values.
     pub fn updates(&self, told: &[Arc<Update>], may_add: impl Fn(&Line<'_>) -> bool) -> Option<Vec<Update>> {
         let told: Vec<&Subject> = told.iter().filter(|u| u.place == self.place).map(|u| &u.subject).collect();
-        let mut updates = self.additions(&told, may_add)?;
+        let mut updates = self.on_fixed_lines(&told, may_add)?;
         let mut topics = Topic::names(self.old, self.new);
         topics.extend(told.iter().filter_map(|subject| subject.topic()).map(|(topic, _)| topic));
         topics.sort_unstable();
@@ -82,36 +90,60 @@ impl Revision<'_> {
         Some(updates)
     }
 
-    fn additions(&self, told: &[&Subject], may_add: impl Fn(&Line<'_>) -> bool) -> Option<Vec<Update>> {
-        let told =
-            told.iter().filter_map(|subject| if let Subject::Added(lines) = subject { Some(lines) } else { None });
-        let mut known = tally(told.flatten().copied());
-        let mut old = self.old.iter().filter_map(|line| line.fixed.as_ref()).peekable();
-        let (mut added, mut passed) = (Vec::new(), 0_u64);
-        for (index, line) in self.new.iter().enumerate().filter(|(_, line)| line.fixed.is_some()) {
-            if old.next_if(|old| Some(*old) == line.fixed.as_ref()).is_some() {
-                passed += 1;
+    fn on_fixed_lines(&self, told: &[&Subject], may_add: impl Fn(&Line<'_>) -> bool) -> Option<Vec<Update>> {
+        let (mut known, mut values) = (HashMap::new(), HashMap::new());
+        for subject in told {
+            match subject {
+                Subject::Added(lines) => lines.iter().for_each(|line| *known.entry(*line).or_default() += 1),
+                Subject::Value(line, state) => _ = values.insert(*line, *state),
+                Subject::Topic(..) | Subject::Tool(..) => {}
+            }
+        }
+        // A line keeps its number when it is found to be data.
+        let old = (0_u64..).zip(self.old.iter().filter(|line| line.fixed.is_some() || line.topic == Some(DATA)));
+        let mut old = old.filter_map(|(number, line)| Some((number, line.fixed.as_deref()?))).peekable();
+        let new =
+            || self.new.iter().enumerate().filter_map(|(index, line)| Some((index, line, line.fixed.as_deref()?)));
+        let mut left = tally(new().map(|(.., fixed)| fixed));
+        let (mut added, mut updates, mut passed) = (Vec::new(), Vec::new(), 0_u64);
+        for (index, line, fixed) in new() {
+            let has_other_values = |old: &str| {
+                left.get(old).is_none_or(|count| *count == 0)
+                    && self.patterns.without_values(old) == self.patterns.without_values(fixed)
+                    && may_add(line)
+            };
+            if let Some((number, old)) = old.next_if(|(_, old)| *old == fixed || has_other_values(old)) {
+                passed = number + 1;
+                if values.get(&number).map_or(old != fixed, |told| *told != Digest::of(fixed)) {
+                    let text =
+                        format!("A line of {}, {}, now reads:\n{}", self.name(), self.place_of(index), line.text);
+                    updates.push(self.update(Subject::Value(number, Digest::of(fixed)), text));
+                }
             } else if line.topic.is_none() {
                 // The same words under another heading are another rule.
                 let digest = Digest::of_parts([&passed.to_le_bytes(), line.text.as_bytes()]);
                 may_add(line).then_some(())?;
                 added.extend((!take(&mut known, &digest)).then_some((index, digest)));
             }
+            take(&mut left, &fixed);
         }
         // To take back an addition is to remove an instruction.
         if old.next().is_some() || known.values().any(|left| *left > 0) {
             return None;
         }
-        let runs = added.chunk_by(|one, next| one.0 + 1 == next.0).map(|run| {
+        updates.extend(added.chunk_by(|one, next| one.0 + 1 == next.0).map(|run| {
             let lines: Vec<&str> = run.iter().map(|(index, _)| self.new[*index].text).collect();
-            let after = self.new[..run[0].0].iter().rfind(|line| line.topic.is_none()).map(|line| line.text.trim());
-            let after = after.map_or("near its start".into(), |line| {
-                format!("after \"{}\"", &line[line.ceil_char_boundary(line.len().saturating_sub(LANDMARK))..])
-            });
-            let text = format!("Added to {}, {after}:\n{}", self.name(), lines.join("\n"));
+            let text = format!("Added to {}, {}:\n{}", self.name(), self.place_of(run[0].0), lines.join("\n"));
             self.update(Subject::Added(run.iter().map(|(_, digest)| *digest).collect()), text)
-        });
-        Some(runs.collect())
+        }));
+        Some(updates)
+    }
+
+    fn place_of(&self, index: usize) -> String {
+        let after = self.new[..index].iter().rfind(|line| line.topic.is_none()).map(|line| line.text.trim());
+        after.map_or("near its start".into(), |line| {
+            format!("after \"{}\"", &line[line.ceil_char_boundary(line.len().saturating_sub(LANDMARK))..])
+        })
     }
 
     fn on_topic(&self, name: &str, told: &[&Subject]) -> Option<Update> {

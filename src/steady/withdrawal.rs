@@ -4,6 +4,10 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
+
+use super::rules::spelling::{media, same_extras};
+use crate::wire::text_of;
 
 /// A client's own words in place of what it has dropped are no longer than this, and it drops no less than this.
 const PLACEHOLDER: usize = 200;
@@ -19,14 +23,36 @@ static ROOM: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i-u)trunc|omit|clear|prun|elid|compact|trimm|shorten|snip|discard|expire|more lines|no longer|\.{3}|(?u:…)";
     Regex::new(words).expect("it is valid")
 });
+/// These say as much only in place of a long text.
+static GONE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)remov|dropp|blank|evict|unavailable|not shown|^\s*[\[<(]").expect("it is valid")
+});
 
 /// Whether something in `old` has been masked.
 pub fn is_masked(old: &str, new: &str) -> bool {
     MASK.find_iter(new).count() > MASK.find_iter(old).count()
 }
 
+/// Whether a message has only lost bulk: a result its text or images, or a prompt its images for a placeholder.
+pub fn is_blanked(old: &Value, new: &Value) -> bool {
+    let ((old_media, new_media), (old_text, new_text)) = ((media(old), media(new)), (text_of(old), text_of(new)));
+    if !same_extras(old, new) || !new_media.iter().all(|part| old_media.contains(part)) {
+        return false;
+    }
+    let (mut kept, is_result) = (old_text.lines().peekable(), old["role"] == "tool");
+    let put: Vec<_> = new_text.lines().filter(|line| kept.next_if_eq(line).is_none()).collect();
+    let is_placeholder = |line: &&str| line.len() <= PLACEHOLDER && !is_masked("", line);
+    let lost = old_media.len().saturating_sub(new_media.len());
+    // A person who takes an image back leaves nothing in its place.
+    let has_lost_images = lost > 0
+        && kept.next().is_none()
+        && (usize::from(!is_result)..=lost).contains(&put.len())
+        && put.iter().all(is_placeholder);
+    has_lost_images || (is_result && old_text != new_text && saves_room(&old_text, &new_text))
+}
+
 /// Whether a tool's result has been blanked or cut short. In doubt it has not, so that nothing of it is sent again.
-pub fn saves_room(old: &str, new: &str) -> bool {
+fn saves_room(old: &str, new: &str) -> bool {
     let start = old.floor_char_boundary(old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count());
     let ends = old[start..].chars().rev().zip(new[start..].chars().rev());
     let end: usize = ends.take_while(|(a, b)| a == b).map(|(same, _)| same.len_utf8()).sum();
@@ -37,7 +63,7 @@ pub fn saves_room(old: &str, new: &str) -> bool {
         && (!is_masked(lost, put) || ROOM.is_match(put))
         && (is_placeholder
             || (ROOM.is_match(put) && (lost.len() > put.len() || start + end < 4))
-            || (end < 4 && lost.len() >= PLACEHOLDER))
+            || (end < 4 && lost.len() >= PLACEHOLDER && (put.is_empty() || GONE.is_match(put))))
 }
 
 /// The words of `old` that are in none of the texts that the client sends now.

@@ -11,7 +11,7 @@ use super::{Notice, Restored};
 use crate::digest::Digest;
 use crate::steady::Update;
 use crate::tree::{NodeId, Path};
-use crate::wire::Message;
+use crate::wire::{Habits, Message};
 
 /// A path obeys the entries that are anchored on its own nodes, in the order in which they were made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,12 +138,18 @@ pub struct Standing {
     pub notes: Vec<Note>,
     /// From the steady prefix, not from the log.
     pub updates: Vec<Arc<Update>>,
+    /// With a steady prefix, no result can pass for a note.
+    pub guards_notes: bool,
+    /// The template's, if the client's remarks are to go where they do not end a tool loop.
+    pub habits: Option<Habits>,
     pub commands: Vec<(usize, String)>,
     pub answers: Vec<Answer>,
     pub caps: HashMap<usize, Arc<Cap>>,
     /// Since the last fold: the size of the prompt at an undo, and the last failure with the size at that time.
     pub undone_at: Option<usize>,
     pub failure: Option<(String, usize)>,
+    /// Where the newest fold of the history's start was made.
+    pub folded_at: Option<usize>,
     tangents: Vec<usize>,
     /// For each fold, how many notes had been made when it was written.
     notes_before: HashMap<Digest, usize>,
@@ -161,8 +167,12 @@ impl Entry {
 
 impl Standing {
     pub fn of(log: &[Entry], path: &Path) -> Self {
+        Self::on(log, &path.nodes)
+    }
+
+    pub fn on(log: &[Entry], nodes: &[NodeId]) -> Self {
         let mut standing = Self::default();
-        log.iter().filter(|entry| entry.is_on(&path.nodes)).for_each(|entry| standing.apply(entry.at, &entry.action));
+        log.iter().filter(|entry| entry.is_on(nodes)).for_each(|entry| standing.apply(entry.at, &entry.action));
         standing
     }
 
@@ -173,6 +183,7 @@ impl Standing {
         match action.clone() {
             Action::Fold(fold) => {
                 self.notes_before.insert(fold.id, self.notes.len());
+                self.folded_at = (fold.range.start == 0).then_some(at).max(self.folded_at);
                 // One that has been written again keeps its place.
                 if let Some(old) = self.folds.iter_mut().chain(&mut self.undone).find(|old| old.id == fold.id) {
                     return *old = fold;

@@ -3,6 +3,7 @@
 //! A view depends only on the history and the log, and a longer history only appends to it.
 
 mod log;
+mod remarks;
 mod restore;
 mod rewrite;
 #[cfg(test)]
@@ -16,10 +17,12 @@ use serde_json::{Value, json};
 
 use self::log::Note;
 pub use self::log::{Action, Answer, Cap, Entry, Fold, Kind, Standing, Summary};
+use self::remarks::OpenLoop;
+pub use self::remarks::has_remarks;
 pub use self::restore::{Notice, Restored};
 pub use self::rewrite::{Carried, RECALLED, Rewrite};
 use crate::steady::Update;
-use crate::wire::{ChatRequest, Message, Role, json_array, read_json};
+use crate::wire::{ChatRequest, Message, Role, json_array, note, read_json};
 
 pub struct View<'a> {
     pub request: &'a ChatRequest,
@@ -46,12 +49,13 @@ impl<'a> View<'a> {
         // News is of no use where the message itself shows.
         let shown = standing.visible();
         notes.retain(|note| note.subject.is_none_or(|(of, _)| shown.iter().any(|fold| fold.range.contains(&of))));
+        let mut open_loop = OpenLoop::new(standing.habits);
         let mut untold = standing.updates.as_slice();
-        // An update goes with the first thing that a user says at or after its place, a fold's text included.
+        // An update goes with the first result or prompt at or after its place, a fold's text included.
         let mut updates_before = |end: usize| {
             let (due, later) = untold.split_at(untold.partition_point(|update| update.at < end));
             untold = later;
-            Update::note(due).map(|note| format!("<keepwarm>\n{note}\n</keepwarm>"))
+            Update::note(due).map(|text| note::tagged(&text))
         };
         while at < history.len() {
             if let Some(fold) = folds.next_if(|fold| fold.range.start <= at) {
@@ -98,11 +102,18 @@ impl<'a> View<'a> {
                     let json = written.as_ref().map_or(request.bytes_of(message), String::as_bytes);
                     written = with_notes(json, before, after).or(written);
                 }
+                if message.has_note_tag && standing.guards_notes {
+                    written = escaped(written.as_ref().map_or(request.bytes_of(message), String::as_bytes)).or(written);
+                }
                 // Inside a tool's result, as a user's message there would end the loop or be refused.
+                let end = open_loop.pass(request, at).min(folds.peek().map_or(usize::MAX, |fold| fold.range.start));
+                let remarks = history[at + 1..end].iter().map(|remark| Some(note::tagged(&request.text_of(remark))));
+                let updates = (message.role == Role::Tool).then(|| updates_before(end)).flatten();
+                let after = joined(remarks.chain([updates, standing.notices_in(at..end, history)]));
                 let json = written.as_ref().map_or(request.bytes_of(message), String::as_bytes);
-                written = with_notes(json, String::new(), standing.notices_in(at..at + 1, history)).or(written);
-                view.items.push(Item { range: at..at + 1, role: message.role, original: Some(message), written });
-                at += 1;
+                written = with_notes(json, String::new(), after).or(written);
+                view.items.push(Item { range: at..end, role: message.role, original: Some(message), written });
+                at = end;
             }
         }
         if let Some(note) = (next == Role::Assistant).then(|| updates_before(at)).flatten() {
@@ -119,7 +130,11 @@ impl<'a> View<'a> {
             || !standing.notes.is_empty()
             || !standing.notices.is_empty()
             || !standing.updates.is_empty()
-            || request.history().iter().any(|message| message.is_command)
+            || request
+                .history()
+                .iter()
+                .any(|message| message.is_command || (message.has_note_tag && standing.guards_notes))
+            || remarks::count(request, standing) > 0
     }
 
     /// How a view differs from the request, in words.
@@ -129,10 +144,13 @@ impl<'a> View<'a> {
         });
         let commands =
             (0..request.history().len()).filter(|at| command_at(request.history(), *at, standing).is_some()).count();
+        let tagged = request.history().iter().filter(|message| message.has_note_tag);
         let counts = [
             ("commands left out", commands),
             ("notes added", standing.notes.len() + standing.notices.len()),
             ("messages capped", standing.caps.len()),
+            ("remarks put into results", remarks::count(request, standing)),
+            ("results with a note's tag escaped", if standing.guards_notes { tagged.count() } else { 0 }),
         ];
         folds
             .chain(counts.into_iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")))
@@ -195,9 +213,25 @@ fn as_texts(mut newest_first: Vec<&Note>) -> (Vec<String>, Vec<String>) {
     newest_first.retain(|note| note.subject.is_none_or(|subject| subjects.insert(subject)));
     let texts = |is_news| {
         let notes = newest_first.iter().rev().filter(|note| note.subject.is_some() == is_news);
-        notes.map(|note| format!("<keepwarm>\n{}\n</keepwarm>", note.text)).collect()
+        notes.map(|one| note::tagged(&one.text)).collect()
     };
     (texts(false), texts(true))
+}
+
+fn escaped(result: &[u8]) -> Option<String> {
+    let mut result: Value = read_json(result).ok()?;
+    let texts = match result.get_mut("content")? {
+        Value::Array(parts) => {
+            parts.iter_mut().map(|part| if part["text"].is_string() { &mut part["text"] } else { part }).collect()
+        }
+        text => vec![text],
+    };
+    for text in texts {
+        if let Value::String(text) = text {
+            *text = note::escaped(text).into_owned();
+        }
+    }
+    Some(result.to_string())
 }
 
 fn with_notes(message: &[u8], before: String, after: Option<String>) -> Option<String> {

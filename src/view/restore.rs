@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Standing, joined};
 use crate::digest::Digest;
-use crate::wire::Message;
+use crate::wire::{Message, note};
 
 /// A restore that has ended. A folder is the same for every branch, so this counts wherever it is anchored.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ impl Standing {
     /// The notices that go with these messages, as one text.
     pub(super) fn notices_in(&self, range: Range<usize>, history: &[Message]) -> Option<String> {
         let due = self.notices.iter().filter(|(at, notice)| range.contains(at) && notice.holds(*at, history));
-        joined(due.map(|(_, notice)| Some(format!("<keepwarm>\n{}\n</keepwarm>", notice.text))))
+        joined(due.map(|(_, notice)| Some(note::tagged(&notice.text))))
     }
 }
 

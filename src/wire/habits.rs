@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::{ChatRequest, Role};
+use super::{ChatRequest, Role, tools};
 
 /// Some templates insist on nine letters or digits.
 const CALL: &str = "call00000";
@@ -25,6 +25,8 @@ pub struct Habits {
     /// It refuses a user message that does not follow a final reply.
     pub wants_alternation: bool,
     pub late_system: LateSystem,
+    /// It can show other tools than those that may be called: see [`tools::apart`].
+    pub parts_tools: bool,
 }
 
 /// What becomes of a system message that follows a tool's result.
@@ -47,6 +49,7 @@ impl Habits {
             moves_tools: false,
             wants_alternation: true,
             late_system: LateSystem::Refused,
+            parts_tools: false,
         }
     }
 
@@ -57,18 +60,28 @@ impl Habits {
         render: impl Fn(Vec<u8>) -> Rendered,
     ) -> Result<Self, E> {
         let function = json!({"name": "read", "description": TOOL, "parameters": {"type": "object", "properties": {}}});
-        let tools = json!([{"type": "function", "function": function}]).to_string();
-        let fields = [("tools", tools), ("tool_choice", json!("auto").to_string())];
+        let listed = json!([{"type": "function", "function": function}]).to_string();
+        let fields = [("tools", listed), ("tool_choice", json!("auto").to_string())];
         let say = |role: &str, text: &str| json!({"role": role, "content": text});
-        let render = |thought: Option<&str>, more: &[Value]| {
+        let body = |thought: Option<&str>, more: &[Value]| {
             let call = json!({"id": CALL, "type": "function", "function": {"name": "read", "arguments": "{}"}});
             let mut step = json!({"role": "assistant", "content": "", "tool_calls": [call]});
             thought.inspect(|thought| step["reasoning_content"] = json!(thought));
             let result = json!({"role": "tool", "tool_call_id": CALL, "content": RESULT});
             let open = [say("system", "Be brief."), say("user", "Look."), step, result];
             let messages: Vec<_> = open.iter().chain(more).map(Value::to_string).collect();
-            render(request.rebuilt(0, &messages, &fields))
+            request.rebuilt(0, &messages, &fields)
         };
+        let parted = ChatRequest::parse(body(None, &[])).ok().and_then(|shown| {
+            let other = fields[0].1.replace(TOOL, LATE);
+            let callable = ChatRequest::parse(shown.with_fields(&[("tools", other)])).ok()?;
+            Some(shown.with_fields(&tools::apart(&shown, &callable)?).into())
+        });
+        let parted = match parted {
+            Some(body) => render(body).await?,
+            None => None,
+        };
+        let render = |thought, more: &[Value]| render(body(thought, more));
 
         let next_turn = [say("assistant", "Done."), say("user", LATE)];
         let (Some(open), Some(closed)) = (render(None, &[]).await?, render(None, &next_turn).await?) else {
@@ -81,6 +94,7 @@ impl Habits {
                 && !shows_thought(render(Some(THOUGHT), &next_turn).await?),
             drops_empty_thinking: between(&open, "Look.") != between(&closed, "Look."),
             moves_tools,
+            parts_tools: open.contains(TOOL) && parted.as_ref() == Some(&open),
             wants_alternation: render(None, &[say("user", LATE)]).await?.is_none(),
             late_system: match render(None, &[say("system", LATE)]).await? {
                 None => LateSystem::Refused,

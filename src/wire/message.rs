@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::command::{Command, SIGNATURE, is_marked};
-use super::{BadRequest, Bounds, read_json};
+use super::command::{Command, SIGNATURE, after_tags, is_marked};
+use super::{BadRequest, Bounds, note, read_json};
 use crate::digest::Digest;
 
 /// The fields in which engines return reasoning.
@@ -35,6 +35,10 @@ pub struct Message {
     pub is_command: bool,
     /// keepwarm's answer to one.
     pub is_own_answer: bool,
+    /// A system message, or a user message that is wholly in tags, with nothing but text.
+    pub is_remark: bool,
+    /// A result with something in it that could pass for the tag of a note.
+    pub has_note_tag: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -83,6 +87,8 @@ impl Message {
             has_reasoning: false,
             is_command: false,
             is_own_answer: false,
+            is_remark: false,
+            has_note_tag: false,
         };
         // One with a number beyond any range is known by its bytes.
         let Ok(value) = read_json::<Value>(raw) else { return Ok(message) };
@@ -118,6 +124,9 @@ impl Message {
         };
         self.has_reasoning = REASONING.iter().any(|field| !string(&value[field]).is_empty());
         self.has_media = !media.is_empty();
+        let is_tagged = self.role == Role::User && text.starts_with('<') && after_tags(text).is_empty();
+        self.is_remark = (self.role == Role::System || is_tagged) && !self.has_media;
+        self.has_note_tag = self.role == Role::Tool && note::has_tag(text);
 
         // Clients differ on whether a tool result repeats the tool's name; the call's id says it already.
         let author = if value["tool_call_id"].is_string() { &value["tool_call_id"] } else { &value["name"] };

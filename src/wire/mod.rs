@@ -10,6 +10,7 @@ pub mod foreign;
 mod habits;
 mod message;
 pub mod messages;
+pub mod note;
 mod overflow;
 mod reply;
 mod request;
@@ -20,17 +21,18 @@ pub mod stand_in;
 #[cfg(test)]
 mod tests;
 mod text;
+pub mod tools;
 mod usage;
 
 pub use beat::{BEAT_ID, as_events, beat};
 pub use bounds::Bounds;
 pub use command::{Command, after_tags, is_context, own_reply, written_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
-pub use habits::Habits;
+pub use habits::{Habits, LateSystem};
 pub use message::{Message, REASONING, Role, canonical, searchable, text_of, untrimmed_text};
 pub use overflow::{Overflow, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
-pub use request::{BadRequest, ChatRequest, buffer, json_array, json_object};
+pub use request::{BadRequest, ChatRequest, Fields, buffer, json_array, json_object};
 pub use scan::Recents;
 pub use sse::{EventEnds, EventReader, EventSplitter, data_of};
 pub use text::read_json;

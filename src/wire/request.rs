@@ -45,6 +45,9 @@ const SAMPLING: &[&str] = &[
     "user",
 ];
 
+/// Fields of a body, as JSON texts.
+pub type Fields = Vec<(&'static str, String)>;
+
 /// A checked request. It has at least one message.
 #[derive(Clone, Debug)]
 pub struct ChatRequest {
@@ -54,6 +57,8 @@ pub struct ChatRequest {
     tools: Digest,
     options: Digest,
     unseen: usize,
+    /// Set only in the body that the engine is to answer. They do not change its prompt.
+    on_sending: Fields,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -104,7 +109,15 @@ impl ChatRequest {
         if messages.is_empty() {
             return Err(BadRequest::Field("messages", "an array of at least one message"));
         }
-        let mut request = Self { body, fields, messages, tools: Digest::default(), options: Digest::default(), unseen };
+        let mut request = Self {
+            body,
+            fields,
+            messages,
+            tools: Digest::default(),
+            options: Digest::default(),
+            unseen,
+            on_sending: Fields::new(),
+        };
         for (name, openers, shape) in
             [("model", "\"n", "a string"), ("stream", "tfn", "true or false"), ("tools", "[n", "an array")]
         {
@@ -279,6 +292,28 @@ impl ChatRequest {
         }
         out.extend_from_slice(&self.body[copied..]);
         out.into()
+    }
+
+    pub fn sent_with(&self, fields: Fields) -> Self {
+        Self { on_sending: fields, ..self.clone() }
+    }
+
+    /// The body for the engine to answer, with these cache controls.
+    pub fn to_send(&self, controls: &[(&'static str, String)]) -> Bytes {
+        self.with_fields(&Vec::from_iter(self.on_sending.iter().chain(controls).map(|(name, raw)| (*name, raw))))
+    }
+
+    /// The fields that say how the reply is drawn, but not how long it is or in what form it comes.
+    pub fn sampler(&self) -> Fields {
+        let is_wanted = |name: &&&str| {
+            name.ends_with("_penalty")
+                || matches!(**name, "temperature" | "top_k" | "top_p" | "min_p" | "seed" | "stop")
+        };
+        SAMPLING
+            .iter()
+            .filter(is_wanted)
+            .filter_map(|name| Some((*name, str::from_utf8(self.raw(name)?).ok()?.into())))
+            .collect()
     }
 
     /// A body for the same template input, but with only the first `keep` messages, followed by `more`. It has no

@@ -129,7 +129,9 @@ impl Source {
 
         // Twice the usual, because the agent sets no limit and the model's reasoning counts too.
         let limit = wanted.unwrap_or(2 * budget.summary).min(room);
-        let reply = consult(history, &base, &instruction, limit).await.map_err(|error| error.to_string())?;
+        let reply = consult(history, &base, &instruction, limit, original.sampler())
+            .await
+            .map_err(|error| error.to_string())?;
         let summary = usable_summary(&reply)?;
         if reply.is_cut() && wanted != Some(limit) {
             return Err(format!("the summary was cut off at {limit} tokens"));

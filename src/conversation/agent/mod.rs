@@ -2,6 +2,7 @@
 
 mod convert;
 mod link;
+mod recognise;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 
 pub use self::convert::{Converted, convert};
 pub use self::link::{Graft, join, lay, remember, size_for_agent};
+pub use self::recognise::recognise;
 use super::settings::ModelSettings;
 use crate::agent::Table;
 use crate::config::{AgentCompaction, Config, PrefixMode};
@@ -23,7 +25,7 @@ const GRAFTS: NonZeroUsize = NonZeroUsize::new(16).expect("not zero");
 
 /// What one tenant keeps in memory for that.
 pub struct Agents {
-    pub table: Table,
+    table: Table,
     settings: AgentCompaction,
     /// When the second of a pair of requests last came.
     last_pair: Mutex<Option<Instant>>,

@@ -11,7 +11,7 @@ use crate::config::Strategy;
 use crate::conversation::compaction::Options;
 use crate::conversation::orders::{Order, announce, carry_out};
 use crate::conversation::warm::warm_view;
-use crate::conversation::{FoldError, History, Prompt};
+use crate::conversation::{FoldError, History, Prompt, debt};
 use crate::telemetry;
 use crate::view::{Action, Fold, Kind, Standing};
 use crate::wire::{ChatRequest, Role, json_array, text_of};
@@ -26,13 +26,9 @@ enum Occasion {
 }
 
 /// Makes whatever fold is due before this request is sent. Gives what went wrong with that, if anything.
-pub async fn fold_if_due(history: &History, Prompt { standing, shown, .. }: &Prompt) -> Option<String> {
-    let budget = history.budget();
-    let plan = approved_plan(history, standing);
-    let may_be_due = |backend: &Arc<_>| crate::engine::Backend::at_most(backend, shown) >= budget.trigger(standing);
-    let is_due = history.settings.compaction.is_auto()
-        && history.backend().is_some_and(may_be_due)
-        && history.count(standing).await >= budget.trigger(standing);
+pub async fn fold_if_due(history: &History, prompt: &Prompt) -> Option<String> {
+    let plan = approved_plan(history, &prompt.standing);
+    let is_due = history.settings.compaction.is_auto() && debt::is_full(history, prompt).await;
     // A summary in preparation is now either wanted, or in the way.
     history.tenant.running.make_way_unless(|preparing| is_due && preparing == history.conversation);
 
@@ -50,9 +46,8 @@ pub async fn fold_if_due(history: &History, Prompt { standing, shown, .. }: &Pro
 }
 
 /// After the engine's overflow error. False if sending the request again is of no use.
-pub async fn recover(history: &History, refused: &ChatRequest, limit: Option<usize>) -> bool {
+pub async fn recover(history: &History, refused: &ChatRequest) -> bool {
     let Some(backend) = history.backend().filter(|_| history.settings.compaction.is_auto()) else { return false };
-    limit.inspect(|limit| backend.learn_context(history.request.get("model"), *limit));
     let tokens = backend.count(&history.call, refused).await;
     // Such a refusal is for the room that the client asked for its reply, which folding will not find.
     if history

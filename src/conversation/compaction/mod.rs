@@ -188,7 +188,7 @@ async fn ask_for_summary(
         if let Some(length) = fitting {
             let base =
                 ChatRequest::parse(sized.view.body(length)).map_err(|error| FoldError::Failed(error.to_string()))?;
-            match consult(history, &base, instruction, budget.summary).await {
+            match consult(history, &base, instruction, budget.summary, Vec::new()).await {
                 Err(Unanswered::TooLong) if overflows < MOST_OVERFLOWS => {
                     (room, overflows) = (room.min(sized.scale.before(length)) * 3 / 4, overflows + 1);
                     continue;

@@ -54,8 +54,9 @@ pub async fn answer(history: &History, standing: &Standing, question: String) ->
     let base = ChatRequest::parse(history.request.with_fields(&[("messages", messages)]))
         .map_err(|error| FoldError::Failed(error.to_string()))?;
 
-    let reply =
-        consult(history, &base, &asked, budget.summary).await.map_err(|error| FoldError::Failed(error.to_string()))?;
+    let reply = consult(history, &base, &asked, budget.summary, Vec::new())
+        .await
+        .map_err(|error| FoldError::Failed(error.to_string()))?;
     history.backend().inspect(|backend| backend.warm_again(history.conversation.0));
     let answer = Answer { question, answer: usable_summary(&reply).map_err(|why| FoldError::Failed(why.into()))? };
     history.commit(vec![(history.tip(), Action::Answer(answer.clone()))]).await?;

@@ -1,20 +1,22 @@
 //! What may become of each thing that a client has changed. A kind of change is one file here, and its entry in `RULES`.
 
+pub mod dropped;
 mod folded;
+pub mod moved;
 mod opening;
-pub mod reminder;
 pub mod spelling;
-mod tool_order;
+mod tools;
 
 use std::ops::Range;
 
 use serde_json::Value;
 
+use self::moved::{Carriers, is_recent};
 use super::patterns::{Line, Patterns};
 use crate::wire::{ChatRequest, Message, Role};
 
 /// The first answer wins, and none means [`Verdict::Break`].
-const RULES: &[Rule] = &[tool_order::judge, spelling::judge, reminder::judge, opening::judge, folded::judge];
+const RULES: &[Rule] = &[tools::judge, dropped::judge, spelling::judge, moved::judge, opening::judge, folded::judge];
 
 type Rule = fn(&Change<'_>) -> Option<Verdict>;
 
@@ -51,12 +53,15 @@ pub struct Part<'a> {
 pub struct Context<'a> {
     /// As the model has read it.
     pub old: &'a ChatRequest,
+    /// The same as the client sent it.
+    pub sent: &'a ChatRequest,
     pub new: &'a ChatRequest,
     pub patterns: &'a Patterns,
     /// The ranges of the history that the model does not see.
     pub folded: &'a [Range<usize>],
-    /// Of the newest user message.
-    pub newest: &'a [Line<'a>],
+    pub newest: &'a Carriers<'a>,
+    pub keeps_dropped: bool,
+    pub parts_tools: bool,
 }
 
 impl<'a> Context<'a> {
@@ -79,17 +84,27 @@ impl<'a> Context<'a> {
         self.new.history().iter().take_while(|message| message.role != Role::Assistant).count()
     }
 
+    /// The old lines of the message at this position, without the blocks that have moved on from it.
+    pub fn without_moved<'b>(&self, at: usize, old: Vec<Line<'b>>, new: &[Line<'_>]) -> Vec<Line<'b>> {
+        let was_held = self.sent.history()[at].spelling == self.new.history()[at].spelling;
+        self.newest.without_moved(old, new, was_held || is_recent(self.sent, at))
+    }
+
+    fn is_answered(&self, at: usize) -> bool {
+        self.new.history()[at..].iter().any(|message| message.role == Role::Assistant)
+    }
+
     pub fn is_folded(&self, at: usize) -> bool {
         self.folded.iter().any(|range| range.contains(&at))
     }
 }
 
 impl Change<'_> {
-    /// A user message in which the client has changed only the text. A person who edits one drops the replies to it.
+    /// A prompt or a result in which the client has changed only the text. A person who edits one drops the replies to it.
     fn retexted(&self) -> Option<(usize, &Value, &Value)> {
         let Place::Message { at, old, new } = &self.place else { return None };
-        let is_answered = self.context.new.history()[*at..].iter().any(|message| message.role == Role::Assistant);
-        (new.message.role == Role::User && is_answered && spelling::same_but_for_text(&old.value, &new.value))
+        let is_told = matches!(new.message.role, Role::User | Role::Tool) && old.message.role == new.message.role;
+        (is_told && self.context.is_answered(*at) && spelling::same_but_for_text(&old.value, &new.value))
             .then_some((*at, &old.value, &new.value))
     }
 }
@@ -103,7 +118,17 @@ fn verdicts(old: &[&str], new: &[&str], folded: usize) -> Vec<Verdict> {
         ChatRequest::parse(serde_json::json!({"messages": messages}).to_string()).unwrap()
     };
     let (patterns, folded) = (&Patterns::new(&Default::default()), 0..folded);
-    let (newest, folded) = (&patterns.lines(new[new.len() - 1]), std::slice::from_ref(&folded));
-    let context = Context { old: &request(old), new: &request(new), patterns, folded, newest };
+    let (sent, new, folded) = (&request(old), &request(new), std::slice::from_ref(&folded));
+    let newest = moved::Newest::of(new);
+    let context = Context {
+        old: sent,
+        sent,
+        new,
+        patterns,
+        folded,
+        newest: &newest.carriers(patterns),
+        keeps_dropped: true,
+        parts_tools: false,
+    };
     (0..old.len()).map(|at| context.judge_message(at)).collect()
 }

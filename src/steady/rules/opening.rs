@@ -1,9 +1,13 @@
 //! The system prompt and the messages before the first reply, where agents put context that changes.
 
 use super::{Change, Place, Verdict};
+use crate::wire::Role;
 
 pub fn judge(change: &Change<'_>) -> Option<Verdict> {
-    let is_shown_opening = |at| at < change.context.opening() && !change.context.is_folded(at);
+    let is_shown_opening = |at| {
+        let context = change.context;
+        at < context.opening() && !context.is_folded(at) && context.new.history()[at].role == Role::User
+    };
     (matches!(change.place, Place::Head) || change.retexted().is_some_and(|(at, ..)| is_shown_opening(at)))
         .then_some(Verdict::KeepAndTell)
 }

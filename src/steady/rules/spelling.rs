@@ -7,13 +7,13 @@ use crate::wire::{REASONING, canonical};
 
 pub fn judge(change: &Change<'_>) -> Option<Verdict> {
     let Place::Message { old, new, .. } = &change.place else { return None };
-    // Most templates leave out older reasoning anyway.
-    let verdict = || if same_extras(&old.value, &new.value) { Verdict::Keep } else { Verdict::Replace };
+    let is_held = || change.context.patterns.hold.order && same_extras(&old.value, &new.value);
+    let verdict = || if is_held() { Verdict::Keep } else { Verdict::Replace };
     (old.message.meaning == new.message.meaning).then(verdict)
 }
 
 /// Whether two messages are alike in all that a message's meaning leaves out: reasoning, and fields unknown to keepwarm.
-fn same_extras(one: &Value, other: &Value) -> bool {
+pub fn same_extras(one: &Value, other: &Value) -> bool {
     let extras = |message: &Value| {
         let mut extras = bare(message.clone(), &["content", "tool_calls", "name"]);
         for name in REASONING {
@@ -30,22 +30,24 @@ fn same_extras(one: &Value, other: &Value) -> bool {
 
 /// Whether two messages differ in nothing but their text.
 pub fn same_but_for_text(one: &Value, other: &Value) -> bool {
-    let media = |message: &Value| {
-        let parts = message["content"].as_array().into_iter().flatten();
-        let parts = parts.filter(|part| part.is_object() && !part["text"].is_string());
-        parts.map(|part| bare(part.clone(), &[])).collect::<Vec<_>>()
-    };
     same_extras(one, other) && one["name"] == other["name"] && media(one) == media(other)
 }
 
-/// The client's echo of a reply with the calls' arguments as the engine wrote them, if it has spelt them otherwise.
-pub fn with_arguments_of(reply: &Value, mut echo: Value) -> Option<String> {
-    let mut is_respelt = false;
-    for (call, written) in echo.get_mut("tool_calls")?.as_array_mut()?.iter_mut().zip(reply["tool_calls"].as_array()?) {
-        let (arguments, written) = (call.pointer_mut("/function/arguments")?, &written["function"]["arguments"]);
-        is_respelt |= std::mem::replace(arguments, written.clone()) != *written;
+/// The parts that are not text.
+pub fn media(message: &Value) -> Vec<Value> {
+    let parts = message["content"].as_array().into_iter().flatten();
+    let parts = parts.filter(|part| part.is_object() && !part["text"].is_string());
+    parts.map(|part| bare(part.clone(), &[])).collect()
+}
+
+/// Gives the calls in the client's echo of a reply their arguments as the engine wrote them.
+pub fn restore_arguments(reply: &Value, echo: &mut Value) {
+    let calls = echo.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+    for (call, written) in calls.zip(reply["tool_calls"].as_array().into_iter().flatten()) {
+        if let Some(arguments) = call.pointer_mut("/function/arguments") {
+            arguments.clone_from(&written["function"]["arguments"]);
+        }
     }
-    is_respelt.then(|| echo.to_string())
 }
 
 /// In canonical form, without these fields, empty ones and cache markers.
@@ -63,7 +65,7 @@ mod tests {
     use super::super::verdicts;
 
     #[test]
-    fn outer_white_space_is_kept_and_dropped_reasoning_is_replaced() {
-        assert_eq!(verdicts(&["a", "<think>hm</think>b"], &[" a\n", "b", "c"], 0), [Keep, Replace]);
+    fn outer_white_space_is_kept_and_changed_reasoning_is_replaced() {
+        assert_eq!(verdicts(&["a", "<think>hm</think>b"], &[" a\n", "<think>ha</think>b", "c"], 0), [Keep, Replace]);
     }
 }

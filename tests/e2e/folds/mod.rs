@@ -5,6 +5,7 @@ mod automatic;
 mod cli;
 mod commands;
 mod detours;
+mod dropped;
 mod edits;
 mod failures;
 mod handoff;

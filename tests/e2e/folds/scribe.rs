@@ -43,6 +43,7 @@ struct Script {
     prompts: Vec<Value>,
     consultations: Vec<Value>,
     overflows: usize,
+    takes_any_roles: bool,
     for_prompts: VecDeque<Mishap>,
     for_consultations: VecDeque<Mishap>,
 }
@@ -59,6 +60,10 @@ impl Scribe {
 
     pub fn spoil_summaries(&self, mishap: Mishap, count: usize) {
         self.state.lock().for_consultations = vec![mishap; count].into();
+    }
+
+    pub fn take_any_roles(&self) {
+        self.state.lock().takes_any_roles = true;
     }
 
     pub fn spoil_replies(&self, mishap: Mishap, count: usize) {
@@ -111,7 +116,7 @@ impl Script {
             false => ("Reply", &mut self.prompts, &mut self.for_prompts),
         };
         seen.push(request.clone());
-        if !is_well_formed(request["messages"].as_array().unwrap()) {
+        if !self.takes_any_roles && !is_well_formed(request["messages"].as_array().unwrap()) {
             return refusal(StatusCode::UNPROCESSABLE_ENTITY, json!({"message": format!("bad roles in {request}")}));
         }
         let text = format!("{name} {}, which says enough to be told from a stock phrase.", seen.len());

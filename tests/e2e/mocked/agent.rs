@@ -256,3 +256,54 @@ async fn a_configured_pattern_is_known_too() {
     assert!(!session.goes_as_it_came(&serde_json::from_str(&request).unwrap()).await);
     assert_mentions(&session.seen_text(), &["Task 4", "Condense", DEMAND]);
 }
+
+#[tokio::test]
+async fn an_unknown_agents_requests_are_known_by_their_shape_and_linked() {
+    for (is_flat, setting) in [(false, "true"), (true, "true"), (false, "false"), (true, "false")] {
+        let mut session = Session::start(&["--set", &format!("prefix.hold.side_requests={setting}")]).await;
+        session.chat.messages.extend([
+            user("Read it."),
+            calling(&["a"]),
+            result("a", "Read, and found to be in order."),
+        ]);
+        let answer = session.proxy.chat(&with_tools(session.chat.body())).await;
+        session.chat.hear(&answer);
+        let history = session.chat.messages.clone();
+        let quoted = history[1..]
+            .iter()
+            .map(|one| format!("[{}]\n{}\n", one["role"], one["content"].as_str().unwrap_or_default()));
+        let messages = match is_flat {
+            true => {
+                vec![json!({"role": "system", "content": "You condense."}), user(&(String::from_iter(quoted) + DEMAND))]
+            }
+            false => [&history[..], &[user(DEMAND)]].concat(),
+        };
+        let request = json!({"model": "local", "messages": messages, "temperature": 0.25});
+        if setting == "false" {
+            assert!(session.goes_as_it_came(&request).await);
+            continue;
+        }
+        let summary = session.proxy.chat(&request).await.content();
+        assert_eq!(
+            (&session.seen()[..history.len()], &session.upstream()["temperature"]),
+            (&history[..], &json!(0.25))
+        );
+        assert!(session.upstream()["tools"].is_array());
+        assert_mentions(session.seen()[history.len()]["content"].as_str().unwrap(), &[DEMAND]);
+
+        session.chat.messages = Compactor::OpenHands.after(&history, 4, &summary);
+        assert_eq!(
+            session.say("Go on.").await.header("x-keepwarm-conversation"),
+            answer.header("x-keepwarm-conversation")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_chat_that_a_person_pastes_into_another_goes_as_it_came() {
+    let session = Session::start(&[]).await;
+    let history = &session.chat.messages;
+    let pasted = String::from_iter(history[1..].iter().map(|one| format!("{}\n", one["content"].as_str().unwrap())));
+    let request = json!({"model": "local", "messages": [history[0], user(&(pasted + "What do you make of this?"))]});
+    assert!(session.goes_as_it_came(&request).await);
+}

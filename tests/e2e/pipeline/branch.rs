@@ -1,19 +1,22 @@
 //! One history as its client keeps it, and what follows from it for the model: what it must read, and what it may.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use serde_json::Value;
 
 use super::checks::Expected;
-use super::marks::{FIRST_TIME, Mark, marks_in};
+use super::marks::{FIRST_TIME, IN_DATA, IN_DOCUMENT, IN_EDITOR, IN_GIT_STATUS, IN_VALUE, Mark, marks_in};
 use crate::harness::with;
 
 #[derive(Clone)]
 pub struct Branch {
     pub client: usize,
     pub entries: Vec<Entry>,
-    pub git_status: Option<Mark>,
+    /// What the client writes anew into each request, by the marks' places.
+    pub passing: BTreeMap<char, Mark>,
+    /// How far the list in its system prompt is turned.
+    pub shuffle: usize,
     pub clock: Clock,
     pub time: Mark,
     /// Marks that may be read and need not be, such as the earlier values of volatile lines.
@@ -21,6 +24,8 @@ pub struct Branch {
     /// All that could ever be read here, to tell a withdrawn mark from a sibling's.
     pub had: HashSet<Mark>,
     departures: Vec<Departure>,
+    /// Of the oldest messages, which the client has dropped. They may be read while they fit.
+    pub slid: Vec<Mark>,
 }
 
 /// Where a client writes the time.
@@ -104,9 +109,20 @@ impl Entry {
 }
 
 impl Branch {
-    pub fn new(client: usize, opening: Vec<Entry>, git_status: Option<Mark>, clock: Clock) -> Self {
-        let (tolerated, had, departures) = Default::default();
-        Self { client, entries: opening, git_status, clock, time: FIRST_TIME.into(), tolerated, had, departures }
+    pub fn new(client: usize, opening: Vec<Entry>, passing: BTreeMap<char, Mark>, clock: Clock) -> Self {
+        let (tolerated, had, departures, slid) = Default::default();
+        Self {
+            client,
+            entries: opening,
+            passing,
+            shuffle: 0,
+            clock,
+            time: FIRST_TIME.into(),
+            tolerated,
+            had,
+            departures,
+            slid,
+        }
     }
 
     /// As a JSON array. It is joined from texts, as encoding it anew would take most of a debug build's time.
@@ -114,15 +130,25 @@ impl Branch {
         let time = format!(r"Current time: 2031-03-04 {}\n", self.time);
         let mut json = String::from(r#"[{"role":"system","content":"You are a coding agent.\n"#);
         json.extend((self.clock == Clock::SystemPrompt).then_some(time.as_str()));
-        json.extend(self.git_status.iter().map(|mark| format!(r"Current branch: main\n M src/{mark}.rs\n")));
+        let with = |place, text: &str| self.passing.get(&place).map(|mark| text.replace('@', mark)).unwrap_or_default();
+        json += &with(IN_GIT_STATUS, r"Current branch: main\n M src/@.rs\n");
+        json += &with(IN_VALUE, r"Message id: @\n");
+        json += &with(IN_DATA, r"<context>\nA passage on @.\n</context>\n");
+        json.extend([r"- tea\n", r"- cats\n", r"- rain\n"].into_iter().cycle().skip(self.shuffle).take(3));
+        let document = format!(r"\n<source>\n@\n{}</source>", r"filler line\n".repeat(45));
+        let riding = with(IN_DOCUMENT, &document) + &with(IN_EDITOR, r"\n<editor>\n@\n</editor>");
+        let newest = self.entries.iter().rposition(|entry| entry.kind == Kind::Prompt);
         json += &r"Rule of the house: keep it small.\n".repeat(34);
         json += r#""}"#;
-        for entry in &self.entries {
+        for (at, entry) in self.entries.iter().enumerate() {
             json.push(',');
             if entry.is_first_prompt && self.clock == Clock::FirstPrompt {
                 json += &entry.message.replace(r#""content":""#, &format!(r#""content":"<env>\n{time}</env>\n"#));
             } else {
                 json += &entry.message;
+            }
+            if Some(at) == newest {
+                json.insert_str(json.len() - r#""}"#.len(), &riding);
             }
         }
         json + "]"
@@ -152,6 +178,7 @@ impl Branch {
     pub fn remove(&mut self, range: Range<usize>, now: usize) {
         let has_slid_off = range.start == 0;
         for entry in self.entries.drain(range) {
+            self.slid.extend(entry.marks.iter().chain(&entry.blanked).filter(|_| has_slid_off).cloned());
             match entry.effect {
                 Some(Effect::Pin(mark)) if has_slid_off || entry.kind == Kind::Answer => {
                     self.departures.push(Departure { mark, is_pinned: has_slid_off, serial: now });
@@ -187,10 +214,10 @@ impl Branch {
     }
 
     pub fn expected(&mut self) -> Expected {
-        self.tolerated.extend(self.git_status.iter().chain([&self.time]).cloned());
+        self.tolerated.extend(self.passing.values().chain([&self.time]).cloned());
         let mut allowed = self.tolerated.clone();
         let own = self.entries.iter().flat_map(|e| e.marks.iter().chain(&e.blanked).chain(e.pin()).chain(e.unpin()));
-        allowed.extend(own.chain(self.slid_pins()).cloned());
+        allowed.extend(own.chain(self.slid_pins()).chain(&self.slid).cloned());
         self.had.extend(allowed.iter().cloned());
 
         let mut is_required = vec![true; self.entries.len()];
@@ -211,7 +238,7 @@ impl Branch {
             required: required.flat_map(|(entry, _)| entry.marks.clone()).collect(),
             pins,
             unpinned,
-            git_status: self.git_status.clone(),
+            passing: self.passing.clone(),
             time: has_time.then(|| self.time.clone()),
             can_time_be_folded: self.clock == Clock::FirstPrompt,
             ends_with_prompt: self.entries.last().is_some_and(|last| last.kind == Kind::Prompt),

@@ -1,12 +1,12 @@
 //! What must hold of everything that reaches the engine.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde_json::Value;
 
 use super::engine::Upstream;
-use super::marks::{IN_GIT_STATUS, Mark, Marks, ON_CLOCK, marks_in, pin_text};
+use super::marks::{IN_DOCUMENT, IN_EDITOR, Mark, Marks, ON_CLOCK, marks_in, pin_text};
 
 /// What one request of a client's allows and demands.
 pub struct Expected {
@@ -16,7 +16,7 @@ pub struct Expected {
     pub required: Vec<Mark>,
     pub pins: Vec<Mark>,
     pub unpinned: Vec<Mark>,
-    pub git_status: Option<Mark>,
+    pub passing: BTreeMap<char, Mark>,
     pub time: Option<Mark>,
     pub can_time_be_folded: bool,
     pub ends_with_prompt: bool,
@@ -85,13 +85,15 @@ impl Expected {
         }
         // Under a fold a line may be left out, and its change may wait for the next prompt.
         let may_be_folded = self.can_time_be_folded && upstream.has_fold();
-        for (place, value, may_be_folded) in
-            [(IN_GIT_STATUS, &self.git_status, false), (ON_CLOCK, &self.time, may_be_folded)]
-        {
-            let last = read.iter().copied().rfind(|mark| mark.starts_with(place));
-            let is_excused = value.is_none() || may_be_folded && (last.is_none() || !self.ends_with_prompt);
+        for (place, value) in self.passing.iter().chain(self.time.iter().map(|time| (&ON_CLOCK, time))) {
+            let last = read.iter().copied().rfind(|mark| mark.starts_with(*place));
+            let is_excused = match *place {
+                ON_CLOCK => may_be_folded && (last.is_none() || !self.ends_with_prompt),
+                IN_EDITOR | IN_DOCUMENT => upstream.has_fold() && !self.ends_with_prompt,
+                _ => false,
+            };
             let detail = || format!("{last:?} is read last, in place of {value:?}");
-            ensure(is_excused || last == value.as_deref(), Wrong::StaleValue, detail)?;
+            ensure(is_excused || last == Some(value), Wrong::StaleValue, detail)?;
         }
         Ok(())
     }

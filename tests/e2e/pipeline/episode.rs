@@ -8,8 +8,10 @@ use super::THRESHOLD;
 use super::branch::{Branch, Clock, Entry, Kind};
 use super::checks::{Checked, Expected, Violation, Wrong, ensure, listed};
 use super::engine::Engine;
-use super::marks::{IN_GIT_STATUS, IN_MESSAGE, Mark, Marks, ON_CLOCK, marks_in};
-use crate::harness::{Answer, CHAT, Proxy, assistant, result, user};
+use super::marks::{
+    IN_DATA, IN_DOCUMENT, IN_EDITOR, IN_GIT_STATUS, IN_MESSAGE, IN_VALUE, Mark, Marks, ON_CLOCK, marks_in,
+};
+use crate::harness::{Answer, CHAT, Proxy, assistant, result, user, with};
 
 /// Requests are numbered from the episode's number times this.
 const NUMBERS: u64 = 1000;
@@ -83,10 +85,11 @@ impl<'a> Episode<'a> {
         opening.push(self.entry(Kind::Prompt, first));
         opening.last_mut().unwrap().is_first_prompt = true;
         let clock = self.random.choice([Clock::Nowhere, Clock::SystemPrompt, Clock::FirstPrompt]).unwrap();
-        let has_git = self.random.bool();
+        let mut places = vec![IN_GIT_STATUS, IN_VALUE, IN_DATA, IN_EDITOR, IN_DOCUMENT];
+        places.retain(|_| self.random.u8(..3) == 0);
         for client in 0..self.random.usize(2..=3) {
-            let git_status = has_git.then(|| self.marks.fresh(IN_GIT_STATUS, client));
-            self.branches.push(Branch::new(client, opening.clone(), git_status, clock));
+            let passing = places.iter().map(|place| (*place, self.marks.fresh(*place, client))).collect();
+            self.branches.push(Branch::new(client, opening.clone(), passing, clock));
         }
     }
 
@@ -111,6 +114,12 @@ impl<'a> Episode<'a> {
 
     pub fn mark(&mut self, place: char) -> Mark {
         self.marks.fresh(place, self.branches[self.current].client)
+    }
+
+    /// If the client writes such a thing at all.
+    pub fn renew(&mut self, place: char) {
+        let mark = self.mark(place);
+        self.branch().passing.entry(place).and_modify(|old| *old = mark);
     }
 
     pub fn entry(&mut self, kind: Kind, message: Value) -> Entry {
@@ -141,7 +150,8 @@ impl<'a> Episode<'a> {
             };
             reply["tool_calls"] = ids.iter().zip(commands).map(call).collect();
         }
-        self.engine.reply_with(reply.clone());
+        // No client sends it back.
+        self.engine.reply_with(with(reply.clone(), "reasoning_content", format!("I need {secret}.")));
         let answer = self.request(&[mark.clone(), secret]).await?;
         ensure(answer.content().contains(&mark), Wrong::BadAnswer, || answer.text.clone())?;
         self.push(Kind::Reply, reply);
@@ -166,6 +176,7 @@ impl<'a> Episode<'a> {
 
     pub async fn say(&mut self, calls: usize) -> Checked {
         let prompt = self.prompt();
+        self.renew(IN_EDITOR);
         self.push(Kind::Prompt, prompt);
         self.send(calls).await
     }
@@ -203,22 +214,35 @@ impl<'a> Episode<'a> {
         if self.random.bool() && newest.is_some() {
             self.branch().time = self.mark(ON_CLOCK);
         }
+        if newest.is_some() {
+            self.branch().shuffle = self.random.usize(..3);
+            [IN_VALUE, IN_DATA].into_iter().for_each(|place| self.renew(place));
+        }
         let branch = &mut self.branches[self.current];
         // Where two requests go on from one reply, nothing says which is the fork, and so whose old lines to hold.
         if newest.is_some_and(|serial| !self.continued.insert(serial)) {
             branch.tolerated.extend(self.marks.volatile(branch.client));
         }
         let (mut expected, client) = (branch.expected(), branch.client);
+        // A fold that is made at a message is every branch's that has gone on from there, with the values that it quotes.
+        let (last, values) =
+            (branch.entries.last().unwrap().serial, [&branch.time].into_iter().chain(branch.passing.values()));
+        let (values, messages, length) = (Vec::from_iter(values.cloned()), branch.messages(), branch.entries.len());
+        for other in self.branches.iter_mut().filter(|other| other.client == client) {
+            other
+                .tolerated
+                .extend(values.iter().filter(|_| other.entries.iter().any(|entry| entry.serial == last)).cloned());
+        }
         expected.allowed.extend(coming.iter().cloned());
         let number = self.first_number + self.expected.len() as u64;
         self.expected.push(expected);
 
         let tools = json!([{"type": "function", "function": {"name": "shell", "parameters": {"type": "object"}}}]);
-        let body = format!(r#"{{"model":"local","number":{number},"tools":{tools},"messages":{}}}"#, branch.messages());
+        let body = format!(r#"{{"model":"local","number":{number},"tools":{tools},"messages":{messages}}}"#);
         let answer = Answer::to(self.proxy.posting(CHAT, body)).await;
         ensure(answer.status.is_success(), Wrong::BadAnswer, || answer.text.clone())?;
         self.conversation = answer.header("x-keepwarm-conversation").into();
-        self.log.push(format!("    request {number}: {} messages, in {:.8}", branch.entries.len(), self.conversation));
+        self.log.push(format!("    request {number}: {length} messages, in {:.8}", self.conversation));
         self.check_upstream()?;
         let owner = *self.clients_by_conversation.entry(self.conversation.clone()).or_insert(client);
         ensure(owner == client, Wrong::SharedConversation, || format!("clients {owner} and {client} share one"))?;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::branch::{Effect, Entry, Kind};
 use super::checks::{Checked, Wrong, ensure};
 use super::episode::Episode;
-use super::marks::{IN_GIT_STATUS, IN_MESSAGE, pin_text};
+use super::marks::{IN_DOCUMENT, IN_GIT_STATUS, IN_MESSAGE, pin_text};
 use crate::harness::assistant;
 
 const MOST_BRANCHES_PER_CLIENT: usize = 3;
@@ -19,6 +19,7 @@ enum Operation {
     Say,
     RunTools,
     ChangeGitStatus,
+    ChangeDocument,
     Fork,
     Regenerate,
     EditAndDrop,
@@ -48,6 +49,7 @@ const WEIGHTS: &[(Operation, usize)] = &[
     (Operation::Say, 24),
     (Operation::RunTools, 44),
     (Operation::ChangeGitStatus, 8),
+    (Operation::ChangeDocument, 4),
     (Operation::Fork, 12),
     (Operation::Regenerate, 6),
     (Operation::EditAndDrop, 6),
@@ -96,9 +98,12 @@ impl Episode<'_> {
             Operation::Say => self.say(0).await,
             Operation::RunTools => self.run_tools().await,
             Operation::ChangeGitStatus => {
-                let mark = self.mark(IN_GIT_STATUS);
-                self.branch().git_status.iter_mut().for_each(|old| old.clone_from(&mark));
+                self.renew(IN_GIT_STATUS);
                 self.go_on().await
+            }
+            Operation::ChangeDocument => {
+                self.renew(IN_DOCUMENT);
+                self.say(1).await
             }
             Operation::Fork => {
                 let ends = self.branch().positions(|entry| matches!(entry.kind, Kind::Prompt | Kind::Command));
@@ -273,6 +278,9 @@ impl Episode<'_> {
         let goes_further = self.random.bool();
         if goes_further {
             self.fork(length).await?;
+            // It may just have let go of its oldest messages, and with them of the node that gets the pin.
+            let branch = self.branch();
+            branch.tolerated.extend((!branch.slid.is_empty()).then(|| pin.clone()));
         }
         self.latest().take(1 + usize::from(goes_further)).for_each(|expected| _ = expected.allowed.insert(pin.clone()));
         let route = format!("conversations/{}/pin", status.json["node"].as_str().unwrap());
@@ -287,7 +295,11 @@ impl Episode<'_> {
         let Some(answer) = self.command(command).await? else { return Ok(()) };
         let mut numbers = answer.split(' ').filter_map(|word| word.parse::<usize>().ok());
         let (first, last) = numbers.next().zip(numbers.next()).unwrap();
-        let serials = self.branch().entries[first - 1..last].iter().map(|entry| entry.serial).collect();
+        // They count the oldest messages that are still read, too.
+        let outline = self.proxy.get(&format!("/keepwarm/v1/conversations/{}/outline", self.conversation)).await.ok();
+        let slid = outline.json["messages"].as_u64().unwrap() as usize - self.branch().entries.len();
+        let taken = (first - 1).saturating_sub(slid)..last.saturating_sub(slid);
+        let serials = self.branch().entries[taken].iter().map(|entry| entry.serial).collect();
         self.note(Effect::TakeOut(serials));
         Ok(())
     }

@@ -25,6 +25,7 @@ mod snapshots;
 mod steady;
 mod survey;
 mod templates;
+mod tools;
 mod warm_command;
 mod warming;
 mod windows;

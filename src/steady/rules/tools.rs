@@ -1,11 +1,16 @@
-//! The same tools, in another order or spelling.
+//! The same tools in another order or spelling; or other tools, where the engine can show the old and allow the new.
 
 use super::spelling::bare;
 use super::{Change, Place, Verdict};
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, tools};
 
 pub fn judge(Change { place, context }: &Change<'_>) -> Option<Verdict> {
-    (matches!(place, Place::Tools) && same_tools(context.old, context.new)).then_some(Verdict::Keep)
+    let hold = matches!(place, Place::Tools).then_some(context.patterns.hold)?;
+    if same_tools(context.old, context.new) {
+        return hold.order.then_some(Verdict::Keep);
+    }
+    let is_held = hold.tools && context.parts_tools && tools::apart(context.old, context.new).is_some();
+    is_held.then_some(Verdict::KeepAndTell)
 }
 
 fn same_tools(one: &ChatRequest, other: &ChatRequest) -> bool {

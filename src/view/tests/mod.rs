@@ -1,5 +1,7 @@
 //! What the model sees of a request in its steady form.
 
+mod shapes;
+
 use std::sync::Arc;
 
 use proptest::prelude::*;
@@ -8,7 +10,7 @@ use super::*;
 use crate::config::Prefix;
 use crate::digest::Digest;
 use crate::seeded;
-use crate::steady::{Difference, Patterns, PreviousRequest, SteadyRequest};
+use crate::steady::{Churn, Circumstances, Difference, Patterns, PreviousRequest, SteadyRequest};
 use crate::tree::MissReason;
 use crate::wire::text_of;
 
@@ -20,6 +22,8 @@ struct Talk {
     steady: SteadyRequest,
     patterns: Patterns,
     standing: Standing,
+    churn: Arc<Churn>,
+    parts_tools: bool,
 }
 
 fn said(role: &str, text: &str) -> Value {
@@ -31,7 +35,7 @@ fn parse(body: &Value) -> Arc<ChatRequest> {
 }
 
 fn tool(name: &str) -> Value {
-    json!({"type": "function", "function": {"name": name, "description": "Does it."}})
+    json!({"type": "function", "function": {"name": name, "description": "Does it.", "parameters": {"type": "object"}}})
 }
 
 impl Talk {
@@ -45,7 +49,7 @@ impl Talk {
         ];
         let body = json!({"model": "m", "tools": [tool("read"), tool("write")], "messages": messages});
         let (steady, patterns) = (SteadyRequest::as_it_came(parse(&body)), Patterns::new(&Prefix::default()));
-        Self { body, steady, patterns, standing: Standing::default() }
+        Self { body, steady, patterns, standing: Standing::default(), churn: Arc::default(), parts_tools: false }
     }
 
     fn set(&mut self, message: usize, text: &str) -> &mut Self {
@@ -68,7 +72,14 @@ impl Talk {
         self.body["messages"].as_array_mut().unwrap().extend_from_slice(more);
         let folded: Vec<_> = self.standing.folds.iter().map(|fold| fold.range.clone()).collect();
         let previous = PreviousRequest { steady: Arc::new(self.steady.clone()), reply: None };
-        self.steady = previous.steady(parse(&self.body), &self.patterns, &folded);
+        self.churn = self.churn.after(&self.steady, &parse(&self.body), &self.patterns);
+        let circumstances = Circumstances {
+            folded: &folded,
+            churn: self.churn.clone(),
+            has_withdrawn: false,
+            parts_tools: self.parts_tools,
+        };
+        self.steady = previous.steady(parse(&self.body), &self.patterns, &circumstances);
         let after = self.seen();
         // As text, because the order of keys counts.
         let has_grown = format!("{before:?}") == format!("{:?}", &after[..before.len()]);
@@ -197,7 +208,7 @@ fn a_change_that_spares_little_is_obeyed() {
 }
 
 #[test]
-fn spelling_alone_changes_nothing_but_reasoning_does() {
+fn spelling_alone_changes_nothing_but_other_reasoning_does() {
     let call = |arguments: &str| json!([{"id": "c1", "function": {"name": "read", "arguments": arguments}}]);
     let mut talk = Talk::new("You code.", "Hi.");
     let caller = json!({"role": "assistant", "reasoning_content": "Hm.", "tool_calls": call(r#"{"a": 1, "b": 2}"#)});
@@ -209,7 +220,7 @@ fn spelling_alone_changes_nothing_but_reasoning_does() {
     assert_eq!(talk.ask("Next.").unwrap(), "Next.");
     assert_eq!(talk.steady.changes().len(), 3);
 
-    talk.body["messages"][4]["reasoning_content"] = Value::Null;
+    talk.body["messages"][4]["reasoning_content"] = "Ha.".into();
     assert_eq!(talk.ask("Next."), None);
     assert_eq!(talk.seen()[5], talk.body["messages"][4]);
 }
@@ -226,13 +237,13 @@ fn a_reminder_stays_while_the_newest_message_has_it() {
         talk.ask(&with("One.", reminder));
         let newest = with("Two.", later);
         assert_eq!(talk.set(5, "One.").ask(&newest), Some(newest));
-        assert_eq!(talk.set(7, "Two.").ask(&with("Three.", "<reminder>\nBuild now.\n</reminder>")), None);
+        assert_eq!(talk.set(7, "Two.").ask("Three."), None);
         assert!(talk.steady.is_as_it_came());
     }
 }
 
 #[test]
-fn a_note_follows_tool_results_and_outlasts_a_fold() {
+fn a_note_ends_a_tool_result_and_outlasts_a_fold() {
     let mut talk = Talk::new("Time: 09:00\nEnd.", "Hi.");
     let step = |id: &str| {
         let calls = json!([{"id": id, "function": {"name": "read", "arguments": "{}"}}]);
@@ -241,7 +252,7 @@ fn a_note_follows_tool_results_and_outlasts_a_fold() {
     assert!(talk.set(0, "Time: 09:01\nUse tabs.\nEnd.").send(&step("a")).unwrap().contains("09:01"));
     assert!(talk.set(0, "Time: 09:02\nUse tabs.\nEnd.").send(&step("b")).unwrap().contains("09:02"));
     let seen = talk.seen();
-    assert_eq!((&seen[seen.len() - 2], &seen[seen.len() - 1]["role"]), (&step("b")[1], &json!("user")));
+    assert_eq!((&seen[seen.len() - 2], &seen[seen.len() - 1]["role"]), (&step("b")[0], &json!("tool")));
     assert_eq!(talk.send(&step("c")).unwrap(), "R");
 
     let (id, text, method) = (Digest::default(), "Summary.".into(), String::new());
@@ -298,7 +309,7 @@ proptest! {
             messages.truncate(back.map_or(usize::MAX, |turns| 4 + 2 * turns));
             messages.extend([said("assistant", &format!("At {minute}.")), said("user", "Next.")]);
             let previous = PreviousRequest { steady: Arc::new(talk.steady.clone()), reply: None };
-            talk.steady = previous.steady(parse(&talk.body), &talk.patterns, &[]);
+            talk.steady = previous.steady(parse(&talk.body), &talk.patterns, &Default::default());
 
             let seen = json!(talk.seen()).to_string();
             prop_assert!(seen.rsplit("Time: 09:0").next().unwrap().starts_with(&minute.to_string()), "{seen}");

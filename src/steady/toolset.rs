@@ -1,0 +1,70 @@
+//! What the model is told when the tools that it has read stay in the prompt although the client has changed them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Update;
+use super::rules::spelling::bare;
+use super::update::Subject;
+use super::withdrawal::is_masked;
+use crate::digest::Digest;
+use crate::wire::ChatRequest;
+
+/// What the model must be told beyond `told`, at this position. `None` if the new tools must go in the old ones' place.
+pub fn updates(old: &ChatRequest, new: &ChatRequest, told: &[Arc<Update>], at: usize) -> Option<Vec<Update>> {
+    let told: HashMap<_, _> = told.iter().filter_map(|update| update.tool()).collect();
+    if told.is_empty() && old.tools() == new.tools() {
+        return Some(Vec::new());
+    }
+    let (old, new) = (by_name(old)?, by_name(new)?);
+    let state = |tool: Option<&Value>| tool.map(|tool| Digest::of(bare(tool.clone(), &[]).to_string()));
+    let mut names = Vec::from_iter(new.keys().chain(old.keys()).map(String::as_str).chain(told.keys().copied()));
+    names.sort_unstable();
+    names.dedup();
+    let mut updates = Vec::new();
+    for name in names {
+        let (read, tool) = (old.get(name), new.get(name));
+        let known = told.get(name).copied().unwrap_or_else(|| state(read));
+        let text = match tool {
+            _ if known == state(tool) => continue,
+            None => format!("The tool {name} can no longer be called."),
+            Some(tool) if known.is_none() => format!("You can now call this tool too:\n{tool}"),
+            Some(tool) if is_masked(&read.map(Value::to_string).unwrap_or_default(), &tool.to_string()) => return None,
+            Some(tool) => {
+                let whole = format!("The tool {name} has changed, and is now:\n{tool}");
+                read.and_then(|read| by_lines(name, read, tool))
+                    .filter(|lines| 2 * lines.len() < whole.len())
+                    .unwrap_or(whole)
+            }
+        };
+        updates.push(Update { at, place: None, subject: Subject::Tool(name.into(), state(tool)), text });
+    }
+    Some(updates)
+}
+
+/// The lines that a tool's description has gained and lost, if nothing else has changed.
+fn by_lines(name: &str, read: &Value, tool: &Value) -> Option<String> {
+    let [old, new] = [read, tool].map(|tool| tool["description"].as_str().unwrap_or_default());
+    let only_in = |one: &str, other: &str| {
+        let other: HashSet<_> = other.lines().collect();
+        String::from_iter(one.lines().filter(|line| !other.contains(line)).flat_map(|line| ["\n", line]))
+    };
+    let parts = [("gained", only_in(new, old)), ("lost", only_in(old, new))];
+    let parts =
+        parts.iter().filter(|(_, lines)| !lines.is_empty()).map(|(verb, lines)| format!("\nIt has {verb}:{lines}"));
+    let (parts, rest) = (String::from_iter(parts), |tool: &Value| bare(tool.clone(), &["description"]));
+    (!parts.is_empty() && rest(read) == rest(tool))
+        .then(|| format!("The description of the tool {name} has changed since it was first written.{parts}"))
+}
+
+/// Each tool's function. `None` if any has no name of its own.
+fn by_name(request: &ChatRequest) -> Option<BTreeMap<String, Value>> {
+    let (tools, mut named) = (request.get::<Vec<Value>>("tools")?, BTreeMap::new());
+    for mut tool in tools {
+        let function = tool.get_mut("function")?.take();
+        named.insert(function["name"].as_str()?.to_owned(), function).is_none().then_some(())?;
+    }
+    Some(named)
+}
