@@ -120,7 +120,7 @@ pub struct Note {
     pub at: usize,
     pub text: String,
     pub(super) subject: Option<(usize, Digest)>,
-    /// How many notes were made before it.
+    /// Its entry's place in the log.
     number: usize,
 }
 
@@ -151,8 +151,9 @@ pub struct Standing {
     /// Where the newest fold of the history's start was made.
     pub folded_at: Option<usize>,
     tangents: Vec<usize>,
-    /// For each fold, how many notes had been made when it was written.
-    notes_before: HashMap<Digest, usize>,
+    /// The place in the log of the entry that is being applied, and of each fold's.
+    number: usize,
+    fold_numbers: HashMap<Digest, usize>,
 }
 
 impl Entry {
@@ -172,7 +173,15 @@ impl Standing {
 
     pub fn on(log: &[Entry], nodes: &[NodeId]) -> Self {
         let mut standing = Self::default();
-        log.iter().filter(|entry| entry.is_on(nodes)).for_each(|entry| standing.apply(entry.at, &entry.action));
+        // A copy on another path is as old as its original.
+        let mut numbers = HashMap::new();
+        for (number, entry) in log.iter().enumerate() {
+            standing.number = *numbers.entry(entry.id).or_insert(number);
+            if entry.is_on(nodes) {
+                standing.apply(entry.at, &entry.action);
+            }
+        }
+        standing.number = log.len();
         standing
     }
 
@@ -182,7 +191,7 @@ impl Standing {
         };
         match action.clone() {
             Action::Fold(fold) => {
-                self.notes_before.insert(fold.id, self.notes.len());
+                self.fold_numbers.insert(fold.id, self.number);
                 self.folded_at = (fold.range.start == 0).then_some(at).max(self.folded_at);
                 // One that has been written again keeps its place.
                 if let Some(old) = self.folds.iter_mut().chain(&mut self.undone).find(|old| old.id == fold.id) {
@@ -221,15 +230,13 @@ impl Standing {
     }
 
     fn note(&mut self, at: usize, text: String, subject: Option<(usize, Digest)>) {
-        self.notes.insert(
-            self.notes.partition_point(|note| note.at <= at),
-            Note { at, text, subject, number: self.notes.len() },
-        );
+        self.notes
+            .insert(self.notes.partition_point(|note| note.at <= at), Note { at, text, subject, number: self.number });
     }
 
     /// Whether the fold's text can stand for this note. A pin may be made later at a node that the fold covers.
     pub(super) fn was_made_before(&self, note: &Note, fold: &Fold) -> bool {
-        self.notes_before.get(&fold.id).is_none_or(|count| note.number < *count)
+        self.fold_numbers.get(&fold.id).is_none_or(|number| note.number <= *number)
     }
 
     /// Whether news that has waited for the message at this position has been overtaken by an update.

@@ -58,8 +58,11 @@ impl Rewrite<'_> {
         let all_stands = |end: usize| withdrawn.first().is_none_or(|first| *first >= end);
         let action = match &entry.action {
             Action::Fold(fold) => {
-                let carried = Fold { range: alignment.range(&fold.range), ..Fold::clone(fold) };
+                let mut carried = Fold { range: alignment.range(&fold.range), ..Fold::clone(fold) };
                 let is_stale = self.is_stale(at, fold, &carried, added);
+                // Its last message may have become another call, whose results it would hide unread.
+                let results = self.new.history()[carried.range.end..].iter().take_while(|next| next.role == Role::Tool);
+                carried.range.end += if is_stale && !carried.range.is_empty() { results.count() } else { 0 };
                 return (!carried.range.is_empty()).then(|| (Action::Fold(Arc::new(carried)), is_stale));
             }
             Action::Summary(summary) => {

@@ -24,7 +24,8 @@ pub async fn write_again(
     is_read: bool,
     lost: &HashSet<String>,
 ) -> String {
-    let (history, mut budget, mut standing) = (&up_to(whole, at), whole.budget(), whole.standing());
+    let (history, mut budget, mut standing) =
+        (&up_to(whole, at.max(old.range.end - 1).min(whole.tip())), whole.budget(), whole.standing());
     standing.folds.truncate(standing.folds.iter().position(|fold| fold.id == old.id).unwrap_or(usize::MAX));
     let sized = SizedView { anchor: whole.address(whole.tip()), ..sized(history, &standing).await };
     if !budget.strategy.calls_model() {

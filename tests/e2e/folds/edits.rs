@@ -151,3 +151,33 @@ async fn a_fold_that_a_fork_writes_again_does_not_reach_the_branch_that_it_left(
     agent.say(&proxy, "And more.").await;
     assert!(scribe.messages().starts_with(&before), "{}", scribe.sees());
 }
+
+#[tokio::test]
+async fn a_fold_that_comes_to_end_at_another_call_is_written_again_with_its_results() {
+    let (scribe, proxy, mut agent) = scene(&[]).await;
+    agent.work(&proxy, 0..1).await;
+    proxy.cli(&["handoff"]).await;
+    agent.work(&proxy, 1..5).await;
+    // The second prompt and its call now look like the folded ones, changed.
+    agent.chat.messages.drain(1..5);
+    replace(&mut agent, "part 1.", "part one.");
+    replace(&mut agent, "src/1.rs", "src/one.rs");
+    agent.say(&proxy, "More.").await;
+    assert_mentions(&(scribe.sees() + &scribe.was_asked()), &["seen-1"]);
+}
+
+#[tokio::test]
+async fn a_pin_under_an_older_fold_is_still_told_when_that_is_carried_over_an_edit() {
+    let (scribe, proxy, mut agent) = scene(&[]).await;
+    agent.work(&proxy, 0..3).await;
+    let early = status(&proxy).await["node"].take();
+    agent.work_until_folded(&proxy).await;
+    proxy
+        .post(&format!("/keepwarm/v1/conversations/{}/pin", early.as_str().unwrap()), &json!({"text": PIN}))
+        .await
+        .ok();
+    let result = agent.chat.messages.len() - 2;
+    agent.chat.messages[result]["content"] = "Something else.".into();
+    agent.say(&proxy, "More.").await;
+    assert_mentions(&scribe.sees(), &[PIN, "Digest 1,"]);
+}
