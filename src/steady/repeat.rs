@@ -8,6 +8,8 @@ use crate::wire::{Role, text_of, untrimmed_text};
 
 /// In bytes. A smaller block is a reminder, which is meant to be near.
 pub const LARGE: usize = 512;
+/// Each costs a pass over the message.
+const MOST_BLOCKS: usize = 32;
 
 pub struct Repeat {
     /// The position of the message that has the block.
@@ -42,7 +44,9 @@ impl Repeat {
 
         let mut message = new.value_of(&new.history()[at]);
         let length = untrimmed_text(&message).len();
-        for block in ends.into_iter().chain(tagged).filter(|block| block.len() >= LARGE && !is_replaced(block)) {
+        for block in
+            ends.into_iter().chain(tagged).filter(|block| block.len() >= LARGE && !is_replaced(block)).take(MOST_BLOCKS)
+        {
             remove(&mut message, block);
         }
         let is_thinned = untrimmed_text(&message).len() < length && !text_of(&message).is_empty();

@@ -91,7 +91,7 @@ impl<'a> Succession<'a> {
             }
         };
         if tools == Verdict::KeepAndTell || updates.iter().any(|update| update.tool().is_some()) {
-            fresh.extend(toolset::updates(old, new, &updates, self.end)?);
+            fresh.extend(toolset::updates(old, new, &updates, self.end, patterns)?);
         }
         // A final reply of the client's is to be continued, so nothing may follow it.
         let can_tell = fresh.is_empty() || self.new.history()[self.end].role != Role::Assistant;

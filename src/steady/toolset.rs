@@ -5,15 +5,21 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Update;
 use super::rules::spelling::bare;
 use super::update::Subject;
 use super::withdrawal::is_masked;
+use super::{Patterns, Update};
 use crate::digest::Digest;
 use crate::wire::ChatRequest;
 
 /// What the model must be told beyond `told`, at this position. `None` if the new tools must go in the old ones' place.
-pub fn updates(old: &ChatRequest, new: &ChatRequest, told: &[Arc<Update>], at: usize) -> Option<Vec<Update>> {
+pub fn updates(
+    old: &ChatRequest,
+    new: &ChatRequest,
+    told: &[Arc<Update>],
+    at: usize,
+    patterns: &Patterns,
+) -> Option<Vec<Update>> {
     let told: HashMap<_, _> = told.iter().filter_map(|update| update.tool()).collect();
     if told.is_empty() && old.tools() == new.tools() {
         return Some(Vec::new());
@@ -31,12 +37,19 @@ pub fn updates(old: &ChatRequest, new: &ChatRequest, told: &[Arc<Update>], at: u
             _ if known == state(tool) => continue,
             None => format!("The tool {name} can no longer be called."),
             Some(tool) if known.is_none() => format!("You can now call this tool too:\n{tool}"),
-            Some(tool) if is_masked(&read.map(Value::to_string).unwrap_or_default(), &tool.to_string()) => return None,
             Some(tool) => {
+                let parts = read.map(|read| differences("", read, tool)).unwrap_or_default().join("\n");
+                let is_masked = is_masked(&read.map(Value::to_string).unwrap_or_default(), &tool.to_string());
+                if is_masked || parts.lines().any(|line| patterns.names_workplace(line)) {
+                    return None;
+                }
                 let whole = format!("The tool {name} has changed, and is now:\n{tool}");
-                read.and_then(|read| by_lines(name, read, tool))
-                    .filter(|lines| 2 * lines.len() < whole.len())
-                    .unwrap_or(whole)
+                let is_short = (1..whole.len() / 2).contains(&parts.len());
+                if is_short {
+                    format!("The tool {name} has changed since it was first written.\n{parts}")
+                } else {
+                    whole
+                }
             }
         };
         updates.push(Update { at, place: None, subject: Subject::Tool(name.into(), state(tool)), text });
@@ -44,19 +57,29 @@ pub fn updates(old: &ChatRequest, new: &ChatRequest, told: &[Arc<Update>], at: u
     Some(updates)
 }
 
-/// The lines that a tool's description has gained and lost, if nothing else has changed.
-fn by_lines(name: &str, read: &Value, tool: &Value) -> Option<String> {
-    let [old, new] = [read, tool].map(|tool| tool["description"].as_str().unwrap_or_default());
-    let only_in = |one: &str, other: &str| {
-        let other: HashSet<_> = other.lines().collect();
-        String::from_iter(one.lines().filter(|line| !other.contains(line)).flat_map(|line| ["\n", line]))
-    };
-    let parts = [("gained", only_in(new, old)), ("lost", only_in(old, new))];
-    let parts =
-        parts.iter().filter(|(_, lines)| !lines.is_empty()).map(|(verb, lines)| format!("\nIt has {verb}:{lines}"));
-    let (parts, rest) = (String::from_iter(parts), |tool: &Value| bare(tool.clone(), &["description"]));
-    (!parts.is_empty() && rest(read) == rest(tool))
-        .then(|| format!("The description of the tool {name} has changed since it was first written.{parts}"))
+/// Between two forms of the part of a tool at this path, in words.
+fn differences(path: &str, old: &Value, new: &Value) -> Vec<String> {
+    match (old, new) {
+        _ if old == new => Vec::new(),
+        (Value::Object(old), Value::Object(new)) => {
+            let at = |key: &str| if path.is_empty() { key.into() } else { format!("{path}.{key}") };
+            let gone = old.keys().filter(|key| !new.contains_key(*key)).map(|key| format!("Its {} is gone.", at(key)));
+            let changed =
+                new.iter().flat_map(|(key, new)| differences(&at(key), old.get(key).unwrap_or_default(), new));
+            gone.chain(changed).collect()
+        }
+        (Value::String(old), Value::String(new)) if old.contains('\n') => {
+            let only_in = |one: &str, other: &str| {
+                let other: HashSet<_> = other.lines().collect();
+                String::from_iter(one.lines().filter(|line| !other.contains(line)).flat_map(|line| ["\n", line]))
+            };
+            let parts = [("gained", only_in(new, old)), ("lost", only_in(old, new))];
+            let parts = parts.iter().filter(|(_, lines)| !lines.is_empty());
+            let parts = Vec::from_iter(parts.map(|(verb, lines)| format!("Its {path} has {verb}:{lines}")));
+            if parts.is_empty() { vec![format!("Its {path} is now:\n{new}")] } else { parts }
+        }
+        _ => vec![format!("Its {path} is now {new}")],
+    }
 }
 
 /// Each tool's function. `None` if any has no name of its own.

@@ -201,7 +201,7 @@ fn changed_tools_are_told_and_exactly_the_clients_can_be_called() {
         (json!([tool("run"), tool("read")]), "The tool write can no longer be called.".into()),
         (
             json!([tool("run"), described("New.")]),
-            format!("The tool read has changed, and is now:\n{}", described("New.")["function"]),
+            "The tool read has changed since it was first written.\nIts description is now \"New.\"".into(),
         ),
     ] {
         talk.body["tools"] = tools.clone();
@@ -219,10 +219,13 @@ fn changed_tools_are_told_and_exactly_the_clients_can_be_called() {
     let mut talk = with(json!([described(&long)]));
     talk.steady = SteadyRequest::as_it_came(parse(&talk.body));
     talk.body["tools"] = json!([described(&(long + "Or a folder."))]);
-    let note = "The description of the tool read has changed since it was first written.\nIt has gained:\nOr a folder.";
-    assert_eq!(talk.ask("Next."), noted(note));
+    talk.body["tools"][0]["function"]["parameters"] = json!({"required": []});
+    let parts =
+        "Its description has gained:\nOr a folder.\nIts parameters.type is gone.\nIts parameters.required is now []";
+    assert_eq!(talk.ask("Next."), noted(&format!("The tool read has changed since it was first written.\n{parts}")));
 
     with(json!([])).assert_obeyed();
+    with(json!([described("Your working directory is /bank"), tool("write")])).assert_obeyed();
     with(json!([described("Use the key [redacted]."), tool("write")])).assert_obeyed();
     without("tools", with(json!([tool("read")]))).assert_obeyed();
     Talk { parts_tools: false, ..with(json!([tool("read")])) }.assert_obeyed();
