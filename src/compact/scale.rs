@@ -1,6 +1,6 @@
 //! Shares a prompt's token count out among its messages, and finds where a fold may end.
 
-use crate::view::View;
+use crate::view::{Item, View};
 use crate::wire::Role;
 
 /// What an image counts as, in place of its bytes.
@@ -61,6 +61,11 @@ impl Scale {
             Role::Tool => tokens > 0 && newest.is_some_and(|cut| self.from(cut) <= most),
             _ => false,
         };
+        // A client may put a note of its own after the prompt.
+        let is_unanswered =
+            |item: &&Item<'_>| item.original.is_some() && matches!(item.role, Role::User | Role::System);
+        let asked = end - view.items.iter().rev().take_while(is_unanswered).count();
+        let newest = self.cuts().find(|cut| (asked..end).contains(cut) && self.from(*cut) <= most).or(newest);
         let latest = if must_stay { newest? } else { self.cuts().next_back()? };
         let start = self.cuts().find(|cut| self.from(*cut) <= tokens).unwrap_or(latest).min(latest);
         view.items[..start].iter().any(|item| item.original.is_some()).then_some(start)

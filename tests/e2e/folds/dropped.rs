@@ -110,3 +110,15 @@ async fn a_note_whose_first_copy_is_folded_comes_again() {
     assert_eq!(messages[messages.len() - 2], user("[Note: mind the cat.]"));
     assert_eq!(scribe.consultations().len(), 1);
 }
+
+#[tokio::test]
+async fn a_prompt_is_not_folded_for_the_note_that_follows_it() {
+    let (scribe, proxy, mut agent) = scene(&["compaction.at=2000", "compaction.keep_tokens=50"]).await;
+    scribe.take_any_roles();
+    agent.work(&proxy, 0..3).await;
+    let prompt = user(&"lorem ipsum ".repeat(250));
+    agent.chat.messages.push(prompt.clone());
+    agent.say(&proxy, "[Note: mind the cat.]").await;
+    assert_mentions(&scribe.sees(), &["Digest 1,"]);
+    assert!(scribe.messages().contains(&prompt));
+}

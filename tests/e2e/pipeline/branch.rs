@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::checks::Expected;
-use super::marks::{FIRST_TIME, IN_DATA, IN_DOCUMENT, IN_EDITOR, IN_GIT_STATUS, IN_VALUE, Mark, marks_in};
+use super::marks::{FIRST_TIME, IN_ASIDE, IN_DATA, IN_DOCUMENT, IN_EDITOR, IN_GIT_STATUS, IN_VALUE, Mark, marks_in};
 use crate::harness::with;
 
 #[derive(Clone)]
@@ -149,6 +149,7 @@ impl Branch {
             }
             if Some(at) == newest {
                 json.insert_str(json.len() - r#""}"#.len(), &riding);
+                json += &with(IN_ASIDE, r#",{"role":"user","content":"[Bear in mind: @]"}"#);
             }
         }
         json + "]"
@@ -240,6 +241,7 @@ impl Branch {
             unpinned,
             passing: self.passing.clone(),
             time: has_time.then(|| self.time.clone()),
+            is_beside: false,
             can_time_be_folded: self.clock == Clock::FirstPrompt,
             ends_with_prompt: self.entries.last().is_some_and(|last| last.kind == Kind::Prompt),
         }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::engine::Upstream;
-use super::marks::{IN_DOCUMENT, IN_EDITOR, Mark, Marks, ON_CLOCK, marks_in, pin_text};
+use super::marks::{IN_ASIDE, IN_DOCUMENT, IN_EDITOR, Mark, Marks, ON_CLOCK, marks_in, pin_text};
 
 /// What one request of a client's allows and demands.
 pub struct Expected {
@@ -20,6 +20,8 @@ pub struct Expected {
     pub time: Option<Mark>,
     pub can_time_be_folded: bool,
     pub ends_with_prompt: bool,
+    /// For a side request, only where its marks come from is checked.
+    pub is_beside: bool,
 }
 
 pub struct Violation {
@@ -52,8 +54,9 @@ impl Expected {
         let read = marks_in(&upstream.text);
         let checked = self.check_origins(&read, marks).and_then(|()| check_calls(&upstream.messages));
         // A request for a summary may stop short. What it lacks shows once its summary is used.
-        let checked =
-            checked.and_then(|()| if upstream.wants_summary { Ok(()) } else { self.check_told(upstream, &read) });
+        let checked = checked.and_then(|()| {
+            if upstream.wants_summary || self.is_beside { Ok(()) } else { self.check_told(upstream, &read) }
+        });
         checked.map_err(|Violation { kind, detail }| {
             let (number, sent) = (upstream.number, listed(&upstream.messages));
             Violation { kind, detail: format!("{detail}\nFor request {number}, the engine got:\n{sent}") }
@@ -89,7 +92,7 @@ impl Expected {
             let last = read.iter().copied().rfind(|mark| mark.starts_with(*place));
             let is_excused = match *place {
                 ON_CLOCK => may_be_folded && (last.is_none() || !self.ends_with_prompt),
-                IN_EDITOR | IN_DOCUMENT => upstream.has_fold() && !self.ends_with_prompt,
+                IN_EDITOR | IN_DOCUMENT | IN_ASIDE => upstream.has_fold() && !self.ends_with_prompt,
                 _ => false,
             };
             let detail = || format!("{last:?} is read last, in place of {value:?}");

@@ -9,7 +9,7 @@ use super::branch::{Branch, Clock, Entry, Kind};
 use super::checks::{Checked, Expected, Violation, Wrong, ensure, listed};
 use super::engine::Engine;
 use super::marks::{
-    IN_DATA, IN_DOCUMENT, IN_EDITOR, IN_GIT_STATUS, IN_MESSAGE, IN_VALUE, Mark, Marks, ON_CLOCK, marks_in,
+    IN_ASIDE, IN_DATA, IN_DOCUMENT, IN_EDITOR, IN_GIT_STATUS, IN_MESSAGE, IN_VALUE, Mark, Marks, ON_CLOCK, marks_in,
 };
 use crate::harness::{Answer, CHAT, Proxy, assistant, result, user, with};
 
@@ -85,7 +85,7 @@ impl<'a> Episode<'a> {
         opening.push(self.entry(Kind::Prompt, first));
         opening.last_mut().unwrap().is_first_prompt = true;
         let clock = self.random.choice([Clock::Nowhere, Clock::SystemPrompt, Clock::FirstPrompt]).unwrap();
-        let mut places = vec![IN_GIT_STATUS, IN_VALUE, IN_DATA, IN_EDITOR, IN_DOCUMENT];
+        let mut places = vec![IN_GIT_STATUS, IN_VALUE, IN_DATA, IN_EDITOR, IN_DOCUMENT, IN_ASIDE];
         places.retain(|_| self.random.u8(..3) == 0);
         for client in 0..self.random.usize(2..=3) {
             let passing = places.iter().map(|place| (*place, self.marks.fresh(*place, client))).collect();
@@ -189,6 +189,29 @@ impl<'a> Episode<'a> {
         ensure(answer.starts_with("[keepwarm] "), Wrong::BadAnswer, || answer.clone())?;
         self.push(Kind::Answer, assistant(&answer));
         Ok(Some(answer).filter(|answer| !answer.contains("Nothing has changed")))
+    }
+
+    /// Asks something of the history without tools: after it, or around a transcript of it. The history stays as it is.
+    pub async fn ask_beside(&mut self, is_quoted: bool) -> Checked {
+        let mut messages: Vec<Value> = serde_json::from_str(&self.branch().messages()).unwrap();
+        let question = "Say what has been done so far.";
+        if is_quoted {
+            let transcript =
+                messages[1..].iter().map(|one| format!("{}: {}\n", one["role"], one["content"].as_str().unwrap()));
+            let transcript = String::from_iter(transcript.filter(|line| !line.contains("[keepwarm]")));
+            messages = vec![json!({"role": "system", "content": "You condense."}), user(&(transcript + question))];
+        } else {
+            messages.push(user(question));
+        }
+        // As it came, it has no pins, and a transcript lacks the head.
+        let expected = Expected { is_beside: true, ..self.branch().expected() };
+        let number = self.first_number + self.expected.len() as u64;
+        self.expected.push(expected);
+        self.engine.reply_with(assistant("Much."));
+        let answer = self.proxy.chat(&json!({"model": "local", "number": number, "messages": messages})).await;
+        ensure(answer.status.is_success(), Wrong::BadAnswer, || answer.text.clone())?;
+        self.check_recalled(&answer.content())?;
+        self.check_upstream()
     }
 
     /// Posts to the admin API, which may refuse.

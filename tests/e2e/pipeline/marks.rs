@@ -15,6 +15,8 @@ pub const IN_DATA: char = 'R';
 /// Blocks that ride on the newest prompt: a small one and a large one.
 pub const IN_EDITOR: char = 'E';
 pub const IN_DOCUMENT: char = 'D';
+/// A message of its own, which follows the newest prompt.
+pub const IN_ASIDE: char = 'A';
 /// A time of day is a mark too.
 pub const ON_CLOCK: char = '1';
 pub const FIRST_TIME: &str = "10:00:00";
@@ -60,7 +62,8 @@ impl Marks {
 
 /// In the order of reading.
 pub fn marks_in(text: &str) -> Vec<&str> {
-    static MARK: LazyLock<Regex> = LazyLock::new(|| Regex::new("[MGVRED][0-9]+x[0-9]+x|10:[0-9]{2}:[0-9]{2}").unwrap());
+    static MARK: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[MGVREDA][0-9]+x[0-9]+x|10:[0-9]{2}:[0-9]{2}").unwrap());
     MARK.find_iter(text).map(|found| found.as_str()).collect()
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::branch::{Effect, Entry, Kind};
 use super::checks::{Checked, Wrong, ensure};
 use super::episode::Episode;
-use super::marks::{IN_DOCUMENT, IN_GIT_STATUS, IN_MESSAGE, pin_text};
+use super::marks::{IN_ASIDE, IN_DOCUMENT, IN_GIT_STATUS, IN_MESSAGE, pin_text};
 use crate::harness::assistant;
 
 const MOST_BRANCHES_PER_CLIENT: usize = 3;
@@ -42,6 +42,7 @@ enum Operation {
     Rewind,
     Recall,
     RecallByApi,
+    AskBeside,
     Restart,
 }
 
@@ -72,6 +73,7 @@ const WEIGHTS: &[(Operation, usize)] = &[
     (Operation::Rewind, 6),
     (Operation::Recall, 6),
     (Operation::RecallByApi, 3),
+    (Operation::AskBeside, 6),
     (Operation::Restart, 1),
 ];
 
@@ -102,7 +104,8 @@ impl Episode<'_> {
                 self.go_on().await
             }
             Operation::ChangeDocument => {
-                self.renew(IN_DOCUMENT);
+                let place = self.random.choice([IN_DOCUMENT, IN_ASIDE]).unwrap();
+                self.renew(place);
                 self.say(1).await
             }
             Operation::Fork => {
@@ -214,6 +217,11 @@ impl Episode<'_> {
                 let found = self.order("recall", json!({"id": self.conversation, "search": "output"})).await?;
                 self.check_recalled(&found.text)
             }
+            Operation::AskBeside => {
+                self.step(0).await?;
+                let is_quoted = self.random.bool();
+                self.ask_beside(is_quoted).await
+            }
             Operation::Restart => {
                 self.tally.restarts += 1;
                 self.proxy.terminate().await;
@@ -278,9 +286,11 @@ impl Episode<'_> {
         let goes_further = self.random.bool();
         if goes_further {
             self.fork(length).await?;
-            // It may just have let go of its oldest messages, and with them of the node that gets the pin.
+            // Messages that were put back may just have been let go, and with them the node that gets the pin.
             let branch = self.branch();
-            branch.tolerated.extend((!branch.slid.is_empty()).then(|| pin.clone()));
+            branch
+                .tolerated
+                .extend((!branch.slid.is_empty() || branch.passing.contains_key(&IN_ASIDE)).then(|| pin.clone()));
         }
         self.latest().take(1 + usize::from(goes_further)).for_each(|expected| _ = expected.allowed.insert(pin.clone()));
         let route = format!("conversations/{}/pin", status.json["node"].as_str().unwrap());
@@ -292,6 +302,10 @@ impl Episode<'_> {
 
     /// The answer says which messages the command took out.
     async fn take_out(&mut self, command: &str) -> Checked {
+        // Its numbers would count the copies of the aside, wherever they stand.
+        if self.branch().passing.contains_key(&IN_ASIDE) {
+            return self.go_on().await;
+        }
         let Some(answer) = self.command(command).await? else { return Ok(()) };
         let mut numbers = answer.split(' ').filter_map(|word| word.parse::<usize>().ok());
         let (first, last) = numbers.next().zip(numbers.next()).unwrap();
