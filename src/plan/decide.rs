@@ -208,6 +208,7 @@ fn is_next(holding: &Holding, request: &ChatRequest, habits: Habits) -> bool {
     is_whole
         && replies == 1
         && !holding.prompt.is_superseded()
+        && !holding.prompt.is_long_shot
         && !habits.rewrites(request, count)
         && request.body().len() < MOST_GROWTH * earlier.body().len()
 }

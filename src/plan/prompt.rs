@@ -18,6 +18,8 @@ pub struct Prompt {
     /// For a prompt that is read ahead of its request: the messages expected after `request`, as JSON texts. Its
     /// tokens end where the next request's own words will begin.
     pub expected: Option<Vec<String>>,
+    /// It is read ahead for the less likely way in which its conversation may go on.
+    pub(super) is_long_shot: bool,
     /// For a question asked beside a conversation: how many of its messages the conversation will go on from.
     pub aside: Option<usize>,
     /// Its conversation, or its line. That decides only what is forgotten together.
@@ -94,6 +96,12 @@ impl Prompt {
     pub fn ahead(request: Arc<ChatRequest>, expected: Vec<String>) -> Arc<Self> {
         let adapter = adapter_of(request.raw("lora"));
         Arc::new(Self { request: Some(request), expected: Some(expected), adapter, ..Self::default() })
+    }
+
+    /// As [`Self::ahead`], beside a likelier prompt for the same request, which it does not take over from.
+    pub fn otherwise(request: &ChatRequest, expected: Vec<String>) -> Arc<Self> {
+        let (adapter, request) = (adapter_of(request.raw("lora")), Some(Arc::new(request.clone())));
+        Arc::new(Self { request, expected: Some(expected), is_long_shot: true, adapter, ..Self::default() })
     }
 
     pub fn unknown() -> Arc<Self> {

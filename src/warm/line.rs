@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::Prompt;
-use crate::wire::{ChatRequest, Role, stand_in};
+use crate::wire::{ChatRequest, Habits, Role, stand_in};
 
 #[derive(Clone)]
 pub struct Line {
@@ -59,6 +59,16 @@ impl Line {
             .map_or_else(|| Prompt::of(request.clone()), |more| Prompt::ahead(request.clone(), more));
         prompt.set_answered(self.used, self.prompt.awaits_tool_result() == Some(true));
         Self { prompt, ..self.clone() }
+    }
+
+    /// What the next request will start with if the person steps into this line's tool loop, where the template would
+    /// then rewrite the loop.
+    pub fn interrupted(&self, habits: Habits) -> Option<Arc<Prompt>> {
+        let is_rewritten = habits.would_rewrite(&self.request, self.request.messages().len());
+        let open =
+            self.prompt.expected.as_ref().filter(|_| is_rewritten && self.prompt.awaits_tool_result() == Some(true))?;
+        let person = if habits.wants_alternation { stand_in::exchange(false) } else { vec![stand_in::user()] };
+        Some(Prompt::otherwise(&self.request, [open.clone(), person].concat()))
     }
 
     /// The messages that put `question` after this line, if it is a person's turn there.

@@ -14,6 +14,8 @@ use crate::wire::ChatRequest;
 
 /// After a final reply, long enough for a script's next request to come first.
 const QUIET: Seconds = 0.4;
+/// A tool call with no result after this long may be waiting for the person, who can answer it with words of their own.
+const UNANSWERED: Seconds = 5.0;
 /// More than this many would not fit any home engine, and each holds its request in memory.
 pub const MOST_CONVERSATIONS: usize = 12;
 /// A line whose reading brings the engine down must not be read again at every restart that it causes.
@@ -75,7 +77,8 @@ impl Schedule {
         }
         let due = match cause {
             Cause::Ahead if line.prompt.awaits_tool_result() != Some(true) => now + QUIET,
-            Cause::Ahead | Cause::Timer => now + self.timing.interval,
+            Cause::Ahead => now + UNANSWERED.min(self.timing.interval),
+            Cause::Timer => now + self.timing.interval,
             Cause::Loss | Cause::Asked => now,
         };
         self.entries.push(Entry { line, due, cause, credit: 0..0, failures: 0, is_begun: false });

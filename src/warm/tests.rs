@@ -65,11 +65,11 @@ fn a_loss_does_not_cut_short_the_quiet_time_after_a_client() {
 }
 
 #[test]
-fn a_tool_call_is_not_read_ahead() {
+fn a_tool_call_is_read_ahead_only_once_it_has_gone_unanswered() {
     let mut schedule = Schedule::new(TIMING);
     let call = json!({"role": "assistant", "tool_calls": [{"id": "c"}]});
     schedule.put(Line::after(Digest::of("a"), talk("a", 0.0).request, &call, 0.0), Cause::Ahead, 0.0);
-    assert_eq!(schedule.next_due(), Some(300.0));
+    assert_eq!(schedule.next_due(), Some(5.0));
 }
 
 #[test]

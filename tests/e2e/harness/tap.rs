@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Client, Port};
+use super::{CHAT, Client, Port};
 
 type Filter = Box<dyn Fn(&Passed) -> bool + Send + Sync>;
 
@@ -31,6 +31,7 @@ struct Relay {
     passed: Mutex<Vec<Passed>>,
     held: watch::Sender<Option<Filter>>,
     garbled: Mutex<Option<Filter>>,
+    next_reply: Mutex<Option<Value>>,
 }
 
 #[derive(Clone)]
@@ -45,7 +46,13 @@ impl Tap {
         let (port, target) = (Port::reserve(), Client::new(target.into()));
         let (url, state) = (
             port.url(),
-            Arc::new(Relay { target, passed: Mutex::default(), held: Default::default(), garbled: Mutex::default() }),
+            Arc::new(Relay {
+                target,
+                passed: Mutex::default(),
+                held: Default::default(),
+                garbled: Mutex::default(),
+                next_reply: Mutex::default(),
+            }),
         );
         let router = Router::new().fallback(relay).with_state(state.clone());
         Self { url, state, _server: JoinSet::from_iter([axum::serve(port.listen(), router).into_future()]) }
@@ -67,6 +74,11 @@ impl Tap {
     /// The server still gets these requests, but its answers are replaced.
     pub fn garble(&self, filter: impl Fn(&Passed) -> bool + Send + Sync + 'static) {
         *self.state.garbled.lock() = Some(Box::new(filter));
+    }
+
+    /// The next answer to a chat request, which must not be streamed, has this message in place of the model's.
+    pub fn script_reply(&self, message: Value) {
+        *self.state.next_reply.lock() = Some(message);
     }
 
     pub fn release(&self) {
@@ -100,5 +112,11 @@ async fn relay(State(relay): State<Arc<Relay>>, request: Request) -> Result<Resp
         return Ok(Response::new("<html>\n\ndata: [\n\n".into()));
     }
     let response = Response::builder().status(answer.status()).header(CONTENT_TYPE, &answer.headers()[CONTENT_TYPE]);
+    let scripted = relay.next_reply.lock().take_if(|_| passed.route == CHAT);
+    if let Some(message) = scripted {
+        let mut json: Value = answer.json().await.unwrap();
+        json["choices"][0]["message"] = message;
+        return Ok(response.body(json.to_string().into()).unwrap());
+    }
     Ok(response.body(Body::from_stream(answer.bytes_stream())).unwrap())
 }

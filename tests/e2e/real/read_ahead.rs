@@ -66,3 +66,24 @@ async fn a_history_that_ends_in_a_tool_call_is_warmed_up_to_the_result() {
         rig.assert_right(&[&turn]).await;
     }
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn an_unanswered_tool_call_is_ready_both_for_its_result_and_for_the_person() {
+    for (model, steps_in) in [(Model::Hybrid, true), (Model::Hybrid, false), (Model::Dense, false)] {
+        let ((rig, tap), mut chat) = (Rig::tapped(model, &[], WARMING).await, Chat::new(1, 1500));
+        chat.ask(50);
+        for id in ["one", "two"] {
+            let step = [with(calling(&[id]), "reasoning_content", chat.text(100)), result(id, &chat.text(400))];
+            chat.messages.extend(step);
+        }
+        tap.script_reply(calling(&["three"]));
+        rig.proxy.chat(&chat.body()).await;
+        chat.messages.extend([calling(&["three"]), result("three", "Stopped.")]);
+        rig.proxy.wait_for_warmings(READ_AHEAD, 1).await;
+        chat.messages.extend(steps_in.then(|| user("Try another way.")));
+        let turn = rig.send(chat.body()).await;
+        turn.assert_read_only(0);
+        rig.assert_right(&[&turn]).await;
+    }
+}

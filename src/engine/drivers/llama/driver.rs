@@ -14,7 +14,7 @@ use crate::engine::drivers::{Admitted, Description, Driver};
 use crate::engine::link::{EngineError, Link};
 use crate::engine::{Cache, Call, WarmResult};
 use crate::plan::{Goal, Gone, Mark, Reach, Warm, WarmOutcome};
-use crate::warm::{Line, Task};
+use crate::warm::{Cause, Line, Task};
 use crate::wire::{ChatRequest, Habits};
 
 impl Llama {
@@ -89,12 +89,21 @@ impl Driver for Llama {
         let end = if job.warm_outcome == WarmOutcome::Warm { tokens } else { job.reached.max(job.restored) };
         let placed = end.saturating_sub(job.read + job.restored)..end;
         let outcome = if api.may_wake || self.is_awake() { job.warm_outcome } else { WarmOutcome::Asleep };
+        let mut result = WarmResult { outcome, tokens, read: job.read, restored: job.restored, placed, failure: None };
+        let habits = line.prompt.habits.get().filter(|_| outcome == WarmOutcome::Warm && task.cause == Cause::Ahead);
+        if let Some(prompt) = habits.and_then(|habits| line.interrupted(*habits)) {
+            _ = prompt.owner.set(line.id);
+            let spare = warm.spare.iter().chain([&line.prompt]).cloned().collect();
+            let mut other = OpenJob::new(self.clone(), Goal::Warm(Warm { prompt, spare, ping: Vec::new() }));
+            other.drive(&api, stop).await?;
+            result.read += other.job.read;
+        }
         if let Some(question) = question.filter(|_| outcome == WarmOutcome::Warm) {
             let asked = self.renderer(&api).tokens(&line.request, &question).await?;
             let ping = asked.strip_prefix(line.prompt.tokens()).unwrap_or_default().to_vec();
             OpenJob::new(self, Goal::Warm(Warm { ping, ..warm })).drive(&api, stop).await?;
         }
-        Ok(WarmResult { outcome, tokens, read: job.read, restored: job.restored, placed, failure: None })
+        Ok(result)
     }
 
     fn context(&self, _: Option<&str>) -> Option<usize> {
