@@ -255,7 +255,8 @@ impl Mirror {
     }
 
     fn store(&mut self, mut entry: Holding, profile: &EngineProfile) -> u64 {
-        if profile.ram_bytes == 0 || self.ram.iter().any(|old| entry.is_prefix_of(old.tokens())) {
+        let is_there = |old: &Holding| entry.is_prefix_of(old.tokens()) || (old.is(&entry) && old.len() == entry.len());
+        if profile.ram_bytes == 0 || self.ram.iter().any(is_there) {
             return 0;
         }
         let bytes = entry.bytes(profile);

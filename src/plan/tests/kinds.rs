@@ -144,3 +144,15 @@ fn a_request_that_names_a_busy_slot_waits_however_long_that_takes() {
     world.engine.finish(2);
     assert!(matches!(world.drive(&mut job), Op::Send { .. }));
 }
+
+#[test]
+fn a_line_outlives_one_early_fork_after_another() {
+    on_engines(&[Layout::Default], &[Kind::Full], false, |world| {
+        let (main, title) = (short(world, 8), world.head(20));
+        for turn in [1, 5] {
+            world.turns(&title, 1, 20);
+            next_turn(world, &main.up_to(1 + 2 * turn));
+        }
+        assert!(next_turn(world, &main) < 400);
+    });
+}
