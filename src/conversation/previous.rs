@@ -198,10 +198,10 @@ pub(super) async fn choose(history: &History, lineage: &Lineage) -> Choice {
         Some((steady.request.shared_text_size(&earlier.request), pairs.filter(|(a, b)| a.meaning == b.meaning).count()))
     };
     // Of equals, the newest.
-    choices.rev().max_by_key(likeness).unwrap_or_else(|| Choice {
-        steady: Arc::new(SteadyRequest::as_it_came(client.clone())),
-        earlier: None,
-        churn: Arc::default(),
+    choices.rev().max_by_key(likeness).unwrap_or_else(|| {
+        let shared = history.is_steady().then(|| history.tenant.under_kept_head(client)).flatten();
+        let steady = Arc::new(shared.unwrap_or_else(|| SteadyRequest::as_it_came(client.clone())));
+        Choice { steady, earlier: None, churn: Arc::default() }
     })
 }
 

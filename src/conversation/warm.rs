@@ -10,6 +10,7 @@ use crate::clock::{self, Seconds};
 use crate::conversation::{Error, History, Tenant, debt};
 use crate::digest::Digest;
 use crate::engine::Warmed;
+use crate::steady::SteadyRequest;
 use crate::store::{self, Kept, Replay};
 use crate::tree::Address;
 use crate::view::Standing;
@@ -117,6 +118,18 @@ impl Tenant {
     fn line_of(&self, request: ChatRequest, used: Seconds) -> Line {
         let line = Line::of(Arc::new(request), used);
         Line { id: line.id.then(Digest::of(&self.account.name)), ..line }
+    }
+
+    /// A conversation's first request, under a head that this key keeps warm and that says the same as its own.
+    pub(super) fn under_kept_head(&self, client: &Arc<ChatRequest>) -> Option<SteadyRequest> {
+        let kept = self.fleet.kept();
+        let is_own = |line: &Line| self.line_of(ChatRequest::clone(&line.request), line.used).id == line.id;
+        let has_it =
+            |line: &Line| client.head().iter().zip(line.request.messages()).all(|(a, b)| a.spelling == b.spelling);
+        let shared = |line: &Line| {
+            SteadyRequest::under_head_of(&line.request, client, &self.previous.patterns).filter(|_| is_own(line))
+        };
+        if kept.iter().any(has_it) { None } else { kept.iter().find_map(shared) }
     }
 
     /// With its folds in place, as the engine is given it.

@@ -103,6 +103,11 @@ impl Fleet {
         join_all(chosen.map(|backend| backend.warm_now(line.afresh(), stop))).await
     }
 
+    /// Of every key.
+    pub fn kept(&self) -> Vec<Line> {
+        self.backends.iter().flat_map(|backend| Vec::from_iter(backend.schedule.lock().kept().cloned())).collect()
+    }
+
     pub async fn release(&self, id: Digest) {
         join_all(self.backends.iter().map(|backend| backend.release(id))).await;
     }

@@ -7,6 +7,7 @@ mod lists;
 mod patterns;
 mod repeat;
 mod rules;
+mod shared;
 mod succession;
 mod toolset;
 mod topic;

@@ -130,3 +130,21 @@ async fn arguments_and_reasoning_go_back_as_the_engine_wrote_them() {
     }
     assert_eq!(engine.chats()[1].json()["messages"][2], written);
 }
+
+#[tokio::test]
+async fn a_new_session_gets_the_kept_head_if_only_its_stamp_differs() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let stamped = |stamp: &str, time| format!("x-anthropic-billing-header: cch={stamp};\n{}", head(time));
+    let head_sent = async |stamp, time| {
+        let mut chat = Chat::new(1, 0);
+        chat.messages[0]["content"] = stamped(stamp, time).into();
+        proxy.chat(&chat.ask(5)).await.ok();
+        engine.chats().pop().unwrap().json()["messages"][0]["content"].take()
+    };
+    head_sent("a1", "09:00").await;
+    assert_eq!(head_sent("b2", "09:00").await, stamped("b2", "09:00"));
+    proxy.post("/keepwarm/v1/warm", &json!({"head": true, "keep": true})).await.ok();
+    assert_eq!(head_sent("c3", "09:00").await, stamped("b2", "09:00"));
+    assert_eq!(head_sent("d4", "09:01").await, stamped("d4", "09:01"));
+}
