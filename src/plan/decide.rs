@@ -53,7 +53,7 @@ impl Planner {
         self.catch_up(job, now)?;
         self.queue.iter().try_for_each(|queued| measure(&queued.prompt, Mark::Tokens).map(drop))?;
         let (prompt, len) = (&ask.prompt, ask.prompt.tokens().len());
-        if len + 2 * LAST_CHECKPOINT >= self.profile.context {
+        if len + 2 * LAST_CHECKPOINT >= self.profile.context && ask.pin.is_none() {
             return Ok(self.launch_blind(job, ask, now));
         }
         self.note_lineage(job, prompt);
@@ -72,7 +72,7 @@ impl Planner {
         if !self.sees_slots && self.profile.build.pins_swap && !self.runs.is_empty() {
             return Ok(self.launch_blind(job, ask, now));
         }
-        let hands_off = is_blind || job.scripts >= MOST_SCRIPTS;
+        let hands_off = is_blind || ask.pin.is_some() || job.scripts >= MOST_SCRIPTS;
         let is_base = prompt.adapter.is_none();
         let way = if hands_off { self.rehearse(own, target) } else { self.best_approach(target, is_base) };
         let Some(way) = way else { return Ok(self.launch_blind(job, ask, now)) };
@@ -142,7 +142,7 @@ impl Planner {
     fn plain_append(&self, ask: &Ask) -> Option<usize> {
         let request = ask.prompt.request.as_ref()?;
         let is_calm = !self.mirror.suspect && self.runs.is_empty() && self.queue.len() == 1 && ask.width == 1;
-        let is_calm = is_calm && !self.mirror.needs_care(&ask.prompt, &self.profile);
+        let is_calm = is_calm && ask.pin.is_none() && !self.mirror.needs_care(&ask.prompt, &self.profile);
         let (slot, _) = self
             .mirror
             .idle()

@@ -34,7 +34,7 @@ pub enum Goal {
 
 #[derive(Clone)]
 pub struct Ask {
-    /// Unknown for a request that is only passed through, or that steers the cache itself.
+    /// Unknown for a request that is only passed through, or that turns the cache off.
     pub prompt: Arc<Prompt>,
     /// The size of the body, from which to guess the tokens of an unknown prompt.
     pub bytes: usize,

@@ -8,9 +8,7 @@ use super::trust::Trust;
 use super::{EngineProfile, JobId, Token, shared};
 use crate::clock::Seconds;
 
-/// The engine takes a slot for its content only if that covers more than this share of the prompt.
-const SIMILAR: f64 = 0.1;
-/// It overwrites a slot with no copy if the prompt keeps at least this share of the content.
+/// The engine overwrites a slot with no copy if the prompt keeps at least this share of the content.
 const KEPT_IN_PLACE: f64 = 0.5;
 /// It loads a RAM entry only if the prompt keeps at least this share of it.
 const KEPT_TO_LOAD: f64 = 0.25;
@@ -25,6 +23,8 @@ pub struct Mirror {
     /// Something happened that only a look at the engine can explain.
     pub suspect: bool,
     pub trust: Trust,
+    /// See [`EngineProfile::similar`].
+    similar: f64,
     ticks: u64,
 }
 
@@ -68,12 +68,13 @@ pub struct Landing {
 }
 
 impl Mirror {
-    pub fn new(slots: usize) -> Self {
+    pub fn new(&EngineProfile { slots, similar, .. }: &EngineProfile) -> Self {
         Self {
             slots: vec![Slot::default(); slots.max(1)],
             ram: VecDeque::new(),
             suspect: false,
             trust: Trust::default(),
+            similar,
             ticks: 0,
         }
     }
@@ -112,7 +113,7 @@ impl Mirror {
     /// The slot that the engine would give an unpinned task, and whether for its content.
     pub fn choose(&self, task: &Holding) -> Option<(usize, bool)> {
         let matches = self.idle().filter_map(|(id, slot)| Some((id, overlap(slot.holding.as_ref()?, task).1)));
-        let best = matches.filter(|(_, similar)| *similar > SIMILAR).reduce(|a, b| if b.1 > a.1 { b } else { a });
+        let best = matches.filter(|(_, similar)| *similar > self.similar).reduce(|a, b| if b.1 > a.1 { b } else { a });
         let oldest = || self.idle().min_by_key(|(id, slot)| (slot.last_used, std::cmp::Reverse(*id)));
         best.map(|(id, _)| (id, true)).or_else(|| oldest().map(|(id, _)| (id, false)))
     }
@@ -121,7 +122,7 @@ impl Mirror {
     fn place(&self, pin: Option<usize>, task: &Holding, profile: &EngineProfile) -> Option<(usize, bool)> {
         let slot = pin.or_else(|| Some(self.choose(task)?.0)).filter(|slot| self.slots[*slot].user.is_none())?;
         let shares = self.slots[slot].holding.as_ref().map(|occupant| overlap(occupant, task));
-        let stays = shares.is_some_and(|(kept, similar)| similar > SIMILAR && kept >= KEPT_IN_PLACE);
+        let stays = shares.is_some_and(|(kept, similar)| similar > self.similar && kept >= KEPT_IN_PLACE);
         Some((slot, !stays && (pin.is_none() || (profile.build.pins_swap && shares.is_some()))))
     }
 

@@ -91,7 +91,7 @@ impl Planner {
     pub fn new(snapshot_files: SnapshotFiles, seed: u64) -> Self {
         let profile = EngineProfile::default();
         Self {
-            mirror: Mirror::new(profile.slots),
+            mirror: Mirror::new(&profile),
             profile,
             snapshot_files,
             costs: Costs::default(),
@@ -110,7 +110,7 @@ impl Planner {
         if profile.model != self.profile.model {
             self.costs = Costs::default();
         }
-        self.mirror = Mirror::new(profile.slots);
+        self.mirror = Mirror::new(&profile);
         self.mirror.adopt(statuses.unwrap_or_default());
         self.maybe_cached = MaybeCached::default();
         // Newer builds copy separate slots to the RAM cache whenever another starts a task.
@@ -126,10 +126,14 @@ impl Planner {
         self.profile = profile;
     }
 
-    pub fn open(&mut self, goal: Goal) -> Job {
+    pub fn open(&mut self, mut goal: Goal) -> Job {
         self.jobs_opened += 1;
         let id = JobId(self.jobs_opened);
-        if let Goal::Answer(ask) = &goal {
+        if let Goal::Answer(ask) = &mut goal {
+            // A client that names its slot steers the cache itself, so its prompt matters only for a right answer.
+            if ask.pin.is_some() && !self.mirror.needs_care(&ask.prompt, &self.profile) {
+                ask.prompt = ask.prompt.hidden();
+            }
             self.queue.push(Queued { id, prompt: ask.prompt.clone(), crowded_out: false });
         }
         Job::new(id, goal)

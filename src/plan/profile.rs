@@ -21,6 +21,8 @@ pub struct EngineProfile {
     pub reuse: Reuse,
     pub window: Option<Window>,
     pub build: Build,
+    /// The engine takes a slot for its content only if that covers more than this share of the prompt.
+    pub similar: f64,
     /// Starting a task moves every other idle slot to the RAM cache.
     pub sweeps: bool,
     /// The most tokens that all slots together can hold, if they share their memory.
@@ -140,6 +142,7 @@ impl Default for EngineProfile {
             reuse: Reuse::Checkpoints,
             window: None,
             build: Build::default(),
+            similar: 0.1,
             sweeps: false,
             pool: None,
             ram_bytes: 0,

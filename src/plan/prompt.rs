@@ -108,6 +108,10 @@ impl Prompt {
         Self::unknown_under(None)
     }
 
+    pub(super) fn hidden(&self) -> Arc<Self> {
+        Arc::new(Self { tokens: OnceLock::from(Arc::default()), adapter: self.adapter, ..Self::default() })
+    }
+
     /// `lora` is that field of its request.
     pub fn unknown_under(lora: Option<&[u8]>) -> Arc<Self> {
         Arc::new(Self { tokens: OnceLock::from(Arc::default()), adapter: adapter_of(lora), ..Self::default() })

@@ -53,7 +53,9 @@ impl Planner {
         };
         let is_next = !self.queue.iter().take_while(|queued| queued.id != job.id).any(|queued| queued.crowded_out);
         let is_admitted = is_next && has_slots && self.has_room(self.size_of(ask));
-        self.queue.iter_mut().filter(|queued| queued.id == job.id).for_each(|queued| queued.crowded_out = !is_admitted);
+        // One that waits for a slot of its own choice leaves the others to those behind it.
+        let crowded_out = !is_admitted && (has_slots || ask.pin.is_none());
+        self.queue.iter_mut().filter(|queued| queued.id == job.id).for_each(|queued| queued.crowded_out = crowded_out);
         if is_admitted { Ok(()) } else { Err(Move::Op(Op::Wait { until: self.next_look(now) })) }
     }
 
@@ -122,7 +124,7 @@ impl Planner {
         let afresh = afresh || landing.afresh;
         landing.cached *= usize::from(!afresh);
         self.begin_run(job, ask, Some(landing), self.tokens_of(ask), now);
-        Op::Send { slot: pin, afresh }
+        Op::Send { slot: pin.filter(|_| ask.pin.is_none()), afresh }
     }
 
     /// Sends a request as it came. The next look shows what it did, as for any other client of the engine.
@@ -134,6 +136,9 @@ impl Planner {
         self.mirror.suspect = true;
         let afresh = self.mirror.could_mislead(&ask.prompt, &self.profile);
         self.begin_run(job, ask, None, self.tokens_of(ask), now);
+        if !self.sees_slots {
+            self.mirror.lose_track(&self.profile);
+        }
         Op::Send { slot: None, afresh }
     }
 

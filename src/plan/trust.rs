@@ -56,6 +56,14 @@ impl Mirror {
         self.trust.has_other_adapter(prompt) || self.slots.iter().flat_map(|slot| &slot.holding).any(has_hole)
     }
 
+    /// After a task whose slot will never be known.
+    pub fn lose_track(&mut self, profile: &EngineProfile) {
+        if profile.leaves_holes() || self.trust.adapters.iter().any(Option::is_some) {
+            self.slots.iter_mut().for_each(|slot| slot.holding = Some(Holding::unknown()));
+            self.trust.has_unlisted_entries = true;
+        }
+    }
+
     fn is_wrong_for(&self, source: &Holding, task: &Holding, profile: &EngineProfile) -> bool {
         if !self.needs_care(&task.prompt, profile) {
             return false;

@@ -131,7 +131,7 @@ fn requests_run_side_by_side_in_a_pool_that_is_larger_than_a_slot() {
 }
 
 #[test]
-fn a_request_that_names_a_busy_slot_waits_however_long_that_takes() {
+fn a_request_that_names_a_busy_slot_waits_however_long_that_takes_and_lets_others_by() {
     let mut world = World::new(profile(Layout::Default, Kind::Full, Generation::New, true), limits());
     let task = Prefill { slot: Some(2), tokens: vec![7; 100], ..Prefill::default() };
     world.engine.start(&task, Default::default());
@@ -141,6 +141,7 @@ fn a_request_that_names_a_busy_slot_waits_however_long_that_takes() {
         assert!(matches!(world.drive(&mut job), Op::Wait { until: Some(_) }));
         world.now += 3600.0;
     }
+    short(&mut world, 1);
     world.engine.finish(2);
     assert!(matches!(world.drive(&mut job), Op::Send { .. }));
 }

@@ -57,6 +57,7 @@ pub fn profile(layout: Layout, kind: Kind, generation: Generation, has_files: bo
         reuse,
         window: has_window.then_some(Window { tokens: 1024, is_trimmed: is_new }),
         build: Build { pins_swap: is_new, refusals_swap: true, thins_checkpoints: is_new },
+        similar: 0.1,
         sweeps: is_default,
         pool: is_default.then_some(131_072),
         ram_bytes: 8 * GIB,

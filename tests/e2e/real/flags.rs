@@ -63,3 +63,21 @@ async fn a_snapshot_is_kept_for_the_layout_that_wrote_it() {
     rig.send(body).await.assert_read_only(0);
     assert_eq!(rig.proxy.snapshot_count("rejected").await, 0);
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn an_adapter_on_a_slot_that_cannot_be_seen_serves_no_plain_request() {
+    let adapter = format!("{}:0", testbed().join("models/lora.gguf").display());
+    let rig = Rig::start(Model::Dense, &["--lora-scaled", &adapter, "--no-slots"], &[]).await;
+    let body = Chat::new(1, 800).ask(20);
+    rig.proxy.chat(&body).await;
+    rig.proxy.chat(&with(with(body.clone(), "lora", json!([{"id": 0, "scale": 1}])), "cache_prompt", false)).await;
+    let plain = rig.send(body).await;
+    rig.assert_right(&[&plain]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn the_kind_of_model_is_found_however_close_a_match_the_engine_wants() {
+    assert_mentions(&Rig::start(Model::Dense, &["-sps", "0.5"], &[]).await.proxy.log(), &["full attention"]);
+}

@@ -29,8 +29,10 @@ async fn the_window_is_learnt_with_or_without_files() {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_fork_in_the_last_window_of_a_stored_state_gets_the_right_answer() {
-    for has_files in [true, false] {
-        let engine = Engine::start_with(Model::Window, &["--swa-full"], has_files).await;
+    let cases: [(&[&str], _, _); 3] =
+        [(&[], true, false), (&["-sps", "0.5"], false, false), (&["-np", "1"], false, true)];
+    for (flags, has_files, names_slot) in cases {
+        let engine = Engine::start_with(Model::Window, &[flags, &["--swa-full"]].concat(), has_files).await;
         let mut rig = Rig::around(engine, SAVE_AT_ONCE).await;
         let mut turns = Vec::new();
         for seed in 1..=3 {
@@ -43,7 +45,7 @@ async fn a_fork_in_the_last_window_of_a_stored_state_gets_the_right_answer() {
             } else {
                 rig.turn(&mut Chat::new(9, 20), 50).await;
             }
-            turns.push(rig.turn(&mut chat.fork(1), 5).await);
+            turns.push(rig.send(with(chat.fork(1).ask(5), "id_slot", if names_slot { 0 } else { -1 })).await);
         }
         rig.assert_right(&turns.iter().collect::<Vec<_>>()).await;
     }

@@ -1,7 +1,8 @@
 //! A client's request as one of the planner's jobs.
 
+use std::collections::HashMap;
+
 use reqwest::header::{CONNECTION, HeaderMap, HeaderValue};
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::job::OpenJob;
@@ -47,32 +48,25 @@ impl Claim for OpenJob {
 
 /// What the planner needs to know of work that takes a slot.
 pub fn ask(call: &Call) -> Ask {
-    #[derive(Default, Deserialize)]
-    struct Passing {
-        id_slot: Option<i64>,
-        #[serde(alias = "n_cmpl")]
-        n: Option<usize>,
-        lora: Option<Box<RawValue>>,
-    }
-
     let slot = |id: Option<i64>| usize::try_from(id?).ok();
     match &call.work {
         Work::Inference(body) | Work::Question(body) => {
-            let Passing { id_slot, n, lora } = serde_json::from_slice(body).unwrap_or_default();
+            // Each field by itself, so that an odd one hides no other.
+            let fields: HashMap<String, &RawValue> = serde_json::from_slice(body).unwrap_or_default();
+            let number = |name: &str| Some(fields.get(name)?.get().parse::<f64>().ok()? as i64);
             Ask {
-                prompt: Prompt::unknown_under(lora.as_ref().map(|lora| lora.get().as_bytes())),
+                prompt: Prompt::unknown_under(fields.get("lora").map(|lora| lora.get().as_bytes())),
                 bytes: body.len(),
-                width: n.unwrap_or(1).max(1),
+                width: number("n_cmpl").or(number("n")).unwrap_or(1).max(1) as usize,
                 max_tokens: None,
-                pin: slot(id_slot),
+                pin: slot(number("id_slot")),
             }
         }
         Work::Chat(request) => {
             let pin = slot(request.get("id_slot"));
-            let prompt = match pin.is_some() || request.get("cache_prompt") == Some(false) {
-                // It steers the cache itself.
-                true => Prompt::unknown_under(request.raw("lora")),
-                false => Prompt::beside(request.clone(), call.aside),
+            let prompt = match request.get("cache_prompt") {
+                Some(false) => Prompt::unknown_under(request.raw("lora")),
+                _ => Prompt::beside(request.clone(), call.aside),
             };
             call.conversation.inspect(|id| _ = prompt.owner.set(*id));
             Ask { prompt, bytes: request.body().len(), width: request.choices(), max_tokens: request.max_tokens(), pin }
@@ -95,10 +89,10 @@ mod tests {
     }
 
     #[test]
-    fn a_request_that_steers_the_cache_itself_is_not_planned_for() {
+    fn a_request_that_turns_the_cache_off_is_not_planned_for() {
         let is_planned = |field, value| ask(&chat(field, value)).prompt.request.is_some();
         assert!(is_planned("id_slot", json!(-1)) && is_planned("cache_prompt", json!(true)));
-        assert!(!is_planned("id_slot", json!(0)) && !is_planned("cache_prompt", json!(false)));
+        assert!(!is_planned("cache_prompt", json!(false)));
     }
 
     #[test]
@@ -112,7 +106,7 @@ mod tests {
 
     #[test]
     fn work_that_is_not_understood_still_takes_its_slots() {
-        let work = Work::Inference(r#"{"prompt": "hello", "id_slot": 2, "n_cmpl": 3}"#.into());
+        let work = Work::Inference(r#"{"prompt": "hello", "id_slot": 2, "n": "one", "n_cmpl": 3}"#.into());
         let asked = ask(&Call { work, ..chat("n", json!(1)) });
         assert_eq!((asked.pin, asked.width), (Some(2), 3));
     }

@@ -76,6 +76,12 @@ impl Flags {
         self.value(&["--ctx-size", "-c"]).map_or(Some(share.saturating_mul(slots)), |size| size.parse().ok())
     }
 
+    /// With 0, no slot is ever taken for its content.
+    pub fn similar(&self) -> Option<f64> {
+        let share: f64 = self.value(&["--slot-prompt-similarity", "-sps"])?.parse().ok()?;
+        Some(if share == 0.0 { 1.0 } else { share })
+    }
+
     pub fn sleeps_after(&self) -> Option<Seconds> {
         self.value(&["--sleep-idle-seconds"])?.parse::<u32>().ok().map(Into::into)
     }

@@ -75,7 +75,9 @@ impl Llama {
             None => {
                 let by_file = model_file::reuse_if_local(&props.model_path, &self.common.settings.url).await;
                 let traits = probe.traits(by_file).await?;
-                self.notes.put(&note, traits);
+                if !probe.is_unsure {
+                    self.notes.put(&note, traits);
+                }
                 traits
             }
         };

@@ -113,6 +113,7 @@ impl Llama {
         let pool = flags.as_ref().and_then(|flags| flags.pool(profile.slots)).unwrap_or(0);
         profile.context = settings.context.map_or(profile.context, usize::from);
         profile.pool = settings.shared_pool.unwrap_or(profile.pool.is_some()).then_some(pool.max(profile.context));
+        profile.similar = flags.as_ref().and_then(Flags::similar).unwrap_or(profile.similar);
         profile.ram_bytes =
             settings.ram_cache.filter(|_| profile.ram_bytes > 0).map_or(profile.ram_bytes, |size| size.0);
         let past = match was_used {

@@ -21,6 +21,8 @@ pub struct Probe<'a> {
     /// Tokens that the engine has computed for the experiments.
     pub read: usize,
     pub ground: Ground,
+    /// An experiment was inconclusive, perhaps because another client disturbed it.
+    pub is_unsure: bool,
 }
 
 /// What the experiments have to work with.
@@ -48,20 +50,27 @@ pub struct Traits {
 
 impl<'a> Probe<'a> {
     pub fn new(api: &'a Api, slots: usize, context: usize) -> Self {
-        Self { api, read: 0, ground: Ground { slots, context, ..Ground::default() } }
+        Self { api, read: 0, is_unsure: false, ground: Ground { slots, context, ..Ground::default() } }
     }
 
     /// A slot is first reached unpinned, so whatever it held goes to the RAM cache as for any small request.
     pub async fn find_ground(&mut self) -> Result<(), EngineError> {
         let line = filler(SHORT + 2);
-        self.prefill(None, &line[..SHORT], false).await?;
+        let first = self.prefill(None, &line[..SHORT], false).await?;
         // This keeps so little of the slot that the engine copies the slot to its RAM cache, if it has one.
-        self.ground.rewinds = self.prefill(None, &forked(&line, 2), false).await?.cached >= 2;
+        let fork = self.prefill(None, &forked(&line, 2), false).await?;
+        self.ground.rewinds = fork.cached >= 2;
         // And this is so unlike any slot that the engine looks for it there.
         let back = self.prefill(None, &line[..=SHORT], false).await?;
         (self.ground.has_ram_cache, self.ground.spare) = (back.cached > SHORT / 2, back.slot);
         if self.ground.slots > 1 && self.prefill(None, &[FILLER.end], true).await?.slot != back.slot {
             self.ground.sweeps = self.prefill(Some(back.slot), &line, false).await?.cached == 0;
+        }
+        // An engine that wants a closer match gave the fork another slot.
+        if fork.slot != first.slot {
+            let line = filler(SHORT);
+            self.afresh(&line).await?;
+            self.ground.rewinds = self.cached(&forked(&line, 2)).await? >= 2;
         }
         Ok(())
     }

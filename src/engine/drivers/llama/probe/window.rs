@@ -14,7 +14,7 @@ const WIDEST: usize = 4096 + 3 * STEP;
 impl Probe<'_> {
     pub(super) async fn window(&mut self, build: Build, by_file: Option<Reuse>) -> Result<Option<Window>, EngineError> {
         if self.ground.rewinds {
-            return if by_file == Some(Reuse::Anywhere) { Ok(None) } else { self.trimmed_window(build).await };
+            return if by_file == Some(Reuse::Anywhere) { Ok(None) } else { self.trimmed_window(build, by_file).await };
         }
         let by_size = self.sizes().await?.map(|(fixed, per_token)| fixed < SHORT as u64 * per_token);
         let longest = match by_size.or(by_file.map(|reuse| reuse != Reuse::Checkpoints)) {
@@ -44,11 +44,15 @@ impl Probe<'_> {
     }
 
     /// A stored state that has only its last window steps back no further than that.
-    async fn trimmed_window(&mut self, build: Build) -> Result<Option<Window>, EngineError> {
+    async fn trimmed_window(&mut self, build: Build, by_file: Option<Reuse>) -> Result<Option<Window>, EngineError> {
         for len in [USUAL, WIDEST].map(|len| len.min(self.room())) {
             let line = filler(len + 1);
-            if self.stored_and_extended(&line, build).await?.is_none_or(|back| back.cached < len) {
-                return Ok(None);
+            let Some(back) = self.stored_and_extended(&line, build).await? else { return Ok(None) };
+            if back.cached < len {
+                self.is_unsure = true;
+                return Ok(by_file
+                    .filter(|reuse| *reuse == Reuse::Window)
+                    .map(|_| Window { tokens: len, is_trimmed: true }));
             }
             for tokens in (STEP..len - STEP).step_by(STEP) {
                 if !self.steps_back(&line, len - tokens).await? {
