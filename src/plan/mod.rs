@@ -19,6 +19,7 @@ mod mirror;
 mod profile;
 mod prompt;
 mod recent_requests;
+mod report;
 mod reuse;
 mod route_cost;
 mod run;
