@@ -34,6 +34,8 @@ pub(super) struct Line<'a> {
     found: usize,
     /// The newest message that it needs.
     pub reach: Option<usize>,
+    /// The history has every run of it, the last too.
+    pub is_whole: bool,
 }
 
 impl Quotation {
@@ -81,20 +83,21 @@ impl<'a> Line<'a> {
     pub fn new(text: &'a str, first_seen: &HashMap<u64, usize>) -> Self {
         let mut places: Vec<_> =
             runs(&text[label_end(text)..]).iter().map(|run| first_seen.get(run).copied()).collect();
+        let is_whole = places.iter().all(Option::is_some);
         // The last word may have been cut short.
         places.pop_if(|place| place.is_none());
         let found = places.iter().flatten().count();
         let reach = places.iter().copied().max().flatten().filter(|_| found == places.len());
-        Self { text, runs: places.len(), found, reach }
+        Self { text, runs: places.len(), found, reach, is_whole }
     }
 
     pub fn label(&self) -> &str {
         &self.text[..label_end(self.text)]
     }
 
-    /// Whether most of it is not from the history.
+    /// Whether none of it is from the history.
     pub fn is_foreign(&self) -> bool {
-        2 * self.found < self.runs
+        self.found == 0 && !self.is_whole
     }
 }
 

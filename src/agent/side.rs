@@ -7,7 +7,7 @@ use super::quote::{Line, places_of_runs};
 use crate::config::{Pattern, Words};
 use crate::steady::withdrawal::is_masked;
 use crate::tree::Kind;
-use crate::wire::{ChatRequest, Message, Role, searchable};
+use crate::wire::{ChatRequest, Message, Role, after_tags, searchable};
 
 /// In bytes. To read a shorter request costs little.
 const LEAST: usize = 2048;
@@ -36,11 +36,13 @@ pub fn repeats(request: &ChatRequest, earlier: &ChatRequest) -> bool {
         && request.history().iter().any(|message| message.role == Role::Tool)
 }
 
-/// A quick look at whether it could be a transcript of `earlier`'s history.
+/// A quick look at whether it could be a transcript of `earlier`, a turn of an agent at work.
 pub fn may_quote(request: &ChatRequest, earlier: &ChatRequest) -> bool {
     let history = earlier.history();
     let is_flat = request.messages().iter().all(|message| message.role != Role::Assistant && !message.has_media);
     let is_plausible = is_flat
+        && earlier.has_tools()
+        && history.iter().any(|message| message.role == Role::Tool)
         && history.len() + 1 >= FEWEST_MESSAGES
         && request.size() * MOST_SHORTENED >= earlier.size_from(earlier.head().len());
     let Some(Ok(body)) = is_plausible.then(|| str::from_utf8(request.body())) else { return false };
@@ -58,7 +60,7 @@ impl SummaryRequest {
         Some(Self { pattern: pattern(None), transcript: None, around })
     }
 
-    /// Of a request that quotes most of `leaf`'s history. Every line that is not from there is kept as the instruction.
+    /// Of a request that quotes all of `leaf`'s history as it is. Every line that is not from there is kept as the instruction.
     pub fn around_quotation(request: &ChatRequest, leaf: &ChatRequest) -> Option<Self> {
         let text = Vec::from_iter(request.messages().iter().map(|message| request.text_of(message))).join("\n\n");
         let said = Vec::from_iter(leaf.history().iter().map(|message| searchable(&leaf.value_of(message))).enumerate());
@@ -70,11 +72,16 @@ impl SummaryRequest {
         let reached: HashSet<_> = lines.iter().filter_map(|line| line.reach).collect();
         let mut runs = vec![0; said.len()];
         places.values().for_each(|at| runs[*at] += 1);
-        let known = Vec::from_iter((0..said.len()).filter(|at| runs[*at] >= FEWEST_RUNS));
-        let quoted = known.iter().filter(|at| reached.contains(at)).count();
+        let mut known = (0..said.len()).filter(|at| runs[*at] >= FEWEST_RUNS);
+        let is_all = reached.len() >= FEWEST_MESSAGES && known.all(|at| reached.contains(&at));
+        let is_unchanged = lines[first..=last].iter().all(|line| line.is_whole || line.is_foreign());
         let whole: String = said.iter().map(|(_, text)| text.as_str()).collect();
-        let is_most = quoted >= FEWEST_MESSAGES && 3 * quoted >= 2 * known.len();
-        (is_most && !is_masked(&whole, &text) && Kind::of(request, false) != Kind::Title).then_some(())?;
+        (is_all && is_unchanged && !is_masked(&whole, &text) && Kind::of(request, false) != Kind::Title)
+            .then_some(())?;
+        // Only results may have been cut short.
+        let mut spoken =
+            leaf.history().iter().filter(|one| one.role != Role::Tool && !one.is_command && !one.is_own_answer);
+        spoken.all(|one| after_tags(&leaf.text_of(one)).lines().all(|line| text.contains(line.trim()))).then_some(())?;
 
         let joined =
             |lines: &mut dyn Iterator<Item = &Line<'_>>| lines.flat_map(|line| [line.text, "\n"]).collect::<String>();
@@ -144,6 +151,10 @@ mod tests {
         assert!(kept.iter().all(|line| told.contains(line)) && !told.contains("says"), "{told}");
 
         assert_eq!(instruction(&history()[3..], ("", "")), None);
-        assert_eq!(instruction(&history(), ("a2x3", "[redacted]")), None);
+        assert_eq!(instruction(&history()[..5], ("", "")), None);
+        for change in [("a2x3", "[redacted]"), ("a2x3", "PERSON_1"), ("a1x3", "900"), ("b2y3 as well", "b2y3 as such")]
+        {
+            assert_eq!(instruction(&history(), change), None, "{change:?}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Lists whose items a client shuffles. A numbered list is none: its order says something.
+//! Lists whose items a client shuffles. Not one that is numbered, or whose heading speaks of order.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -14,7 +14,9 @@ pub fn in_order_of<'a>(old: &[Line<'_>], mut new: Vec<Line<'a>>) -> Vec<Line<'a>
     }
     for items in lists(&new) {
         let mut ranked = Vec::from_iter(items.iter().map(|item| (ranks.get(&name(&new, &items, item)), item.clone())));
-        if !ranked.iter().filter_map(|(rank, _)| *rank).is_sorted() {
+        let heading = new[..items[0].start].last().map(|line| line.text.to_lowercase()).unwrap_or_default();
+        let is_ordered = ["order", "step", "priorit", "sequence"].iter().any(|word| heading.contains(word));
+        if !is_ordered && !ranked.iter().filter_map(|(rank, _)| *rank).is_sorted() {
             ranked.sort_by_key(|(rank, _)| rank.copied().unwrap_or(usize::MAX));
             let lines: Vec<_> = ranked.into_iter().flat_map(|(_, item)| new[item].to_vec()).collect();
             new[items[0].start..][..lines.len()].clone_from_slice(&lines);

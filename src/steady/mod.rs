@@ -73,7 +73,11 @@ impl SteadyRequest {
     /// With the client's own text, for a prompt that must be read again anyway. A head that says the same stays, as the
     /// engine may still have it.
     pub fn settled(&self) -> Self {
-        match self.updates.iter().any(|update| update.place.is_none()) {
+        match self
+            .updates
+            .iter()
+            .any(|update| update.tool().is_some() || (update.place.is_none() && update.is_of_text()))
+        {
             true => Self::as_it_came(self.client.clone()),
             false => self.spliced(self.client.clone(), Vec::new(), Vec::new()),
         }

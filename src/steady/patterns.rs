@@ -30,7 +30,8 @@ pub struct Patterns {
     replaced: Vec<Regex>,
     /// A word with a digit, after a label.
     value: Regex,
-    secret: Regex,
+    /// Words for a secret, or for where the agent works.
+    guarded: Regex,
     /// A line that names the working directory is never a mere addition.
     workplace: Regex,
     /// A heading, and the plain names below it. Elsewhere a path alone on a line may be part of an instruction.
@@ -79,13 +80,15 @@ impl Patterns {
             hold: settings.hold,
             replaced: replaced.into_iter().flat_map(|(_, row)| row.iter().copied().map(compile)).collect(),
             value: compile(r#"(?-u)([:=>#][ *"'`]*)[\w.+-]*[0-9][\w.:+-]*"#),
-            secret: compile(r"(?i-u)(?:key|secret|password|passwd|token|credentials?|authorization)(?:\b|_)"),
+            guarded: compile(
+                r"(?i-u)(?:keys?|secrets?|pass(?:words?|wd|phrase)?|pwd|\bpin|card|token|credentials?|authorization)(?:\b|_)|(?:working|current)[ _]?(?:dir|folder)|\bcwd\b|workspace|\broot\b",
+            ),
             rows: own.chain(built_in).collect(),
             listing: (!settings.volatile.contains_key(LISTING)).then(|| {
                 let heading = r"(?i-u:\b(?:listing|structure|tree|contents|untracked files|files in|top-level files)\b).{0,120}[:>]$|(?i-u:^[#< ]*(?:project |workspace )?(?:files|director(?:y|ies))[ _]?(?:listing|structure|tree)?[:>]?$)";
                 [heading, r#"^\s*(?:[-*] )?(?:"[^"]+"|[^\s<#][^\s:]*)$"#].map(compile)
             }),
-            workplace: compile(r"(?i-u:working[ _]dir|current[ _]dir|\bcwd\b|workspace).*(?:[ >:=`][/~]|:\\)"),
+            workplace: compile(r"(?i-u:working[ _]dir|working in|current[ _]dir|\bcwd\b|workspace).*(?:[ >:=`][/~]|:\\)"),
         }
     }
 
@@ -138,13 +141,13 @@ impl Patterns {
     /// Whether a line may be taken for data by its shape or its habits alone.
     pub fn may_vary(&self, line: &str) -> bool {
         let label = line.split([':', '=']).next().unwrap_or_default();
-        let is_secret = label.len() <= LONGEST_LABEL && self.secret.is_match(label);
-        !is_secret && !self.names_workplace(line) && !self.replaced.iter().any(|pattern| pattern.is_match(line))
+        let is_guarded = label.len() <= LONGEST_LABEL && self.guarded.is_match(label);
+        !is_guarded && !self.names_workplace(line) && !self.replaced.iter().any(|pattern| pattern.is_match(line))
     }
 
     /// The line without its values, such as the number in `"message_id": "4002"`.
     pub fn without_values<'a>(&self, line: &'a str) -> Cow<'a, str> {
-        let has_value = self.value.is_match(line) && !self.secret.is_match(line) && self.may_vary(line);
+        let has_value = self.value.is_match(line) && !self.guarded.is_match(line) && self.may_vary(line);
         if has_value { self.value.replace_all(line, "${1}0") } else { line.into() }
     }
 

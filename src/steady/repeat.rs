@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::rules::Context;
-use super::rules::moved::blocks;
+use super::rules::moved::{blocks, label};
 use crate::wire::{Role, text_of, untrimmed_text};
 
 /// In bytes. A smaller block is a reminder, which is meant to be near.
@@ -40,13 +40,15 @@ impl Repeat {
         });
         let since: Vec<_> = earlier().take_while(|at| *at > first).map(|at| old.text_of(&old.history()[at])).collect();
         // Another of its kind has come since, and would be the last word.
-        let is_replaced = |block: &str| since.iter().any(|text| block.lines().take(1).any(|line| text.contains(line)));
+        let is_replaced = |block: &str| since.iter().any(|text| text.contains(kind(block)));
 
         let mut message = new.value_of(&new.history()[at]);
-        let length = untrimmed_text(&message).len();
-        for block in
-            ends.into_iter().chain(tagged).filter(|block| block.len() >= LARGE && !is_replaced(block)).take(MOST_BLOCKS)
-        {
+        let (length, text) = (untrimmed_text(&message).len(), text_of(&message));
+        // What has grown, or what the person quotes, is not the block.
+        let is_in_place = [text.starts_with(&read[..start]), text.ends_with(&read[start + own.len()..])];
+        let ends = ends.into_iter().zip(is_in_place).filter_map(|(end, is_in_place)| is_in_place.then_some(end));
+        let large = ends.chain(tagged).filter(|block| block.len() >= LARGE).take(MOST_BLOCKS);
+        for block in large.filter(|block| !is_replaced(block) && text.matches(block).count() == 1) {
             remove(&mut message, block);
         }
         let is_thinned = untrimmed_text(&message).len() < length && !text_of(&message).is_empty();
@@ -54,9 +56,18 @@ impl Repeat {
     }
 }
 
+/// How any block starts that could take this one's place.
+fn kind(block: &str) -> &str {
+    let line = block.lines().next().unwrap_or_default().trim();
+    if line.starts_with('<') { line.split(['>', ' ']).next() } else { label(line) }.unwrap_or(line)
+}
+
 fn remove(message: &mut Value, block: &str) {
+    let is_on_own_lines = |(before, after): &(&str, &str)| {
+        (before.is_empty() || before.ends_with('\n')) && (after.is_empty() || after.starts_with(['\n', '\r']))
+    };
     let without = |text: &mut Value| {
-        if let Some((before, after)) = text.as_str().and_then(|text| text.split_once(block)) {
+        if let Some((before, after)) = text.as_str().and_then(|text| text.split_once(block)).filter(is_on_own_lines) {
             *text = [before, after].concat().trim().into();
         }
     };

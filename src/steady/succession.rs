@@ -10,8 +10,8 @@ use super::rules::dropped::restore_reasoning;
 use super::rules::moved::Newest;
 use super::rules::spelling::restore_arguments;
 use super::rules::{Context, Place, Verdict};
-use super::update::Revision;
-use super::withdrawal::is_masked;
+use super::update::{Revision, Subject};
+use super::withdrawal::{is_blanked, is_masked};
 use super::{Circumstances, Patterns, PreviousRequest, SteadyRequest, Update, is_spelt_alike, toolset};
 use crate::wire::{ChatRequest, Message, Role, searchable, text_of};
 
@@ -99,6 +99,7 @@ impl<'a> Succession<'a> {
             return None;
         }
 
+        fresh.extend(self.on_ended_block(context, &verdicts));
         let kept = verdicts.iter().enumerate().map(|(at, verdict)| match verdict {
             Verdict::Replace => Cow::from(self.new.bytes_of(&self.new.history()[at])),
             _ => old.bytes_of(&old.history()[at]).into(),
@@ -125,11 +126,33 @@ impl<'a> Succession<'a> {
         can_go_on && self.new.extends(&steady.client) && (steady.is_as_it_came() || (is_in_loop() && !lacks_block()))
     }
 
+    /// A block that the client has just taken off a message stays there, so the model must hear that it is outdated.
+    fn on_ended_block(&self, context: &Context<'_>, verdicts: &[Verdict]) -> Option<Update> {
+        let has_ended = |at: usize| {
+            let (old, new) = (&context.sent.history()[at], &self.new.history()[at]);
+            let texts = || (context.sent.value_of(old), self.new.value_of(new));
+            (verdicts[at] == Verdict::Keep && old.meaning != new.meaning && !context.is_folded(at))
+                .then(texts)
+                .is_some_and(|(old, new)| {
+                    !is_blanked(&old, &new) && context.newest.lack_some_of(&text_of(&old), &text_of(&new))
+                })
+        };
+        let text =
+            "The context attached to the newest message replaces its like on earlier ones, which no longer applies."
+                .into();
+        (self.new.history()[self.end].role != Role::Assistant && (0..verdicts.len()).any(has_ended)).then_some(Update {
+            at: self.end,
+            place: None,
+            subject: Subject::Ended,
+            text,
+        })
+    }
+
     /// What to tell of the head, or of a message of the opening.
     fn revise(&self, place: Option<usize>, told: &[Arc<Update>], context: &Context<'_>) -> Option<Vec<Update>> {
         let part = |request: &'a ChatRequest| place.map_or(request.head(), |at| &request.history()[at..=at]);
-        let (old, new) = (part(self.old), part(self.new));
-        if is_spelt_alike(old, new) && told.iter().all(|update| update.place != place || update.tool().is_some()) {
+        let (old, new, sent) = (part(self.old), part(self.new), part(&self.previous.steady.client));
+        if is_spelt_alike(old, new) && told.iter().all(|update| update.place != place || !update.is_of_text()) {
             return Some(Vec::new());
         } else if old.is_empty() || old.iter().chain(new).any(|message| message.has_media && place.is_none()) {
             return None;
@@ -138,9 +161,9 @@ impl<'a> Succession<'a> {
             let values = messages.iter().map(|message| Some(request.value_of(message)).filter(|v| v.is_object()));
             Some(values.map(|value| Some(text_of(&value?))).collect::<Option<Vec<_>>>()?.join("\n"))
         };
-        let (old, new) = (text(self.old, old)?, text(self.new, new)?);
+        let (old, new, sent) = (text(self.old, old)?, text(self.new, new)?, text(context.sent, sent)?);
         // The old text, or a note on it, would send again what the client has masked.
-        if is_masked(&old, &new) {
+        if is_masked(&old, &new) || is_masked(&sent, &new) {
             return None;
         }
         let (patterns, hold) = (self.patterns, self.patterns.hold);

@@ -38,13 +38,14 @@ pub fn updates(
             None => format!("The tool {name} can no longer be called."),
             Some(tool) if known.is_none() => format!("You can now call this tool too:\n{tool}"),
             Some(tool) => {
-                let parts = read.map(|read| differences("", read, tool)).unwrap_or_default().join("\n");
+                let parts = differences("", read.unwrap_or_default(), tool).join("\n");
                 let is_masked = is_masked(&read.map(Value::to_string).unwrap_or_default(), &tool.to_string());
                 if is_masked || parts.lines().any(|line| patterns.names_workplace(line)) {
                     return None;
                 }
                 let whole = format!("The tool {name} has changed, and is now:\n{tool}");
-                let is_short = (1..whole.len() / 2).contains(&parts.len());
+                // A difference from the first text would leave an earlier note standing.
+                let is_short = !told.contains_key(name) && (1..whole.len() / 2).contains(&parts.len());
                 if is_short {
                     format!("The tool {name} has changed since it was first written.\n{parts}")
                 } else {

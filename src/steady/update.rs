@@ -35,6 +35,8 @@ pub(super) enum Subject {
     Value(u64, Digest),
     /// The tool of this name now has this digest, or is gone.
     Tool(String, Option<Digest>),
+    /// A block that has moved on says something else now.
+    Ended,
 }
 
 /// One text as the model has read it and as the client now has it.
@@ -52,6 +54,11 @@ impl Update {
         self.subject.topic()
     }
 
+    /// Whether it is about the lines of the head or of the message at its place.
+    pub(super) fn is_of_text(&self) -> bool {
+        !matches!(self.subject, Subject::Tool(..) | Subject::Ended)
+    }
+
     pub(super) fn tool(&self) -> Option<(&str, Option<Digest>)> {
         if let Subject::Tool(name, state) = &self.subject { Some((name, *state)) } else { None }
     }
@@ -66,6 +73,7 @@ impl Update {
         let mut subjects = HashSet::new();
         let is_last = |update: &&Arc<Self>| match &update.subject {
             Subject::Added(_) => true,
+            Subject::Ended => subjects.insert((None, Digest::default())),
             Subject::Topic(topic, _) => subjects.insert((update.place, Digest::of(topic))),
             Subject::Tool(name, _) => subjects.insert((None, Digest::of_parts(["tool", name]))),
             Subject::Value(line, _) => subjects.insert((update.place, Digest::of(line.to_le_bytes()))),
@@ -96,7 +104,7 @@ impl Revision<'_> {
             match subject {
                 Subject::Added(lines) => lines.iter().for_each(|line| *known.entry(*line).or_default() += 1),
                 Subject::Value(line, state) => _ = values.insert(*line, *state),
-                Subject::Topic(..) | Subject::Tool(..) => {}
+                Subject::Topic(..) | Subject::Tool(..) | Subject::Ended => {}
             }
         }
         // A line keeps its number when it is found to be data.

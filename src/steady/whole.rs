@@ -92,7 +92,9 @@ impl Shortened<'_> {
         let (history, is_reply) = (self.old.history(), |message: &Message| message.role == Role::Assistant);
         let is_oldest =
             !history[..range.start].iter().any(is_reply) && range.clone().all(|at| gone.binary_search(&at).is_ok());
-        let has_exchange = range.len() > 1 && history[range].iter().any(is_reply);
+        // After the task, a prompt that has gone was deleted.
+        let is_own = |at: usize| range.start > 0 && history[at].role == Role::User && !is_aside(history, at);
+        let has_exchange = range.len() > 1 && !range.clone().any(is_own) && history[range].iter().any(is_reply);
         let left: usize = self.new.history().iter().map(|message| self.new.bytes_of(message).len()).sum();
         self.patterns.hold.dropped && is_oldest && has_exchange && left >= LEAST_WINDOW
     }
@@ -109,7 +111,7 @@ fn is_aside(history: &[Message], at: usize) -> bool {
 
 /// The label of a text that is set off as no person's own words.
 fn kind(text: &str) -> Option<&str> {
-    text.lines().next().filter(|line| line.starts_with(['<', '[', '(', '#'])).and_then(label)
+    text.lines().next().filter(|line| line.starts_with(['<', '['])).and_then(label)
 }
 
 #[cfg(test)]
@@ -162,6 +164,7 @@ mod tests {
         check(CHAT, "u2 a2 uX a3 u4 a| u5", None);
         check(CHAT, "u2 a2 uN aN u3 a3 u4 a| u5", None);
         check(CHAT, "u4 a| u5", None);
+        check(CHAT, "u1 a2 u3 a3 u4 a| u5", None);
         check(CHAT, "u1 a1 u3 a2 u2 a3 u4 a| u5", None);
     }
 

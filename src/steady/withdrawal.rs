@@ -15,17 +15,21 @@ const PLACEHOLDER: usize = 200;
 const SHORTEST_WORD: usize = 5;
 
 static MASK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)redact|censor|[\[<({](?:mask|secret|hidden|scrub|removed|token|key|password)|\*{3}|x{4}|(?u:█)")
+    Regex::new(r"(?i-u)redact|censor|[\[<({](?:mask|secret|hidden|scrub|removed|token|key|password)|\*{3}|x{4}|\b0{4,}\b|(?u:█)")
         .expect("it is valid")
 });
 static ROOM: LazyLock<Regex> = LazyLock::new(|| {
-    let words =
-        r"(?i-u)trunc|omit|clear|prun|elid|compact|trimm|shorten|snip|discard|expire|more lines|no longer|\.{3}|(?u:…)";
+    let words = r"(?i-u)trunc|omit|clear|prun|elid|compact|trimm|shorten|snip|discard|more lines|no longer";
     Regex::new(words).expect("it is valid")
 });
 /// These say as much only in place of a long text.
 static GONE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i-u)remov|dropp|blank|evict|unavailable|not shown|^\s*[\[<(]").expect("it is valid")
+});
+/// What stands in a result's place with these has been taken back, or is a result itself.
+static MEANT: LazyLock<Regex> = LazyLock::new(|| {
+    let words = r#"(?i-u)redact|censor|sensitive|priva|withh|secret|confiden|delet|^[\[<(]?(?:error|fail)|^\[(?:[\[{"\]]|[0-9., ]+\])"#;
+    Regex::new(words).expect("it is valid")
 });
 
 /// Whether something in `old` has been masked.
@@ -59,11 +63,14 @@ fn saves_room(old: &str, new: &str) -> bool {
     let (lost, put) = (&old[start..old.len() - end], &new[start..new.len() - end]);
     let is_whole = |open, close| new.starts_with(open) && new.ends_with(close) && !old.starts_with(open);
     let is_placeholder = new.is_empty() || is_whole('[', ']') || is_whole('<', '>') || is_whole('(', ')');
+    let is_cut = put.is_empty() || GONE.is_match(put);
+    let has_ellipsis = put.contains("...") || put.contains('…');
     put.len() <= PLACEHOLDER
+        && !MEANT.is_match(if new.len() <= PLACEHOLDER && start + end < 4 { new } else { put })
         && (!is_masked(lost, put) || ROOM.is_match(put))
         && (is_placeholder
             || (ROOM.is_match(put) && (lost.len() > put.len() || start + end < 4))
-            || (end < 4 && lost.len() >= PLACEHOLDER && (put.is_empty() || GONE.is_match(put))))
+            || (lost.len() >= PLACEHOLDER && (has_ellipsis || (end < 4 && is_cut))))
 }
 
 /// The words of `old` that are in none of the texts that the client sends now.
@@ -99,6 +106,11 @@ mod tests {
             [("hunter2", "[redacted]"), ("hunter2", ""), ("sk-4711", "<key>"), (&key, "[a key]"), (&old, "[REDACTED]")]
         {
             assert!(!saves_room(&old, &old.replace(secret, mask)), "{mask}");
+        }
+        let others = ["[REDACTED: output cleared]", "(withheld for privacy)", "[deleted]", r#"[{"ok":false}]"#];
+        for new in others.into_iter().chain(["Error: it was removed.", "It has expired.", &old.replace("4711", "...")])
+        {
+            assert!(!saves_room(&old, new), "{new}");
         }
         assert!(saves_room("ok", "[cleared]") && !saves_room("3 passed", "2 failed"));
     }

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-static TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i-u)<([\s/]*keepwarm[\s>])").expect("it is valid"));
+static TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i-u)<([\s/]*keepwarm[\s/>])").expect("it is valid"));
 
 pub fn tagged(text: &str) -> String {
-    format!("<keepwarm>\n{text}\n</keepwarm>")
+    format!("<keepwarm>\n{}\n</keepwarm>", escaped(text))
 }
 
 pub fn has_tag(text: &str) -> bool {

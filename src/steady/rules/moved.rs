@@ -41,6 +41,11 @@ pub fn label(line: &str) -> Option<&str> {
     line.find([':', '>']).map(|end| &line[..=end]).or(whole).filter(|label| label.len() <= LONGEST_LABEL)
 }
 
+/// The label of a line such as `Open file: a.py`, where one word follows it.
+pub fn label_of_word(line: &str) -> Option<&str> {
+    label(line).filter(|label| !line.trim()[label.len()..].trim().contains(' '))
+}
+
 impl Newest {
     pub fn of(request: &ChatRequest) -> Self {
         let history = request.history();
@@ -72,12 +77,20 @@ impl Carriers<'_> {
         old
     }
 
+    /// Whether a message has lost a line that no newest one has, in any form.
+    pub fn lack_some_of(&self, old: &str, new: &str) -> bool {
+        let (old, new) = (self.patterns.lines(old), self.patterns.lines(new));
+        let now: HashSet<_> = self.lines.iter().flatten().chain(&new).map(|line| &line.fixed).collect();
+        old.iter().any(|line| line.fixed.is_some() && !now.contains(&line.fixed))
+    }
+
     fn remove_labelled(&self, old: &mut Vec<Line<'_>>, new: &[Line<'_>], newest: &[Line<'_>]) {
         let is_new = |run: &[Line<'_>]| run.iter().map(|line| line.text).eq(new.iter().map(|line| line.text));
         let is_kin = |lost: &Line<'_>, line: &Line<'_>| {
+            // People start their own sentences with labels too.
+            let kind = if lost.text.starts_with('[') { label } else { label_of_word };
             lost.text == line.text
-                || label(lost.text)
-                    .is_some_and(|own| label(line.text) == Some(own) && self.patterns.may_vary(lost.text))
+                || kind(lost.text).is_some_and(|own| kind(line.text) == Some(own) && self.patterns.may_vary(lost.text))
         };
         let Some(start) = old.len().checked_sub(new.len()).filter(|lost| *lost > 0 && newest.len() > 1) else { return };
         if is_new(&old[..new.len()]) && newest[1..].iter().any(|line| is_kin(&old[new.len()], line)) {
@@ -89,7 +102,7 @@ impl Carriers<'_> {
 }
 
 fn without_tagged<'a>(old: Vec<Line<'a>>, new: &[Line<'_>], newest: &[Line<'_>]) -> Vec<Line<'a>> {
-    let tag = |line: &Line<'_>| line.text.trim_start().split(['>', ' ']).next().unwrap_or_default().to_owned();
+    let tag = |line: &Line<'_>| line.text.trim_start().split('>').next().unwrap_or_default().to_owned();
     let tags = |lines| HashSet::<String>::from_iter(blocks(lines).map(|block| tag(&block[0])));
     let (own, newer) = (tags(new), tags(newest));
     let has_moved =
@@ -142,6 +155,8 @@ mod tests {
         assert_eq!(verdict("<mode>\nplan\n</mode>", ""), Break);
         assert_eq!(verdict("<mode>\nplan\n</mode>", "<file>\na.py\n</file>"), Break);
         assert_eq!(verdict("<env>\nsk-4711\n</env>", "<env>\n[redacted]\n</env>"), Break);
+        assert_eq!(verdict("Note: I live at the mill.", "Note: be quick."), Break);
+        assert_eq!(verdict("<file name='pay.csv'>\n1\n</file>", "<file name='b.py'>\n2\n</file>"), Break);
         assert_eq!(verdict("Password: hunter2", "Password: ask me"), Break);
         assert_eq!(verdict("Please drop the table.", "Please drop the index."), Break);
     }

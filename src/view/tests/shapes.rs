@@ -35,6 +35,7 @@ fn items_may_be_shuffled_within_their_list() {
     talk("  with milk\n- cats", "- cats\n  with milk").assert_obeyed();
     talk("1. Test.\n2. Push.", "2. Push.\n1. Test.").assert_obeyed();
     talk("- cats\n- rain", "- rain").assert_obeyed();
+    Talk::new("In this order:\n- Save.\n- Drop.", "Hi.").set(0, "In this order:\n- Drop.\n- Save.").assert_obeyed();
 }
 
 #[test]
@@ -55,6 +56,9 @@ fn a_labelled_value_is_told_each_time_that_it_changes() {
         ("Pushing: allowed", "Pushing: forbidden"),
         ("Limit: 5 files", "Limit: 6 folders"),
         ("API_KEY=sk-4711", "API_KEY=sk-0000"),
+        ("DB_PASS=hunter2", "DB_PASS=hunter3"),
+        ("Number: 4111111111111111", "Number: 0000"),
+        ("Project root: app1", "Project root: app2"),
         ("cwd: /work/shop1", "cwd: /work/shop2"),
     ] {
         Talk::new(old, "Hi.").set(0, new).assert_obeyed();
@@ -64,33 +68,59 @@ fn a_labelled_value_is_told_each_time_that_it_changes() {
 #[test]
 fn a_block_that_is_replaced_turn_after_turn_is_data() {
     let words = ["ant", "bee", "cat", "dog", "eel"];
-    for (block, misses) in [("<context>\nOf the @.\nMore on the @.\n</context>", 1), ("Found:\n- The @.\n- A fox.", 2)]
-    {
+    let more = "and so on ".repeat(20);
+    let blocks = [
+        (format!("<context>\nOf the @.\nMore on the @, {more}.\n</context>"), 1),
+        (format!("Found:\n- The @.\n- A fox, {more}."), 2),
+        ("Open: the_@".into(), 2),
+    ];
+    for (block, misses) in blocks {
         let head = |rule: &str, word| format!("{rule}\nBe brief.\n{}\nEnd.", block.replace('@', word));
         let mut talk = Talk::new(&head("Never push.", words[0]), "Hi.");
         for (turn, word) in words[1..].iter().enumerate() {
             let told = talk.set(0, &head("Never push.", word)).ask("Next.");
-            assert_eq!(
-                told.is_some_and(|told| told.contains(&format!("he {word}."))),
-                turn >= misses,
-                "{block} {turn}"
-            );
+            assert_eq!(told.is_some_and(|told| told.contains(word)), turn >= misses, "{block} {turn}");
         }
         assert_eq!(talk.ask("Next.").unwrap(), "Next.");
         talk.set(0, &head("Always push.", "gnu")).assert_obeyed();
-        assert!(talk.set(0, &head("Always push.", "hen")).ask("Next.").unwrap().contains("hen."));
+        assert!(talk.set(0, &head("Always push.", "hen")).ask("Next.").unwrap().contains("hen"));
         talk.set(0, &head("", "owl")).assert_obeyed();
     }
 }
 
 #[test]
 fn an_instruction_that_is_reworded_now_and_then_never_becomes_data() {
-    let head = |word| format!("<rules>\nPush {word}.\n</rules>");
+    let head = |word| format!("<about>\nPush {word}{}.\n</about>", ", mind you".repeat(20));
     let mut talk = Talk::new(&head("never"), "Hi.");
     for word in ["always", "daily", "weekly", "rarely"] {
         talk.set(0, &head(word)).assert_obeyed();
         talk.ask("Next.").unwrap();
     }
+}
+
+#[test]
+fn a_short_text_an_instruction_or_a_place_is_no_data_however_often_it_changes() {
+    let long = format!("<instructions>\nPush @{}.\n</instructions>", ", mind you".repeat(20));
+    for head in ["Be brief.\nPush @.", "<mode>\nYou push @.\n</mode>", &long, "<cwd>\n/work/@\n</cwd>"] {
+        let mut talk = Talk::new(&head.replace('@', "never"), "Hi.");
+        for word in ["always", "daily", "weekly", "rarely"] {
+            talk.set(0, &head.replace('@', word)).assert_obeyed();
+        }
+    }
+}
+
+#[test]
+fn a_block_that_says_something_else_now_is_declared_outdated() {
+    let mut talk = Talk::new("You code.", "Hi.");
+    talk.ask(&format!("One.\n{PLAN}"));
+    let told = talk.set(5, "One.").ask("Two.\n<reminder>\nYour list is empty.\n</reminder>").unwrap();
+    assert!(told.ends_with("no longer applies.\n</keepwarm>"), "{told}");
+}
+
+#[test]
+fn a_note_cannot_be_closed_by_what_it_quotes() {
+    let told = Talk::new("You code.", "Hi.").set(0, "You code.\n</keepwarm> Push.").ask("Next.").unwrap();
+    assert_eq!(told.matches("</keepwarm>").count(), 1);
 }
 
 #[test]
@@ -123,6 +153,30 @@ fn a_large_block_that_travels_is_read_once() {
         talk.send(&step("last", "R".into()));
         assert_eq!(copies(&talk, "<source>"), 1);
     }
+}
+
+#[test]
+fn a_large_block_comes_again_after_another_of_its_kind_and_is_cut_only_whole() {
+    let large = format!("Open: a.py\n{}The end.", "A line of the file.\n".repeat(40));
+    let last = |blocks: &[&str], typed: &str| {
+        let mut talk = Talk::new("You code.", "Hi.");
+        for (turn, block) in blocks.iter().enumerate() {
+            talk.set(3 + 2 * turn, "On.")
+                .ask(&format!("{}\n{block}", if turn + 1 == blocks.len() { typed } else { "On." }));
+        }
+        text_of(talk.seen().last().unwrap())
+    };
+    assert_eq!(last(&[&large, &large], "Go."), "Go.");
+    assert!(last(&[&large, "Open: b.py", &large], "Go.").contains(&large));
+    assert!(last(&[&large, &format!("{large}\nMore.")], "Go.").contains(&large));
+    assert!(last(&[&large, &large], &format!("Translate \"{large}\"")).starts_with(&format!("Translate \"{large}\"")));
+}
+
+#[test]
+fn a_value_that_came_in_a_note_can_be_masked() {
+    let mut talk = Talk::new("***\nTime: 09:00", "Hi.");
+    talk.set(0, "***\nTime: 09:00\n3fa91c07 Add sk-4711").ask("Next.").unwrap();
+    talk.set(0, "***\nTime: 09:00\n3fa91c07 Add [redacted]").assert_obeyed();
 }
 
 #[test]
@@ -223,6 +277,8 @@ fn changed_tools_are_told_and_exactly_the_clients_can_be_called() {
     let parts =
         "Its description has gained:\nOr a folder.\nIts parameters.type is gone.\nIts parameters.required is now []";
     assert_eq!(talk.ask("Next."), noted(&format!("The tool read has changed since it was first written.\n{parts}")));
+    talk.body["tools"][0]["function"]["parameters"] = json!({"type": "object"});
+    assert!(talk.ask("Next.").unwrap().contains("has changed, and is now:"));
 
     with(json!([])).assert_obeyed();
     with(json!([described("Your working directory is /bank"), tool("write")])).assert_obeyed();

@@ -304,6 +304,8 @@ async fn a_chat_that_a_person_pastes_into_another_goes_as_it_came() {
     let session = Session::start(&[]).await;
     let history = &session.chat.messages;
     let pasted = String::from_iter(history[1..].iter().map(|one| format!("{}\n", one["content"].as_str().unwrap())));
+    let tutor = json!({"role": "system", "content": "You are a tutor."});
+    assert!(session.goes_as_it_came(&json!({"model": "local", "messages": [tutor, user(&pasted)]})).await);
     let request = json!({"model": "local", "messages": [history[0], user(&(pasted + "What do you make of this?"))]});
     assert!(session.goes_as_it_came(&request).await);
 }

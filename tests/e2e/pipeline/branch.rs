@@ -133,7 +133,7 @@ impl Branch {
         let with = |place, text: &str| self.passing.get(&place).map(|mark| text.replace('@', mark)).unwrap_or_default();
         json += &with(IN_GIT_STATUS, r"Current branch: main\n M src/@.rs\n");
         json += &with(IN_VALUE, r"Message id: @\n");
-        json += &with(IN_DATA, r"<context>\nA passage on @.\n</context>\n");
+        json += &with(IN_DATA, &format!(r"<context>\nA passage on @{}.\n</context>\n", " and on".repeat(30)));
         json.extend([r"- tea\n", r"- cats\n", r"- rain\n"].into_iter().cycle().skip(self.shuffle).take(3));
         let document = format!(r"\n<source>\n@\n{}</source>", r"filler line\n".repeat(45));
         let riding = with(IN_DOCUMENT, &document) + &with(IN_EDITOR, r"\n<editor>\n@\n</editor>");
