@@ -25,12 +25,12 @@ def json_line(case: Case, score: Score) -> str:
     return json.dumps(asdict(case) | asdict(score))
 
 
-def markdown(results: list[tuple[Case, Score, Score]]) -> str:
+def markdown(results: list[tuple[Case, Score | None, Score]]) -> str:
     """A table for each layout, from each case's bare score and its score through keepwarm."""
     tables = []
     for layout in dict.fromkeys(case.layout for case, _, _ in results):
         rows = [
-            f"| {case.scenario} | {case.model} | {bare.waited:.2f} | {warm.waited:.2f}"
+            f"| {case.scenario} | {case.model} | {waited(bare)} | {warm.waited:.2f}"
             f" | {warm.total:.2f} | {drift(warm)} |"
             for case, bare, warm in results
             if case.layout == layout
@@ -43,6 +43,11 @@ def markdown(results: list[tuple[Case, Score, Score]]) -> str:
         ]
         tables.append("\n".join(head + rows))
     return "\n\n".join(tables)
+
+
+def waited(score: Score | None) -> str:
+    """A run in which the engine died has no score."""
+    return "aborts" if score is None else f"{score.waited:.2f}"
 
 
 def drift(score: Score) -> str:

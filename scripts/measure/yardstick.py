@@ -43,14 +43,18 @@ def main() -> None:
         with running(engine, proxy, args.logs / name if args.logs else None) as rig:
             return measure(SCENARIOS[case.scenario], rig, args.seed, check_drift)
 
-    compared = []
+    compared: list[tuple[Case, Score | None, Score]] = []
     for layout, scenario, model in itertools.product(args.layout, args.scenarios, args.model):
         case = Case(model, layout, scenario)
         score = play(case, proxy, check_drift=not args.no_drift)
         line = report.line(case, score, args.per_request)
         if args.table:
             print(line, file=sys.stderr)
-            compared.append((case, play(case, None, check_drift=False), score))
+            try:
+                bare = play(case, None, check_drift=False)
+            except ConnectionError:
+                bare = None
+            compared.append((case, bare, score))
         else:
             print(report.json_line(case, score) if args.json else line, flush=True)
     if args.table:

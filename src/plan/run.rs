@@ -63,7 +63,10 @@ impl Planner {
         let others = self.mirror.slots.iter().filter(|slot| matches!(slot.user, Some(User::Other { .. })));
         let others = others.flat_map(|slot| &slot.holding).map(Holding::len);
         let taken: usize = self.runs.iter().map(|run| run.size).chain(others).sum();
-        taken == 0 || self.profile.pool.is_none_or(|pool| taken + tokens <= pool)
+        // A checkpoint may need every cell for the window too, and the engine aborts if it cannot have them.
+        let busy = self.runs.len().max(self.mirror.slots.len() - self.mirror.idle().count());
+        let fits_ring = self.profile.shared_ring().is_none_or(|(window, ring)| tokens + busy * window <= ring);
+        taken == 0 || (fits_ring && self.profile.pool.is_none_or(|pool| taken + tokens <= pool))
     }
 
     /// Waits for a busy slot if it will be free sooner than `way` could read what that slot already has.

@@ -157,3 +157,20 @@ fn a_line_outlives_one_early_fork_after_another() {
         assert!(next_turn(world, &main) < 400);
     });
 }
+
+#[test]
+fn long_requests_take_turns_where_a_checkpoint_needs_all_the_shared_window_cells() {
+    let at_once = |generation, tokens| {
+        let mut world = World::new(profile(Layout::Default, Kind::Window, generation, false), limits());
+        let chats = [(); 2].map(|()| {
+            let head = world.head(tokens);
+            world.add(&head, "user", 100)
+        });
+        world.send(&chats);
+        world.most_at_once
+    };
+    assert_eq!(
+        [at_once(Generation::Old, 6000), at_once(Generation::Old, 600), at_once(Generation::New, 6000)],
+        [1, 2, 2]
+    );
+}

@@ -46,7 +46,9 @@ async fn on_a_real_engine_it_shows_slots_snapshots_and_what_a_miss_changed() {
     let rules = chat.text(900);
     for name in ["Alder", "Alder", "Birch"] {
         chat.messages[0] = json!({"role": "system", "content": format!("Your name is {name}. {rules}")});
-        rig.turn(&mut chat, 20).await;
+        // Only replies of some length tell a conversation under another system prompt.
+        let answer = rig.proxy.chat(&with(chat.ask(20), "max_tokens", 24)).await;
+        chat.hear(&answer);
     }
     rig.wait_for_snapshots(1).await;
     let mut browser = Browser::open(&rig.proxy.url).await;

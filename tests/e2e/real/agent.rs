@@ -52,6 +52,10 @@ async fn titles_and_sub_agents_leave_the_main_conversation_its_cache() {
             work(&rig, &mut helper, 400).await;
         }
         // The one short turn since the snapshot does not repay another.
-        work(&rig, &mut main, 200).await.assert_read_only(if flags.is_empty() { 200 } else { 450 });
+        work(&rig, &mut main, 200).await.assert_read_only(if flags.is_empty() && model == Model::Dense {
+            200
+        } else {
+            450
+        });
     }
 }
