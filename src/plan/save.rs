@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::approach::{BIAS_TOKENS, RETURN_CHANCE, Target};
-use super::checkpoints::{CHECKPOINT_PERIOD, MOST_CHECKPOINTS};
+use super::checkpoints::{CHECKPOINT_PERIOD, LAST_CHECKPOINT, MOST_CHECKPOINTS};
 use super::decide::{Move, Stage, measure};
 use super::holding::Holding;
 use super::script::{Route, Step};
@@ -82,7 +82,9 @@ impl Planner {
         if holding.prompt.request.is_some() {
             measure(&holding.prompt, Mark::Resume)?;
         }
-        let at = holding.worth_keeping().len();
+        // Reading may have paused just short of that point, and has then left the checkpoint for it.
+        let resume = holding.prompt.mark(Mark::Resume).filter(|resume| *resume <= holding.held + LAST_CHECKPOINT);
+        let at = resume.unwrap_or(holding.worth_keeping().len());
         self.snapshot(job, &holding.prompt, at, false, now)
     }
 
