@@ -16,8 +16,8 @@ def call(url: str, body: Json) -> Json:
     return reply
 
 
-def fetch(url: str, body: Json | None = None, timeout: float = 600) -> bytes:
-    data = None if body is None else json.dumps(body).encode()
+def fetch(url: str, body: Json | bytes | None = None, timeout: float = 600) -> bytes:
+    data = json.dumps(body).encode() if isinstance(body, dict) else body
     request = urllib.request.Request(url, data, {"content-type": "application/json"})
     try:
         with OPENER.open(request, timeout=timeout) as response:
