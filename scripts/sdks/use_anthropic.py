@@ -65,6 +65,8 @@ def main(url: str, impatient_url: str) -> None:
         model="local", messages=[{"role": "user", "content": "word " * 400}]
     )
     assert count.input_tokens > 100
+    (model,) = client.models.list()
+    assert model == client.models.retrieve("local")
     (answer,) = send(client, [{"role": "user", "content": "::help"}], True).content
     assert answer.type == "text" and "::compact" in answer.text
 

@@ -20,6 +20,7 @@ mod history;
 pub mod lineage;
 mod logs;
 pub mod memory;
+pub mod mend;
 pub mod miss;
 pub mod news;
 pub mod orders;

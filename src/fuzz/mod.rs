@@ -63,7 +63,7 @@ fn events_in<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
 }
 
 fn retell(teller: impl Teller, events: &[Vec<u8>]) {
-    let mut retelling = Retelling::new(teller);
+    let mut retelling = Retelling::new(teller, " é".into());
     events.iter().for_each(|data| retelling.absorb(data));
     retelling.close();
     let told = events_in([retelling.take_events().as_bytes()].into_iter());

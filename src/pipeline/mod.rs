@@ -5,6 +5,7 @@ mod carry;
 mod command;
 mod fit;
 mod identify;
+mod mend;
 mod parse;
 mod record;
 mod rejoin;
@@ -48,11 +49,13 @@ pub struct Imported {
     pub messages: usize,
 }
 
+/// `changes` are what has been done to the request on its way here, in words.
 pub async fn serve(
     tenant: Arc<Tenant>,
     body: Bytes,
     call: Call,
     origin: Origin,
+    changes: Vec<String>,
 ) -> Result<Accepted<impl Future<Output = Result<Answer, Unsent>> + Send + use<>>, BadRequest> {
     let request = parse::body(&tenant, body, origin)?;
     aside::go_if_large(request.body().len(), request.unseen()).await;
@@ -63,6 +66,7 @@ pub async fn serve(
     let (conversation, node, request) = (history.conversation, history.path.tip(), history.request.clone());
     // From here on the turn is recorded, however it ends.
     let mut turn = TurnRecorder::begin(history, identity);
+    turn.changes.extend(changes);
 
     let answer = async move {
         turn.history.learn_habits().await;
@@ -78,7 +82,8 @@ pub async fn serve(
             relay::stored(&pages, turn).await
         } else {
             let prompt = fit::context(&mut turn).await;
-            let mut sent = send::upstream(&mut turn, prompt).await?;
+            let sent = send::upstream(&mut turn, prompt).await?;
+            let mut sent = Box::pin(mend::if_refused(&mut turn, sent)).await?;
             if let Sending::Refused(refusal) = &sent
                 && let Some(limit) = refusal.overflow()
                 && let Some(prompt) = fit::after_overflow(&mut turn, &rejoined.request, limit).await

@@ -2,15 +2,24 @@
 
 use std::sync::Arc;
 
-use super::{Answer, TurnRecorder};
+use super::{Answer, Body, TurnRecorder};
 use crate::conversation::Prompt;
 use crate::engine::{Call, Sent, Unsent, Work};
 use crate::turn::Outcome;
 use crate::view::View;
+use crate::wire::{as_error, explanation};
 
 pub enum Sending {
     Accepted(Box<Sent>),
     Refused(Answer),
+}
+
+impl Sending {
+    /// The status and the words of a refusal that is not for the prompt's length.
+    pub fn complaint(&self) -> Option<(u16, String)> {
+        let Self::Refused(refusal @ Answer { status, body: Body::Whole(body), .. }) = self else { return None };
+        refusal.overflow().is_none().then(|| (status.as_u16(), explanation(&as_error(body)).into()))
+    }
 }
 
 pub async fn upstream(turn: &mut TurnRecorder, prompt: Prompt) -> Result<Sending, Unsent> {

@@ -34,7 +34,7 @@ async fn accept(
     origin: Origin,
 ) -> Accepted<impl Future<Output = Result<Answer, Unsent>> + use<>> {
     let call = Call::own(Arc::new(ChatRequest::parse(body.to_string()).unwrap()), None);
-    serve(tenant.clone(), body.to_string().into(), call, origin).await.unwrap()
+    serve(tenant.clone(), body.to_string().into(), call, origin, Vec::new()).await.unwrap()
 }
 
 async fn text(answer: Answer) -> String {

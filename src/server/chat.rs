@@ -19,15 +19,15 @@ const SUB_AGENT_HEADERS: [&str; 3] = ["x-parent-session-id", "x-codex-parent-thr
 
 pub async fn complete(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = app.read_body(request).await?;
-    serve(&app, parts, body).await
+    serve(&app, parts, body, Vec::new()).await
 }
 
 /// Takes a Chat body, and gives a Chat response or stream.
-pub async fn serve(app: &App, parts: Parts, body: Bytes) -> Result<Response, Refusal> {
+pub async fn serve(app: &App, parts: Parts, body: Bytes, changes: Vec<String>) -> Result<Response, Refusal> {
     let is_sub_agent = SUB_AGENT_HEADERS.iter().any(|name| parts.headers.contains_key(*name));
     let (origin, arrived) = (if is_sub_agent { Origin::SubAgent } else { Origin::Client }, Instant::now());
     let Accepted { conversation, node, request, answer } =
-        pipeline::serve(app.tenant.clone(), body, headers::chat_call(parts), origin).await?;
+        pipeline::serve(app.tenant.clone(), body, headers::chat_call(parts), origin, changes).await?;
 
     let answer = Box::pin(async { error::reworded(response(answer.await)).await });
     let mut response = match request.streams() {

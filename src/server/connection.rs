@@ -68,7 +68,7 @@ async fn converse(socket: Socket, router: Router, stop: CancellationToken) {
 async fn late_headers(start: &[u8], patience: Duration) -> Vec<u8> {
     let path = start.split(|byte| *byte == b' ').nth(1).map(String::from_utf8_lossy).unwrap_or_default();
     let refusal = axum::response::IntoResponse::into_response(Refusal::TooSlow("headers", patience));
-    let (parts, body) = error::read(foreign::in_shape_for(&path, refusal).await).await;
+    let (parts, body) = error::read(foreign::in_shape_for(path.contains("/v1/messages"), refusal).await).await;
     let (status, length) = (parts.status, body.len());
     let head = format!(
         "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n"

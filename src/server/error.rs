@@ -22,6 +22,8 @@ pub enum Refusal {
     Untranslatable(#[from] Untranslatable),
     #[error("there is no finished response with the id {0:?}; send the whole history instead")]
     NoResponse(String),
+    #[error("no backend has the model {0:?}; /v1/models lists them")]
+    NoModel(String),
     #[error("{0}")]
     BadInput(String),
     #[error("the request's body was cut off")]
@@ -65,7 +67,7 @@ impl IntoResponse for Refusal {
             Self::QueueFull(_) => (StatusCode::SERVICE_UNAVAILABLE, "queue_full"),
             Self::Host(_) => (StatusCode::FORBIDDEN, "host_not_allowed"),
             Self::Origin(_) => (StatusCode::FORBIDDEN, "origin_not_allowed"),
-            Self::NoRoute(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Self::NoRoute(_) | Self::NoModel(_) => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Engine(Unsent::Unavailable(_)) => (StatusCode::SERVICE_UNAVAILABLE, "backend_unavailable"),
             Self::Engine(Unsent::Lost { .. }) => (StatusCode::BAD_GATEWAY, "backend_failed"),

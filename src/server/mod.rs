@@ -52,6 +52,7 @@ impl App {
             .route("/v1/chat/completions", post(chat::complete))
             .route("/chat/completions", post(chat::complete))
             .route("/v1/models", get(models::list))
+            .route("/v1/models/{id}", get(models::one))
             .route("/health", get(async || Json(json!({"status": "ok"}))))
             .route("/metrics", get(metrics))
             .route("/mcp", mcp::route(self.clone()))

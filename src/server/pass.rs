@@ -15,7 +15,7 @@ use super::{App, Refusal, chat, headers};
 use crate::engine::{Sent, Work};
 use crate::pipeline::Answer;
 
-const LISTINGS: &[&str] = &["/v1/models/{id}", "/models", "/props"];
+const LISTINGS: &[&str] = &["/models", "/props"];
 const QUESTIONS: &[&str] = &[
     "/tokenize",
     "/detokenize",
@@ -47,7 +47,7 @@ pub fn routes() -> Router<Arc<App>> {
     INFERENCE.iter().fold(router, |router, route| router.route(route, post(relay_as(Work::Inference))))
 }
 
-async fn relay(app: Arc<App>, request: Request, work: fn(Bytes) -> Work) -> Result<Response, Refusal> {
+pub async fn relay(app: Arc<App>, request: Request, work: fn(Bytes) -> Work) -> Result<Response, Refusal> {
     let (parts, body) = app.read_body(request).await?;
     let route = parts.uri.path().to_owned();
     // URL parsers read these as steps up the path, which would lead from a model's name to any route.

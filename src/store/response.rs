@@ -7,7 +7,7 @@ use super::history::frame;
 use super::{Store, StoreError, pieces};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, NodeId};
-use crate::wire::responses::Earlier;
+use crate::wire::responses::{Earlier, Replies};
 
 impl Store {
     /// Names a reply whose turn has been recorded.
@@ -36,4 +36,19 @@ pub fn response(db: &Connection, id: Digest) -> Result<Option<Earlier>, StoreErr
     let history = pieces::texts(db, turn, spelling)?;
     let messages = head.into_iter().map(|message| message.get().into()).chain(history).collect();
     Ok(Some(Earlier { messages, reply: serde_json::from_str(&reply)?, instructions }))
+}
+
+/// Those that are known.
+pub fn replies(db: &Connection, ids: Vec<Digest>) -> Result<Replies, StoreError> {
+    let mut query = db.prepare_cached(
+        "SELECT json FROM responses JOIN turns ON turns.id = responses.turn JOIN replies ON replies.turn = turns.id
+         JOIN texts ON digest = replies.text WHERE responses.id = ? AND conversation NOT IN (SELECT id FROM forgetting)",
+    )?;
+    let mut replies = Replies::new();
+    for id in ids {
+        if let Some(reply) = query.query_row([id], |row| row.get::<_, String>(0)).optional()? {
+            replies.insert(id, serde_json::from_str(&reply)?);
+        }
+    }
+    Ok(replies)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Notice, Restored};
+use super::{Mend, Notice, Restored};
 use crate::digest::Digest;
 use crate::steady::Update;
 use crate::tree::{NodeId, Path};
@@ -59,6 +59,9 @@ pub enum Action {
     Command(String),
     Answer(Answer),
     Cap(Arc<Cap>),
+    Mend(Arc<Mend>),
+    /// The template has refused two messages of one side in a row.
+    Alternate,
     Restored(Arc<Restored>),
     Notice(Arc<Notice>),
 }
@@ -145,6 +148,8 @@ pub struct Standing {
     pub commands: Vec<(usize, String)>,
     pub answers: Vec<Answer>,
     pub caps: HashMap<usize, Arc<Cap>>,
+    pub mends: HashMap<usize, Arc<Mend>>,
+    pub alternates: bool,
     /// Since the last fold: the size of the prompt at an undo, and the last failure with the size at that time.
     pub undone_at: Option<usize>,
     pub failure: Option<(String, usize)>,
@@ -226,6 +231,8 @@ impl Standing {
             Action::Command(answer) => self.commands.push((at, answer)),
             Action::Answer(answer) => self.answers.push(answer),
             Action::Cap(cap) => _ = self.caps.insert(at, cap),
+            Action::Mend(mend) => _ = self.mends.insert(at, mend),
+            Action::Alternate => self.alternates = true,
         }
     }
 
@@ -248,7 +255,8 @@ impl Standing {
 
     /// What stands for the message at this position, as JSON.
     pub fn cap_of(&self, at: usize, message: &Message) -> Option<&str> {
-        self.caps.get(&at).filter(|cap| cap.meaning == message.meaning).map(|cap| cap.json.as_str())
+        let cap = self.caps.get(&at).filter(|cap| cap.meaning == message.meaning).map(|cap| cap.json.as_str());
+        self.mend_of(at, message).map(|mend| mend.json.as_str()).or(cap)
     }
 
     /// Where the tangents that are still open began, innermost last.

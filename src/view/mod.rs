@@ -3,6 +3,7 @@
 //! A view depends only on the history and the log, and a longer history only appends to it.
 
 mod log;
+mod mend;
 mod remarks;
 mod restore;
 mod rewrite;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use self::log::Note;
 pub use self::log::{Action, Answer, Cap, Entry, Fold, Kind, Standing, Summary};
+pub use self::mend::Mend;
 use self::remarks::OpenLoop;
 pub use self::remarks::has_remarks;
 pub use self::restore::{Notice, Restored};
@@ -120,6 +122,7 @@ impl<'a> View<'a> {
             view.write(at..at, Role::User, &note);
         }
         view.bridge(at, next);
+        standing.alternates.then(|| view.alternate());
         view
     }
 
@@ -127,6 +130,7 @@ impl<'a> View<'a> {
     pub fn is_needed(request: &ChatRequest, standing: &Standing) -> bool {
         !standing.folds.is_empty()
             || !standing.caps.is_empty()
+            || standing.has_mends()
             || !standing.notes.is_empty()
             || !standing.notices.is_empty()
             || !standing.updates.is_empty()
@@ -154,6 +158,7 @@ impl<'a> View<'a> {
         ];
         folds
             .chain(counts.into_iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")))
+            .chain(standing.mended(request))
             .collect()
     }
 

@@ -83,7 +83,7 @@ impl Rewrite<'_> {
             Action::News { .. } | Action::Restored(_) => return None,
             Action::Note(text) if text.starts_with(RECALLED) && !all_stands(at + 1) => return None,
             Action::Answer(_) if !all_stands(at + 1) => return None,
-            Action::Cap(_) if !matches!(alignment.fates.get(at), Some(Fate::Same(_))) => return None,
+            Action::Cap(_) | Action::Mend(_) if !matches!(alignment.fates.get(at), Some(Fate::Same(_))) => return None,
             Action::Command(_) | Action::Tangent if alignment.place(at).is_none() => return None,
             other => other.clone(),
         };

@@ -45,12 +45,14 @@ fn as_chat(text: &str, bounds: Bounds) -> Result<Bytes, BadRequest> {
         return Err(id.refuse("a file must hold the whole history").into());
     }
     Ok(match Api::of(&source)? {
-        Api::Messages => messages::to_chat(&source)?,
+        Api::Messages => messages::to_chat(&source)?.chat,
         Api::Responses if is_array => {
-            responses::to_chat(&Source::read(&body_with(responses::LIST), LISTS, bounds)?, None)?.0
+            responses::to_chat(&Source::read(&body_with(responses::LIST), LISTS, bounds)?, None, Default::default())?
+                .0
+                .chat
         }
         Api::Responses if source.fields.get(responses::LIST).or(source.fields.get("instructions")).is_some() => {
-            responses::to_chat(&source, None)?.0
+            responses::to_chat(&source, None, Default::default())?.0.chat
         }
         Api::Chat | Api::Responses => body.into(),
     })
@@ -130,11 +132,7 @@ mod tests {
             (json!({"system": "a", "input": "Hi"}), "`system`"),
             (json!({"instructions": "a", "messages": hi}), "`messages`"),
             (json!({"input": "Hi", "previous_response_id": "resp_1"}), "`previous_response_id`"),
-            (json!({"input": [{"type": "item_reference"}]}), "`input[0]`"),
-            (
-                json!([said("user", json!({"type": "document", "source": {"type": "base64"}}))]),
-                "`messages[0].content[0]`",
-            ),
+            (json!({"input": "Hi", "conversation": "c"}), "`conversation`"),
         ] {
             let error = read(&file).unwrap_err();
             assert!(error.contains(name), "{error}");

@@ -8,6 +8,7 @@ mod error;
 mod exchange;
 pub mod foreign;
 mod habits;
+pub mod mend;
 mod message;
 pub mod messages;
 pub mod note;

@@ -77,6 +77,7 @@ pub async fn branch(
                 body,
                 call.clone(),
                 Origin::Branch(Address { conversation: replay.conversation, node: replay.node }),
+                Vec::new(),
             )
             .await?,
         );

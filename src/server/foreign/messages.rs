@@ -9,39 +9,39 @@ use axum::response::Response;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::server::{App, Refusal, chat, error};
+use crate::server::{App, Refusal, chat, error, models};
 use crate::wire::as_error;
-use crate::wire::foreign::Source;
+use crate::wire::foreign::{Retelling, Source, Translation};
 use crate::wire::messages::{self, Telling};
 
 pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = super::read(&app, request).await?;
-    let (chat, fields) = translate(&app, body)?;
-    let (telling, streams) = (Telling::new(&fields), fields["stream"] == true);
+    let (Translation { chat, changes, prefill }, fields) = translate(&app, body)?;
+    let (retelling, streams) = (Retelling::new(Telling::new(&fields), prefill), fields["stream"] == true);
     drop(fields);
-    Ok(super::retell(chat::serve(&app, parts, chat).await?, telling, streams, drop).await)
+    Ok(super::retell(chat::serve(&app, parts, chat, changes).await?, retelling, streams, drop).await)
 }
 
 pub async fn count(State(app): State<Arc<App>>, request: Request) -> Result<Json<Value>, Refusal> {
     let (parts, body) = super::read(&app, request).await?;
-    let (chat, _) = translate(&app, body)?;
+    let (Translation { chat, .. }, _) = translate(&app, body)?;
     super::count(&app, parts, chat).await
 }
 
 /// The Chat body, and the request without its messages.
-fn translate(app: &App, body: Bytes) -> Result<(Bytes, Value), Refusal> {
+fn translate(app: &App, body: Bytes) -> Result<(Translation, Value), Refusal> {
     let source = Source::read(&body, &[messages::LIST], app.tenant.settings.bounds())?;
     Ok((messages::to_chat(&source)?, source.fields))
 }
 
-/// Gives every error under `/v1/messages` that API's shape, whoever refused the request.
+/// Gives every error under `/v1/messages`, and any for Anthropic's client, that API's shape, whoever refused the request.
 pub async fn reshape_errors(request: Request, next: Next) -> Response {
-    let uri = request.uri().clone();
-    in_shape_for(uri.path(), next.run(request).await).await
+    let is_own = request.uri().path().contains("/v1/messages") || models::is_anthropic(&request);
+    in_shape_for(is_own, next.run(request).await).await
 }
 
-pub async fn in_shape_for(path: &str, response: Response) -> Response {
-    if response.status().as_u16() < 400 || !path.contains("/v1/messages") {
+pub async fn in_shape_for(is_own: bool, response: Response) -> Response {
+    if response.status().as_u16() < 400 || !is_own {
         return response;
     }
     let (parts, body) = error::read(response).await;

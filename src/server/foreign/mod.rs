@@ -53,14 +53,13 @@ async fn count(app: &App, parts: Parts, chat: Bytes) -> Result<Json<Value>, Refu
 /// message before the client hears that it is whole.
 async fn retell(
     response: Response,
-    teller: impl Teller + Send + 'static,
+    mut retelling: Retelling<impl Teller + Send + 'static>,
     streams: bool,
     on_whole: impl FnOnce(Value) + Send + 'static,
 ) -> Response {
     if !response.status().is_success() {
         return response;
     }
-    let mut retelling = Retelling::new(teller);
     if streams && keep_alive::is_stream(&response) {
         return with_type(response.map(|body| retold(body, retelling, on_whole)), "text/event-stream");
     }

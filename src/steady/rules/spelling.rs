@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Change, Place, Verdict};
+use crate::wire::mend::is_object;
 use crate::wire::{REASONING, canonical};
 
 pub fn judge(change: &Change<'_>) -> Option<Verdict> {
@@ -40,11 +41,12 @@ pub fn media(message: &Value) -> Vec<Value> {
     parts.map(|part| bare(part.clone(), &[])).collect()
 }
 
-/// Gives the calls in the client's echo of a reply their arguments as the engine wrote them.
+/// Gives the calls in the client's echo of a reply their arguments as the engine wrote them, if it can read those.
 pub fn restore_arguments(reply: &Value, echo: &mut Value) {
     let calls = echo.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
     for (call, written) in calls.zip(reply["tool_calls"].as_array().into_iter().flatten()) {
-        if let Some(arguments) = call.pointer_mut("/function/arguments") {
+        let is_readable = written["function"]["arguments"].as_str().is_none_or(is_object);
+        if let Some(arguments) = call.pointer_mut("/function/arguments").filter(|_| is_readable) {
             arguments.clone_from(&written["function"]["arguments"]);
         }
     }

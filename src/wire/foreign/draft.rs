@@ -1,9 +1,13 @@
 //! A Chat body in the making.
 
+use std::collections::{BTreeSet, HashMap};
+
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::{Field, History, Untranslatable};
+use super::outline::outline;
+use super::{Content, Field, History, Untranslatable};
+use crate::wire::mend::stand_in_for;
 use crate::wire::{json_array, json_object};
 
 #[derive(Default)]
@@ -11,7 +15,20 @@ pub struct Draft {
     pub history: History,
     /// As JSON texts.
     tools: Vec<String>,
+    /// Of each tool, by its name.
+    places: HashMap<String, usize>,
     options: Map<String, Value>,
+    changes: BTreeSet<String>,
+    lacks_tools: bool,
+}
+
+#[derive(Debug)]
+pub struct Translation {
+    pub chat: Bytes,
+    /// What has no counterpart in Chat, in words.
+    pub changes: Vec<String>,
+    /// The text of a reply at the history's end, which the model is to go on with.
+    pub prefill: String,
 }
 
 impl Draft {
@@ -37,6 +54,7 @@ impl Draft {
         Ok(())
     }
 
+    /// A later definition replaces an earlier one.
     pub fn tool(
         &mut self,
         name: &str,
@@ -54,12 +72,53 @@ impl Draft {
         if is_strict {
             tool["function"]["strict"] = true.into();
         }
-        self.tools.push(tool.to_string());
+        let place = *self.places.entry(name.into()).or_insert(self.tools.len());
+        self.tools.resize(self.tools.len().max(place + 1), String::new());
+        self.tools[place] = tool.to_string();
         Ok(())
     }
 
-    pub fn force(&mut self, tool: &str) {
-        self.set("tool_choice", json!({"type": "function", "function": {"name": tool}}));
+    pub fn leave_out(&mut self, what: &str) {
+        self.changes.insert(format!("{what} left out"));
+    }
+
+    /// One that only the hosted service can run or describe.
+    pub fn leave_out_tool(&mut self, kind: &str) {
+        self.leave_out(&format!("the hosted tool {kind}"));
+        self.lacks_tools = true;
+    }
+
+    /// A sentence in place of something that no local engine reads, such as "a PDF".
+    pub fn stand_in(&mut self, what: &str, name: Option<&str>) -> Content {
+        self.leave_out(what);
+        Content::Text(stand_in_for(what, name))
+    }
+
+    /// Text for a block or an item that Chat has nothing like.
+    pub fn outlined(&mut self, kind: &str, item: &Value) -> String {
+        self.changes.insert(format!("{kind} given as text"));
+        outline(item)
+    }
+
+    /// A reply can hold only text.
+    pub fn in_a_reply(&mut self, part: Content) -> String {
+        match part {
+            Content::Text(text) => text,
+            Content::Image(_) => {
+                self.leave_out("an image in a reply");
+                stand_in_for("an image", None)
+            }
+        }
+    }
+
+    /// Requires a call of this tool, or of any. Call once the tools are known.
+    pub fn force(&mut self, choice: &Field, tool: Option<&str>) -> Result<(), Untranslatable> {
+        if self.lacks_tools && tool.map_or(self.tools.is_empty(), |tool| !self.places.contains_key(tool)) {
+            return Err(choice.refuse("it forces a tool that is built into the hosted service"));
+        }
+        let named = |tool| json!({"type": "function", "function": {"name": tool}});
+        self.set("tool_choice", tool.map_or("required".into(), named));
+        Ok(())
     }
 
     pub fn think(&mut self, is_wanted: bool) {
@@ -93,7 +152,7 @@ impl Draft {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Bytes {
+    pub fn finish(mut self) -> Translation {
         self.options.shift_remove("stream_options");
         if self.options.get("stream").is_some_and(|stream| *stream == true) {
             self.set("stream_options", json!({"include_usage": true}));
@@ -102,10 +161,12 @@ impl Draft {
             // Engines refuse these with no tools.
             self.options.retain(|name, _| !matches!(name.as_str(), "tool_choice" | "parallel_tool_calls"));
         }
+        let prefill = self.history.prefill().into();
         let options = self.options.into_iter().map(|(name, value)| (name, value.to_string().into_bytes()));
         let tools = (!self.tools.is_empty()).then(|| ("tools".into(), json_array(self.tools)));
         let fields: Vec<_> = options.chain(tools).chain([("messages".into(), self.history.finish())]).collect();
-        json_object(fields.iter().map(|(name, json)| (name.as_str(), json.as_slice()))).into()
+        let chat = json_object(fields.iter().map(|(name, json)| (name.as_str(), json.as_slice()))).into();
+        Translation { chat, changes: self.changes.into_iter().collect(), prefill }
     }
 
     fn tell_template(&mut self, name: &str, value: Value) {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::wire::mend::reminder;
 use crate::wire::message::REASONING;
 use crate::wire::{Command, json_array, json_object, read_json};
 
@@ -30,6 +31,9 @@ struct Reply {
     calls: Vec<Vec<u8>>,
 }
 
+/// Goes before a result that the client has marked so.
+pub const FAILED: &str = "The call failed.";
+
 pub enum Content {
     Text(String),
     /// Chat's `image_url` object.
@@ -46,7 +50,7 @@ impl History {
         } else if !text.is_empty() {
             // A command counts only as the last message.
             let command = self.ends_with_command.then(|| self.prompts.pop()).flatten();
-            self.user(vec![Content::Text(format!("<system-reminder>\n{text}\n</system-reminder>"))]);
+            self.user(vec![Content::Text(reminder(&text))]);
             self.ends_with_command |= command.is_some();
             self.prompts.extend(command);
         }
@@ -74,6 +78,13 @@ impl History {
 
     pub fn said(&mut self, text: &str) {
         self.reply().text.push_str(text);
+    }
+
+    /// Something in a reply that is not the model's own words, on a line of its own.
+    pub fn noted(&mut self, text: &str) {
+        let said = &mut self.reply().text;
+        let is_at_start = said.is_empty() || said.ends_with('\n');
+        said.extend([if is_at_start { "" } else { "\n" }, text, "\n"]);
     }
 
     pub fn reasoned(&mut self, text: &str) {
@@ -125,6 +136,10 @@ impl History {
                 self.called(string(&call["id"]), string(&function["name"]), string(&function["arguments"]));
             }
         }
+    }
+
+    pub fn prefill(&self) -> &str {
+        self.reply.as_ref().map_or("", |reply| &reply.text)
     }
 
     pub fn is_empty(&self) -> bool {

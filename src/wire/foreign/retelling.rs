@@ -39,8 +39,9 @@ pub struct Retelling<T> {
 }
 
 impl<T: Teller> Retelling<T> {
-    pub fn new(teller: T) -> Self {
-        let (mut events, steps, ending, reply) = Default::default();
+    /// `prefill` is the text of a reply that the request ends with.
+    pub fn new(teller: T, prefill: String) -> Self {
+        let ((mut events, ending, reply), steps) = (Default::default(), Steps::after(prefill));
         teller.begin(&mut events);
         Self { teller, events, steps, ending, reply, outcome: None }
     }
@@ -97,7 +98,9 @@ impl<T: Teller> Retelling<T> {
     }
 
     fn tell(&mut self, has_ended: bool) -> bool {
-        self.steps.tell(has_ended, |position, part, step| self.teller.step(&mut self.events, position, part, step))
+        self.steps.tell(has_ended.then_some(&self.ending), |position, part, step| {
+            self.teller.step(&mut self.events, position, part, step)
+        })
     }
 
     fn fail(&mut self, body: Value) {

@@ -7,6 +7,9 @@ use crate::digest::Digest;
 use crate::wire::Counts;
 use crate::wire::message::REASONING;
 
+/// The `finish_reason` of a request that was for no reply.
+pub const PREWARMED: &str = "prewarmed";
+
 pub struct Part {
     pub kind: Kind,
     /// For a call, its arguments.
@@ -23,7 +26,10 @@ pub enum Kind {
 pub enum Step<'a> {
     Open,
     Grow(&'a str),
-    Close,
+    /// It is not whole if the reply has stopped inside it.
+    Close {
+        is_whole: bool,
+    },
 }
 
 /// How a reply ended.
@@ -44,18 +50,35 @@ pub struct Steps {
     current: usize,
     /// How much of it has been told, if it is open.
     told: Option<usize>,
+    /// The start of the reply that the client wrote itself, and how much of it has come. llama-server repeats it.
+    prefill: (String, usize),
+}
+
+impl Ending {
+    /// Whether the reply has not stopped inside this part.
+    pub fn spares(&self, part: &Part, is_last: bool) -> bool {
+        !matches!(self.reason.as_str(), "length" | "content_filter") || !(is_last || part.is_unfinished_call())
+    }
 }
 
 impl Steps {
+    pub fn after(prefill: String) -> Self {
+        Self { prefill: (prefill, 0), ..Self::default() }
+    }
+
     /// Takes in a delta, or a whole message.
     pub fn absorb(&mut self, delta: &Value) {
         let reasoning = REASONING.iter().find_map(|name| delta[name].as_str());
-        for (kind, text) in [(Kind::Reasoning, reasoning), (Kind::Text, delta["content"].as_str())] {
-            match (self.parts.last_mut(), text.unwrap_or_default()) {
-                (_, "") => {}
-                (Some(last), text) if last.kind == kind => last.text.push_str(text),
-                (_, text) => self.parts.push(Part { kind, text: text.into() }),
-            }
+        self.grow(Kind::Reasoning, reasoning.unwrap_or_default());
+        let (text, (prefill, held)) = (delta["content"].as_str().unwrap_or_default(), &mut self.prefill);
+        if let Some(rest) = text.strip_prefix(&prefill[*held..]) {
+            self.prefill = Default::default();
+            self.grow(Kind::Text, rest);
+        } else if prefill[*held..].starts_with(text) {
+            *held += text.len();
+        } else {
+            self.release_held();
+            self.grow(Kind::Text, text);
         }
         for (position, call) in (0..).zip(delta["tool_calls"].as_array().into_iter().flatten()) {
             let index = call["index"].as_u64().unwrap_or(position);
@@ -76,11 +99,29 @@ impl Steps {
         }
     }
 
+    fn grow(&mut self, kind: Kind, text: &str) {
+        match self.parts.last_mut() {
+            _ if text.is_empty() => {}
+            Some(last) if last.kind == kind => last.text.push_str(text),
+            _ => self.parts.push(Part { kind, text: text.into() }),
+        }
+    }
+
+    /// The text has only begun like the prefill.
+    fn release_held(&mut self) {
+        let (prefill, held) = std::mem::take(&mut self.prefill);
+        self.grow(Kind::Text, &prefill[..held]);
+    }
+
     /// Tells what is new, with each part's position. Chat may interleave calls, so one that lacks some of its
     /// arguments holds back all that follows. Gives whether that is so.
-    pub fn tell(&mut self, has_ended: bool, mut on_step: impl FnMut(usize, &Part, Step)) -> bool {
+    pub fn tell(&mut self, ending: Option<&Ending>, mut on_step: impl FnMut(usize, &Part, Step)) -> bool {
+        let has_ended = ending.is_some();
+        if has_ended {
+            self.release_held();
+        }
         // With no part, a client would have nothing to echo.
-        if has_ended && self.parts.is_empty() {
+        if ending.is_some_and(|ending| ending.reason != PREWARMED) && self.parts.is_empty() {
             self.parts.push(Part { kind: Kind::Text, text: String::new() });
         }
         while let Some(part) = self.parts.get(self.current) {
@@ -95,7 +136,8 @@ impl Steps {
             if !has_ended && (is_last || part.is_unfinished_call()) {
                 return !is_last;
             }
-            on_step(self.current, part, Step::Close);
+            let is_whole = ending.is_none_or(|ending| ending.spares(part, is_last));
+            on_step(self.current, part, Step::Close { is_whole });
             (self.current, self.told) = (self.current + 1, None);
         }
         false

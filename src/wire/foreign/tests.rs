@@ -9,11 +9,14 @@ use crate::wire::responses::{Earlier, Tools};
 use crate::wire::{BadRequest, Bounds, ChatRequest, Message, messages, responses};
 
 pub fn from_messages(body: &Value) -> Result<Bytes, BadRequest> {
-    Ok(messages::to_chat(&Source::read(body.to_string().as_bytes(), &[messages::LIST], Bounds::NONE)?)?)
+    Ok(messages::to_chat(&Source::read(body.to_string().as_bytes(), &[messages::LIST], Bounds::NONE)?)?.chat)
 }
 
 pub fn from_responses(body: &Value, earlier: Option<Earlier>) -> Result<(Bytes, Tools), BadRequest> {
-    Ok(responses::to_chat(&Source::read(body.to_string().as_bytes(), &[responses::LIST], Bounds::NONE)?, earlier)?)
+    let body = body.to_string();
+    let source = Source::read(body.as_bytes(), &[responses::LIST], Bounds::NONE)?;
+    let (translation, tools) = responses::to_chat(&source, earlier, Default::default())?;
+    Ok((translation.chat, tools))
 }
 
 pub fn call(index: usize, name: &str, arguments: &str) -> Value {
@@ -25,7 +28,7 @@ pub fn call(index: usize, name: &str, arguments: &str) -> Value {
 pub fn retold(teller: impl Teller, deltas: &[Value], reason: &str) -> (Vec<Value>, Value, Value) {
     let usage = json!({"prompt_tokens": 100, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 75}});
     let ending = [json!({"choices": [{"delta": {}, "finish_reason": reason}]}), json!({"choices": [], "usage": usage})];
-    let mut retelling = Retelling::new(teller);
+    let mut retelling = Retelling::new(teller, String::new());
     for page in deltas.iter().map(|delta| json!({"choices": [{"delta": delta}]})).chain(ending) {
         retelling.absorb(page.to_string().as_bytes());
     }
@@ -68,6 +71,20 @@ fn assert_told_in_order(events: &[Value], index: &str, field: impl Fn(&Value) ->
     let positions: Vec<_> = events.iter().filter_map(|event| event[index].as_u64()).collect();
     assert!(positions.is_sorted(), "{positions:?}");
     assert_eq!(events.iter().filter_map(field).map(str::len).sum::<usize>(), texts);
+}
+
+#[test]
+fn a_prefill_that_the_engine_repeats_is_told_once() {
+    let told = |pieces: &[&str]| {
+        let mut retelling = Retelling::new(messages::Telling::new(&json!({})), "It is (".into());
+        for piece in pieces {
+            retelling.absorb(json!({"choices": [{"delta": {"content": piece}}]}).to_string().as_bytes());
+        }
+        retelling.absorb(b"[DONE]");
+        retelling.outcome.unwrap().unwrap()["content"][0]["text"].take()
+    };
+    assert_eq!([told(&["It is (B)"]), told(&["It", " is ", "(B", ")"]), told(&["B", ")"])], ["B)"; 3]);
+    assert_eq!([told(&["It", " was"]), told(&["It"])], ["It was", "It"]);
 }
 
 proptest! {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::digest::Digest;
 use crate::wire::foreign::{Ending, Events, Kind, Part, Step, Teller};
+use crate::wire::mend::as_object;
 use crate::wire::{Counts, Overflow, explanation};
 
 /// Some clients do not echo a thinking block that has no signature.
@@ -49,7 +50,7 @@ impl Teller for Telling {
             (Step::Grow(more), Kind::Reasoning) => grow(json!({"type": "thinking_delta", "thinking": more})),
             (Step::Grow(more), Kind::Text) => grow(json!({"type": "text_delta", "text": more})),
             (Step::Grow(more), Kind::Call { .. }) => grow(json!({"type": "input_json_delta", "partial_json": more})),
-            (Step::Close, kind) => {
+            (Step::Close { .. }, kind) => {
                 if *kind == Kind::Reasoning {
                     grow(json!({"type": "signature_delta", "signature": SIGNATURE}));
                 }
@@ -107,14 +108,7 @@ fn block(kind: &Kind, text: &str, signature: &str) -> Value {
     match kind {
         Kind::Reasoning => json!({"type": "thinking", "thinking": text, "signature": signature}),
         Kind::Text => json!({"type": "text", "text": text}),
-        Kind::Call { id, name, .. } => {
-            let input = match serde_json::from_str(text) {
-                Ok(input @ Value::Object(_)) => input,
-                _ if text.trim().is_empty() => json!({}),
-                _ => json!({"INVALID_JSON": text}),
-            };
-            json!({"type": "tool_use", "id": id, "name": name, "input": input})
-        }
+        Kind::Call { id, name, .. } => json!({"type": "tool_use", "id": id, "name": name, "input": as_object(text)}),
     }
 }
 

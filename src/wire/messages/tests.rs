@@ -93,17 +93,15 @@ fn options_get_their_chat_names() {
 #[test]
 fn what_cannot_be_translated_is_named() {
     let saying = |block: Value| json!({"messages": [{"role": "user", "content": [text("Hi"), block]}]});
+    let search = json!({"type": "web_search_20250305", "name": "web_search"});
     for (body, words) in [
         (json!([]), "must be a JSON object"),
         (json!({"messages": [{"role": "robot", "content": ""}]}), "`messages[0].role` must be"),
         (json!({"messages": [{"role": "user", "content": 3}]}), "`messages[0].content` must be"),
-        (saying(json!({"type": "document", "source": {"type": "base64"}})), "`messages[0].content[1]` cannot"),
-        (saying(json!({"type": "image", "source": {"type": "file"}})), "`messages[0].content[1].source` cannot"),
-        (saying(json!({"type": "container_upload"})), "container_upload"),
         (saying(json!({"type": "tool_result"})), "tool_use_id` must be a string"),
-        (hello_with(json!({"tools": [{"type": "web_search_20250305", "name": "web_search"}]})), "`tools[0]` cannot"),
+        (hello_with(json!({"tools": [search], "tool_choice": {"type": "any"}})), "forces a tool that is built"),
+        (hello_with(json!({"tools": [search], "tool_choice": {"type": "tool", "name": "web_search"}})), "forces"),
         (hello_with(json!({"thread": {"type": "continue"}})), "`thread` cannot"),
-        (hello_with(json!({"context_management": {"edits": [{"type": "compact_20260112"}]}})), "edits[0]` cannot"),
         (hello_with(json!({"max_tokens": -1})), "`max_tokens` must be"),
     ] {
         let error = from_messages(&body).unwrap_err().to_string();
@@ -130,4 +128,31 @@ fn a_call_that_was_cut_short_is_not_passed_off_as_whole() {
     let (_, whole, _) = retold(Telling::new(&json!({})), &[call(0, "f", r#"{"a":"#)], "length");
     assert_eq!(whole["stop_reason"], "max_tokens");
     assert_eq!(whole["content"][0]["input"], json!({"INVALID_JSON": r#"{"a":"#}));
+}
+
+#[test]
+fn the_clients_own_tools_get_a_schema_and_hosted_ones_are_left_out() {
+    let tools = [("bash_20250124", "bash"), ("web_fetch_20250910", "web_fetch"), ("text_editor_20250728", "edit")];
+    let tools = tools
+        .into_iter()
+        .chain([("memory_20250818", "memory")])
+        .map(|(kind, name)| json!({"type": kind, "name": name}));
+    let budget = json!({"task_budget": {"type": "tokens", "total": 9}});
+    let mut sent =
+        chat(hello_with(json!({"tools": Vec::from_iter(tools), "output_config": budget, "fallbacks": "default"})));
+    let tools = sent["tools"].take();
+    let functions = Vec::from_iter(tools.as_array().unwrap().iter().map(|tool| &tool["function"]));
+    assert_eq!(Vec::from_iter(functions.iter().map(|tool| &tool["name"])), ["bash", "edit", "memory"]);
+    assert!(functions.iter().all(|tool| tool["parameters"]["properties"]["command"].is_object()));
+    assert_eq!(sent.as_object().unwrap().len(), 2, "{sent}");
+}
+
+#[test]
+fn a_pdf_becomes_a_sentence_and_a_failure_is_told() {
+    let pdf = json!({"type": "document", "title": "a.pdf", "source": {"type": "base64", "data": "JVBERi0"}});
+    let result = json!({"type": "tool_result", "tool_use_id": "a", "status": "failed", "content": [pdf]});
+    assert_eq!(
+        chat(json!({"messages": [{"role": "user", "content": [result]}]}))["messages"][0]["content"],
+        "The call failed.\n[keepwarm] There was a PDF here (a.pdf), which this engine cannot read."
+    );
 }

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::tools::{Tools, custom_input};
+use super::tools::{Sort, Tools, custom_input};
 use crate::digest::Digest;
 use crate::wire::foreign::{Ending, Events, Kind, Part, Step, Teller};
+use crate::wire::mend::as_object;
 use crate::wire::{Overflow, explanation};
 
 pub struct Telling {
@@ -45,14 +46,20 @@ impl Telling {
             Kind::Text => json!({"type": "message", "role": "assistant", "content": content}),
             Kind::Call { id, name, .. } => {
                 let tool = self.tools.called(name);
-                let mut call = match self.is_custom(part) {
-                    true => {
-                        json!({"type": "custom_tool_call", "input": status.map_or(String::new(), |_| custom_input(&part.text))})
+                let mut call = match self.sort(part) {
+                    Sort::Function => {
+                        json!({"type": "function_call", "arguments": status.map_or("", |_| part.arguments())})
                     }
-                    false => json!({"type": "function_call", "arguments": status.map_or("", |_| part.arguments())}),
+                    Sort::Custom => {
+                        let input = status.map_or(String::new(), |_| custom_input(&part.text));
+                        json!({"type": "custom_tool_call", "input": input})
+                    }
+                    Sort::BuiltIn(known) => known.call(as_object(status.map_or("", |_| &part.text))),
                 };
                 call["call_id"] = id.as_str().into();
-                call["name"] = tool.map_or(name, |tool| &tool.name).as_str().into();
+                if !matches!(self.sort(part), Sort::BuiltIn(_)) {
+                    call["name"] = tool.map_or(name, |tool| &tool.name).as_str().into();
+                }
                 if let Some(namespace) = tool.and_then(|tool| tool.namespace.as_deref()) {
                     call["namespace"] = namespace.into();
                 }
@@ -68,14 +75,15 @@ impl Telling {
         let prefix = match part.kind {
             Kind::Reasoning => "rs",
             Kind::Text => "msg",
-            Kind::Call { .. } if self.is_custom(part) => "ctc",
+            Kind::Call { .. } if self.sort(part) == Sort::Custom => "ctc",
             Kind::Call { .. } => "fc",
         };
         format!("{prefix}_{}{position:02x}", self.id)
     }
 
-    fn is_custom(&self, part: &Part) -> bool {
-        matches!(&part.kind, Kind::Call { name, .. } if self.tools.called(name).is_some_and(|tool| tool.is_custom))
+    fn sort(&self, part: &Part) -> Sort {
+        let Kind::Call { name, .. } = &part.kind else { return Sort::Function };
+        self.tools.called(name).map_or(Sort::Function, |tool| tool.sort)
     }
 }
 
@@ -90,7 +98,7 @@ impl Teller for Telling {
     }
 
     fn step(&self, events: &mut Events, position: usize, part: &Part, step: Step) {
-        let (is_call, is_custom) = (matches!(part.kind, Kind::Call { .. }), self.is_custom(part));
+        let (is_call, is_custom) = (matches!(part.kind, Kind::Call { .. }), self.sort(part) == Sort::Custom);
         let (stem, field) = match part.kind {
             Kind::Reasoning => ("reasoning_text", "text"),
             Kind::Text => ("output_text", "text"),
@@ -98,6 +106,10 @@ impl Teller for Telling {
             Kind::Call { .. } => ("function_call_arguments", "arguments"),
         };
         let mut tell = |subject: &str, verb: &str, mut fields: Value| {
+            // A built-in tool's call comes whole, in its item.
+            if subject != "output_item" && matches!(self.sort(part), Sort::BuiltIn(_)) {
+                return;
+            }
             fields["output_index"] = position.into();
             if subject != "output_item" {
                 fields["item_id"] = self.item_id(position, part).into();
@@ -119,8 +131,8 @@ impl Teller for Telling {
             }
             // A custom tool's input is known only when the JSON around it is whole.
             Step::Grow(more) => tell(stem, "delta", json!({"delta": if is_custom { "" } else { more }})),
-            Step::Close => {
-                let item = self.item(position, part, Some("completed"));
+            Step::Close { is_whole } => {
+                let item = self.item(position, part, Some(status(is_whole)));
                 if is_custom {
                     tell(stem, "delta", json!({"delta": item[field]}));
                 }
@@ -141,8 +153,8 @@ impl Teller for Telling {
             "content_filter" => Some("content_filter"),
             _ => None,
         };
-        let status = if shortfall.is_some() { "incomplete" } else { "completed" };
-        let item = |(at, part)| self.item(at, part, Some(if at + 1 == parts.len() { status } else { "completed" }));
+        let item = |(at, part)| self.item(at, part, Some(status(ending.spares(part, at + 1 == parts.len()))));
+        let status = status(shortfall.is_none());
         let [input, cached, output] =
             [ending.counts.prompt, ending.counts.cached, ending.counts.generated].map(|count| count.unwrap_or(0));
         let mut response = self.outline.clone();
@@ -171,6 +183,10 @@ impl Teller for Telling {
         push(events, "error", json!({"code": code, "message": explanation(body), "param": null}));
         push(events, "response.failed", json!({"response": response}));
     }
+}
+
+fn status(is_whole: bool) -> &'static str {
+    if is_whole { "completed" } else { "incomplete" }
 }
 
 fn content_part(kind: &Kind, text: &str) -> Value {

@@ -92,11 +92,9 @@ fn what_cannot_be_translated_is_named() {
     let twice = json!({"type": "function", "name": "f"});
     for (body, words) in [
         (json!({"model": "m"}), "`input` must be"),
-        (json!({"input": [{"type": "item_reference", "id": "x"}]}), "`input[0]` cannot"),
-        (json!({"input": [{"type": "web_search_call"}]}), "web_search_call"),
-        (saying(json!({"type": "input_file", "file_id": "x"})), "`input[0].content[0]` cannot"),
-        (saying(json!({"type": "input_image", "file_id": "x"})), "as `image_url`"),
-        (json!({"input": "Hi", "tools": [{"type": "web_search"}]}), "web_search = \"disabled\""),
+        (saying(json!({"type": "input_text"})), "`input[0].content[0].text` must be"),
+        (json!({"input": "Hi", "tools": [{"type": "web_search"}], "tool_choice": "required"}), "forces a tool"),
+        (json!({"input": "Hi", "tool_choice": {"type": "web_search_preview"}}), "forces a tool"),
         (json!({"input": "Hi", "tools": [twice, twice]}), "another tool has the name f"),
         (json!({"input": "Hi", "background": true}), "`background` cannot"),
         (json!({"input": "Hi", "conversation": "c"}), "`conversation` cannot"),
@@ -120,4 +118,51 @@ fn a_stream_is_numbered_and_ends_with_the_whole_response() {
     assert_eq!(whole["incomplete_details"]["reason"], "max_output_tokens");
     assert_eq!(whole["usage"]["input_tokens_details"]["cached_tokens"], 75);
     assert_eq!(whole["usage"]["total_tokens"], 107);
+}
+
+#[test]
+fn the_apis_own_tools_that_the_client_runs_go_there_and_back() {
+    let kinds = ["apply_patch", "shell", "local_shell", "web_search"].map(|kind| json!({"type": kind}));
+    let search = json!({"type": "tool_search", "execution": "client"});
+    let request = json!({"input": "Hi", "tools": ([&kinds[..], &[search]].concat())});
+    assert_eq!(chat(request.clone())["tools"].as_array().unwrap().len(), 4);
+
+    let calls = [
+        ("apply_patch", r#"{"path":"a","diff":"+b","type":"create_file"}"#),
+        ("shell", r#"{"commands":["ls"]}"#),
+        ("local_shell", r#"{"command":["ls","-l"]}"#),
+        ("tool_search", r#"{"query":"mail"}"#),
+    ];
+    let deltas = Vec::from_iter(calls.iter().enumerate().map(|(at, (name, arguments))| call(at, name, arguments)));
+    let (events, whole, recorded) = retold(telling(&request), &deltas, "tool_calls");
+    assert!(!names(&events).contains("arguments"));
+    let mut input = whole["output"].as_array().unwrap().clone();
+    assert_eq!(input[0]["operation"], json!({"type": "create_file", "path": "a", "diff": "+b"}));
+    assert_eq!((&input[1]["type"], &input[1]["action"]["commands"]), (&json!("shell_call"), &json!(["ls"])));
+    assert_eq!(input[2]["action"], json!({"type": "exec", "command": ["ls", "-l"], "env": {}}));
+    assert_eq!((&input[3]["execution"], &input[3]["arguments"]["query"]), (&json!("client"), &json!("mail")));
+
+    let run = json!({"stdout": "a", "stderr": "", "outcome": {"type": "exit", "exit_code": 2}});
+    input.extend([
+        json!({"type": "apply_patch_call_output", "call_id": "c0", "status": "failed", "output": "It exists."}),
+        json!({"type": "shell_call_output", "call_id": "c1", "output": [run]}),
+        json!({"type": "local_shell_call_output", "id": "c2", "output": "total 0"}),
+        json!({"type": "tool_search_output", "call_id": "c3", "tools": [{"type": "function", "name": "mail"}]}),
+        json!({"type": "configuration_update", "reasoning": {"effort": "low"}}),
+    ]);
+    let echo = chat(json!({"input": input}));
+    let [reply, results @ ..] = &echo["messages"].as_array().unwrap()[..] else { panic!() };
+    (0..4).for_each(|at| assert_eq!(reply["tool_calls"][at]["function"], recorded["tool_calls"][at]["function"]));
+    let told = ["The call failed.\nIt exists.", "a\nExit code 2.", "total 0", "You can call mail."];
+    assert_eq!(Vec::from_iter(results.iter().map(|result| &result["content"])), told);
+    assert_eq!(echo["tools"][0]["function"]["name"], "mail");
+}
+
+#[test]
+fn a_call_that_was_cut_short_is_not_streamed_as_completed() {
+    let deltas = [call(0, "f", "{}"), call(1, "f", r#"{"a":"#)];
+    let (events, whole, _) = retold(telling(&json!({"input": "Hi"})), &deltas, "length");
+    let done = Vec::from_iter(events.iter().filter(|event| event["type"] == "response.output_item.done"));
+    assert_eq!([&done[0]["item"]["status"], &done[1]["item"]["status"]], ["completed", "incomplete"]);
+    assert_eq!(whole["output"][1], done[1]["item"]);
 }

@@ -1,9 +1,10 @@
-//! Namespaces and custom tools, as Chat's plain functions.
+//! Namespaces, custom tools and the API's own, as Chat's plain functions.
 
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::built_in::BuiltIn;
 use crate::wire::foreign::{Draft, Field, Untranslatable};
 
 /// The one parameter of the function that stands for a custom tool.
@@ -19,14 +20,24 @@ pub struct Tools(HashMap<String, Tool>);
 pub struct Tool {
     pub namespace: Option<String>,
     pub name: String,
-    pub is_custom: bool,
+    pub sort: Sort,
 }
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sort {
+    Function,
+    Custom,
+    BuiltIn(BuiltIn),
+}
+
+/// A function's name, as an error if another had it already. That one stays.
+type Added = Result<String, String>;
 
 impl Tools {
     /// Adds a tool, or a namespace's tools, to the draft too.
-    pub fn add(&mut self, draft: &mut Draft, tool: &Field) -> Result<(), Untranslatable> {
+    pub fn add(&mut self, draft: &mut Draft, tool: &Field) -> Result<Vec<Added>, Untranslatable> {
         if tool.kind()? != "namespace" {
-            return self.add_one(draft, tool, None, "");
+            return self.add_one(draft, tool, None, "").map(Vec::from_iter);
         }
         let (namespace, mut about) = (tool.get("name").text()?, tool.get("description").text_or("")?);
         if namespace.len() > LONGEST_NAMESPACE {
@@ -34,7 +45,7 @@ impl Tools {
         }
         // The first tool carries the namespace's description for all.
         let add = |member| self.add_one(draft, member, Some(namespace), std::mem::take(&mut about));
-        tool.get("tools").items()?.iter().try_for_each(add)
+        tool.get("tools").items()?.iter().map(add).filter_map(Result::transpose).collect()
     }
 
     /// The tool that the model means. Prompts often name a tool without its namespace.
@@ -49,38 +60,47 @@ impl Tools {
         tool: &Field,
         namespace: Option<&str>,
         about: &str,
-    ) -> Result<(), Untranslatable> {
-        let is_custom = match tool.kind()? {
-            "function" => false,
-            "custom" => true,
-            kind => {
-                let hint =
-                    if kind.starts_with("web_search") { " (in Codex, set web_search = \"disabled\")" } else { "" };
-                let reason = format!("the tool {kind} is built into the hosted service; leave it out{hint}");
-                return Err(tool.refuse(reason));
+    ) -> Result<Option<Added>, Untranslatable> {
+        let (sort, name) = match (tool.kind()?, BuiltIn::offered_as(tool.value)) {
+            ("function", _) => (Sort::Function, tool.get("name").text()?),
+            ("custom", _) => (Sort::Custom, tool.get("name").text()?),
+            (_, Some(known)) => (Sort::BuiltIn(known), known.name()),
+            (kind, None) => {
+                draft.leave_out_tool(kind);
+                return Ok(None);
             }
         };
-        let name = tool.get("name").text()?;
         let function = function_name(namespace, name);
         if self.0.contains_key(&function) {
-            return Err(tool.refuse(format_args!("another tool has the name {function}")));
+            return Ok(Some(Err(function)));
         }
         let mut description = tool.get("description").text_or("")?.to_owned();
         if let Some(namespace) = namespace.filter(|_| !about.is_empty()) {
             description += &format!("\n\nAbout all the {namespace} tools: {about}");
         }
-        if is_custom {
-            draft.tool(&function, &description, &Field::body(&custom_parameters(&tool.get("format"))?)?, false)?;
-        } else {
-            draft.tool(&function, &description, &tool.get("parameters"), tool.value["strict"] == true)?;
+        match sort {
+            Sort::Function => {
+                draft.tool(&function, &description, &tool.get("parameters"), tool.value["strict"] == true)?
+            }
+            Sort::Custom => {
+                draft.tool(&function, &description, &Field::body(&custom_parameters(&tool.get("format"))?)?, false)?;
+            }
+            Sort::BuiltIn(known) => {
+                let (description, parameters) = known.definition(tool.value);
+                draft.tool(&function, &description, &Field::body(&parameters)?, false)?;
+            }
         }
-        self.0.insert(function, Tool { namespace: namespace.map(Into::into), name: name.into(), is_custom });
-        Ok(())
+        self.0.insert(function.clone(), Tool { namespace: namespace.map(Into::into), name: name.into(), sort });
+        Ok(Some(Ok(function)))
     }
 }
 
+pub fn called_name(call: &Field) -> Result<String, Untranslatable> {
+    Ok(function_name(call.value["namespace"].as_str(), call.get("name").text()?))
+}
+
 /// It does not depend on the other tools, so a history reads the same whichever are offered.
-pub fn function_name(namespace: Option<&str>, name: &str) -> String {
+fn function_name(namespace: Option<&str>, name: &str) -> String {
     match namespace {
         None | Some("") => name.into(),
         Some(namespace) if namespace.ends_with("__") => format!("{namespace}{name}"),

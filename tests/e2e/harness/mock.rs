@@ -98,6 +98,11 @@ impl Mock {
         self.state.lock().seen.clone()
     }
 
+    /// The newest chat request.
+    pub fn last(&self) -> Seen {
+        self.state.lock().seen.iter().rfind(|seen| seen.route == CHAT).unwrap().clone()
+    }
+
     pub fn chats(&self) -> Vec<Seen> {
         self.seen().into_iter().filter(|seen| seen.route == CHAT).collect()
     }

@@ -30,6 +30,7 @@ mod sdks;
 mod shared_nodes;
 mod startup;
 mod steady;
+mod stuck;
 mod telemetry;
 mod tenants;
 mod tokenizer;

@@ -22,6 +22,15 @@ async fn the_openai_sdk_streams_calls_tools_and_raises_errors() {
     run("use_openai.py").await;
 }
 
+#[tokio::test]
+#[ignore = "needs the SDKs; run scripts/test"]
+async fn the_forms_of_history_are_those_of_the_installed_sdks() {
+    let mut python = Command::new(testbed().join("sdks/bin/python"));
+    let output =
+        python.arg(format!("{}/scripts/sdks/histories.py", env!("CARGO_MANIFEST_DIR"))).output().await.unwrap();
+    assert!(output.stdout == FORMS.as_bytes(), "write scripts/sdks/histories.py's output to the fixture");
+}
+
 async fn run(script: &str) {
     let engine = Mock::start();
     let patient = Proxy::start(&engine.url, &["--set", "compaction.auto=false"]).await;

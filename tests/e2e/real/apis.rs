@@ -59,3 +59,28 @@ async fn each_turn_reads_only_its_new_messages() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn no_history_that_the_sdks_allow_is_refused_for_good() {
+    let home = Home::new();
+    let alternating = "{%- for message in messages[1:] -%}\
+                       {%- if message.role == 'user' and messages[loop.index0].role == 'user' -%}\
+                       {{- raise_exception('Roles must alternate.') -}}{%- endif -%}{%- endfor -%}";
+    let template = home
+        .write("stricter.jinja", alternating.to_owned() + &std::fs::read_to_string(strict_template(&home)).unwrap());
+    let rig = Rig::start(Model::Dense, &["--chat-template-file", &template], &[]).await;
+    assert_no_session_gets_stuck(&rig.proxy, 2).await;
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_prefill_is_not_repeated() {
+    let rig = Rig::start(Model::Dense, &[], &[]).await;
+    let history = [user("Which?"), assistant("The best answer is")];
+    let whole = Api::Messages.ask(&rig.proxy, &history, false).await.ok();
+    let streamed = Api::Messages.ask(&rig.proxy, &history, true).await.ok();
+    let pieces = streamed.pages().into_iter().filter_map(|page| page["delta"]["text"].as_str().map(String::from));
+    assert_eq!(whole.json["content"][0]["text"], pieces.collect::<String>());
+    assert!(!whole.text.contains("best answer"), "{}", whole.text);
+}
