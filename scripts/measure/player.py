@@ -3,7 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from .client import Json, call
+from .client import Headers, Json, call
 from .rig import Rig
 
 VOCABULARY = (
@@ -15,6 +15,7 @@ VOCABULARY = (
 class Player:
     def __init__(self, rig: Rig, seed: int) -> None:
         self.rig, self.random = rig, random.Random(seed)
+        self.headers: Headers = {}
         self.waits: list[int] = []
         self.sent: list[Json] = []
         self.answers: list[tuple[Json, Json]] = []
@@ -26,14 +27,20 @@ class Player:
     def say(self, role: str, words: int) -> Json:
         return {"role": role, "content": self.text(words)}
 
-    def send(self, *bodies: Json, check: bool = False, counts_as: Json | None = None) -> list[Json]:
+    def send(
+        self,
+        *bodies: Json,
+        check: bool = False,
+        counts_as: Json | None = None,
+        reply_tokens: int = 8,
+    ) -> list[Json]:
         """Send the bodies at once. `check` keeps the answers to compare with a cold engine's."""
-        options: Json = {"model": "local", "max_tokens": 8, "temperature": 0}
+        options: Json = {"model": "local", "max_tokens": reply_tokens, "temperature": 0}
         if check:
             options |= {"logprobs": True, "top_logprobs": 8}
         requests = [body | options for body in bodies]
         before = self.rig.prefilled()
-        replies = call_all(self.rig.url + "/v1/chat/completions", requests)
+        replies = call_all(self.rig.url + "/v1/chat/completions", requests, self.headers)
         self.waits.append(self.rig.prefilled() - before)
         self.sent += [counts_as] if counts_as else requests
         if check:
@@ -48,10 +55,10 @@ class Player:
         return history
 
 
-def call_all(url: str, bodies: list[Json]) -> list[Json]:
+def call_all(url: str, bodies: list[Json], headers: Headers) -> list[Json]:
     pool = ThreadPoolExecutor(len(bodies))
     try:
-        return list(pool.map(lambda body: call(url, body), bodies))
+        return list(pool.map(lambda body: call(url, body, headers), bodies))
     finally:
         # An interrupted run must not wait for its requests: they end when the servers are killed.
         pool.shutdown(wait=False)

@@ -15,7 +15,7 @@ class Case:
 
 def line(case: Case, score: Score, per_request: bool) -> str:
     return (
-        f"{case.model:7} {case.layout:11} {case.scenario:10} floor {score.floor:6}"
+        f"{case.model:7} {case.layout:11} {case.scenario:11} floor {score.floor:6}"
         f"  waited {score.waited:5.2f}  total {score.total:5.2f}  drift {drift(score):4}"
         f"  written {score.written:5.1f}  cut {score.cut}"
     ) + (f"\n  {score.waits}" if per_request else "")

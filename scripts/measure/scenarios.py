@@ -6,17 +6,14 @@ import json
 from .client import Json
 from .player import Player
 
-TOOLS = [
-    {
-        "type": "function",
-        "function": {
-            "name": name,
-            "description": f"{name} a file",
-            "parameters": {"type": "object", "properties": {"path": {"type": "string"}}},
-        },
-    }
-    for name in ("read", "write", "delete")
-]
+
+def tool(name: str) -> Json:
+    parameters = {"type": "object", "properties": {"path": {"type": "string"}}}
+    function = {"name": name, "description": f"{name} a file", "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+TOOLS = [tool(name) for name in ("read", "write", "delete")]
 
 
 def linear(p: Player) -> None:

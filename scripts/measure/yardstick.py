@@ -13,19 +13,25 @@ cut      prefills cancelled part-way, whose tokens the engine does not count;
 import argparse
 import itertools
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from . import entry, prepare, report
+from .patterns import PATTERNS
+from .player import Player
 from .report import Case
 from .rig import LAYOUTS, Engine, running
 from .scenarios import SCENARIOS
 from .score import Score, measure
+from .trace import SUFFIXES, trace
 
 MODELS = ["dense", "hybrid", "window"]
+NAMED = SCENARIOS | PATTERNS
 
 
 def main() -> None:
     args = arguments()
+    plays = {name: NAMED.get(name) or trace(Path(name)) for name in args.scenarios}
     proxy = None if args.bare else prepare.keepwarm(args.proxy)
     server, models = prepare.testbed([*args.model, "vision"])
 
@@ -39,9 +45,10 @@ def main() -> None:
             precise=not args.no_drift,
             projector=models["vision"] if case.scenario == "screenshots" else None,
         )
-        name = f"{case.model}-{case.layout}-{case.scenario}-{'proxy' if proxy else 'bare'}"
+        scenario = Path(case.scenario).name
+        name = f"{case.model}-{case.layout}-{scenario}-{'proxy' if proxy else 'bare'}"
         with running(engine, proxy, args.logs / name if args.logs else None) as rig:
-            return measure(SCENARIOS[case.scenario], rig, args.seed, check_drift)
+            return measure(plays[case.scenario], rig, args.seed, check_drift)
 
     compared: list[tuple[Case, Score | None, Score]] = []
     for layout, scenario, model in itertools.product(args.layout, args.scenarios, args.model):
@@ -61,15 +68,26 @@ def main() -> None:
         print(report.markdown(compared))
 
 
+def listed(plays: Mapping[str, Callable[[Player], None]]) -> str:
+    return "\n".join(f"  {name:11} {play.__doc__}" for name, play in plays.items())
+
+
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/yardstick",
         description=__doc__,
-        epilog="scenarios:\n" + "\n".join(f"  {n:10} {s.__doc__}" for n, s in SCENARIOS.items()),
+        epilog=f"scenarios:\n{listed(SCENARIOS)}\n\nclients' patterns:\n{listed(PATTERNS)}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS), help="default: all")
+    add(
+        "scenarios",
+        nargs="*",
+        metavar="SCENARIO",
+        help="a name below, or a recording of Chat Completions requests: a .jsonl or .jsonl.xz"
+        " file with `path`, `headers` and `body` on each line (default: all the scenarios)",
+    )
+    add("--patterns", action="store_true", help="run the clients' patterns instead")
     add(
         "--proxy",
         metavar="BINARY",
@@ -88,8 +106,15 @@ def arguments() -> argparse.Namespace:
     add("--per-request", action="store_true", help="also print the tokens each request waited for")
     add("--logs", type=Path, metavar="DIR", help="keep the engine's and the proxy's logs here")
     args = parser.parse_args()
-    if unknown := [name for name in args.scenarios if name not in SCENARIOS]:
-        parser.error(f"unknown scenario '{unknown[0]}'; choose from {', '.join(SCENARIOS)}")
+    if args.patterns and args.scenarios:
+        parser.error("choose one of --patterns and SCENARIO; a pattern can be named as a SCENARIO")
+    args.scenarios = args.scenarios or list(PATTERNS if args.patterns else SCENARIOS)
+    for name in args.scenarios:
+        if name not in NAMED and not name.endswith(SUFFIXES):
+            parser.error(
+                f"unknown scenario '{name}'; choose from {', '.join(NAMED)},"
+                f" or name a {' or '.join(SUFFIXES)} file"
+            )
     if args.bare and (args.proxy or args.table):
         parser.error("--bare goes with neither --proxy nor --table")
     if args.table and args.json:
