@@ -17,7 +17,7 @@ use crate::engine::{Exam, Verdict, examine_alone};
 /// Test the engine's cache, and say which flags to change
 ///
 /// It asks the running keepwarm about its backends. If none runs, it examines the engines in the settings file, or
-/// else those on ports 8080 and 30000. Its experiment reads some 300 tokens, and spares cached conversations.
+/// else those on ports 8080, 30000 and 11434. Its experiment reads some 300 tokens, and spares cached conversations.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keepwarm doctor

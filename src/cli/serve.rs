@@ -21,13 +21,13 @@ use crate::store::{Notes, Store};
 use crate::telemetry::{self, Metrics};
 use crate::wire::ChatRequest;
 
-/// llama-server's and SGLang's own defaults.
-pub const USUAL_PORTS: [u16; 2] = [8080, 30000];
+/// llama-server's, SGLang's and Ollama's own defaults.
+pub const USUAL_PORTS: [u16; 3] = [8080, 30000, 11434];
 
 /// Run the proxy
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  keepwarm serve                                    use the engine on port 8080 or 30000
+  keepwarm serve                                    use the engine on port 8080, 30000 or 11434
   keepwarm serve --backend http://gpu-box:8080
   keepwarm serve --model qwen.gguf -- --ctx-size 131072")]
 pub struct Serve {
@@ -201,7 +201,7 @@ async fn backends(
             backends.push(guess);
         }
         tracing::warn!(
-            "no engine is on port 8080 or 30000 yet. Start one there, name one with --backend URL, or use --model FILE.gguf"
+            "no engine is on port 8080, 30000 or 11434 yet. Start one there, name one with --backend URL, or use --model FILE.gguf"
         );
     }
     Ok(backends)

@@ -101,6 +101,7 @@ pub enum Kind {
     #[serde(rename = "llama.cpp", alias = "llamacpp", alias = "llama")]
     Llama,
     Sglang,
+    Ollama,
     Generic,
 }
 

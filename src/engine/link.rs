@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Body, Certificate, Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -55,6 +55,11 @@ pub enum EngineError {
     Unfinished,
     #[error("gave an answer of more than {LARGEST_ANSWER}")]
     Endless,
+    /// Its driver has found that out beforehand. The text is for the client.
+    #[error("would cut the prompt without a word")]
+    WouldCut(String),
+    #[error("does not give the token probabilities by which work on its cache is checked")]
+    Unverifiable,
 }
 
 /// A client that goes straight to loopback addresses, whatever the proxy variables say.
@@ -165,12 +170,24 @@ pub async fn whole(mut response: Response) -> Result<Bytes, EngineError> {
     Ok(body.into())
 }
 
+/// A response of which only the status, the headers and the body are known.
+pub fn response(status: StatusCode, headers: HeaderMap, body: impl Into<Body>) -> Response {
+    let mut response = http::Response::new(body.into());
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response.into()
+}
+
 /// `None` for a route that the server does not have, or answers in another shape.
 pub fn optional<T>(answer: Result<T, EngineError>) -> Result<Option<T>, EngineError> {
     match answer {
         Err(EngineError::Status(..) | EngineError::Garbled) => Ok(None),
         answer => answer.map(Some),
     }
+}
+
+/// The same, for a route that an unknown server may also keep behind a key of its own.
+pub fn if_shown<T>(answer: Result<T, EngineError>) -> Result<Option<T>, EngineError> {
+    if matches!(answer, Err(EngineError::Denied)) { Ok(None) } else { optional(answer) }
 }
 
 /// Any status but success is an error.

@@ -19,12 +19,18 @@ impl ModelList {
         self.0.iter().filter_map(|model| model["id"].as_str())
     }
 
-    /// The id of the model that has this id or alias.
+    /// The id of the model that has this id or alias. Ollama, whose names have tags, ignores case, and takes one with
+    /// no tag for `:latest`.
     pub fn named(&self, name: &str) -> Option<String> {
         let has_alias = |model: &Value| {
             model["aliases"].as_array().is_some_and(|aliases| aliases.iter().any(|alias| alias == name))
         };
-        Some(self.0.iter().find(|model| model["id"] == name || has_alias(model))?["id"].as_str()?.into())
+        let is_meant = |id: &&str| {
+            let names = [Some(*id).filter(|id| id.contains(':')), id.strip_suffix(":latest")];
+            names.into_iter().flatten().any(|own| own.eq_ignore_ascii_case(name))
+        };
+        let exact = self.0.iter().find(|model| model["id"] == name || has_alias(model));
+        exact.and_then(|model| model["id"].as_str()).or_else(|| self.ids().find(is_meant)).map(Into::into)
     }
 
     /// The name goes into metric labels, so it must be the backend's word and not the client's.
@@ -67,6 +73,13 @@ mod tests {
         assert_eq!(["small", "default", "secret"].map(|asked| label(&two(), asked)), ["small", "large", "other"]);
         assert_eq!(label(&ModelList(vec![json!({"id": "only"})]), "secret"), "only");
         assert_eq!(label(&ModelList::default(), "secret"), "other");
+    }
+
+    #[test]
+    fn a_name_with_no_tag_means_the_latest() {
+        let list = ModelList(["qwen:4b", "qwen:latest", "gemma:4b"].map(|id| json!({"id": id})).into());
+        let named = ["qwen", "Qwen:4B", "gemma"].map(|name| list.named(name));
+        assert_eq!(named, [Some("qwen:latest".into()), Some("qwen:4b".into()), None]);
     }
 
     #[test]

@@ -10,13 +10,15 @@ use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::Ending;
 use crate::turn::Purpose;
-use crate::wire::{ChatRequest, Counts, Habits};
+use crate::wire::{ChatRequest, Counts, Fields, Habits};
 
 /// Dropping it gives the claim up.
 pub struct Ticket {
     backend: Arc<Backend>,
     pub(super) model: String,
     pub(super) claim: Option<Box<dyn Claim>>,
+    /// In place of the client's limits on the reply, which the engine has refused.
+    pub(super) limits: Fields,
     request: Option<Arc<ChatRequest>>,
     /// It occupies the engine, unlike a question such as a list of models.
     is_client: bool,
@@ -36,7 +38,7 @@ pub struct Receipt {
     pub held: usize,
     /// Without the tokens that were read for this request while it waited, which the engine counts as cached.
     pub cached: Option<usize>,
-    /// The engine had much less cached than predicted.
+    /// The engine had much less cached than predicted, or the request has pushed out what was being kept warm.
     pub was_surprised: bool,
     /// `None` if the engine does not render.
     pub habits: Option<Habits>,
@@ -58,6 +60,7 @@ impl Ticket {
             backend,
             model: String::new(),
             claim: None,
+            limits: Fields::new(),
             request,
             is_client,
             opened: Instant::now(),
@@ -80,7 +83,7 @@ impl Ticket {
 
     /// The stream will end with a usage chunk that the client did not ask for.
     pub fn adds_usage(&self) -> bool {
-        self.claim.as_ref().is_some_and(|claim| claim.adds_usage())
+        self.controls().iter().any(|(name, _)| *name == "stream_options")
     }
 
     /// The first token has arrived, so the prompt has been read.
@@ -93,7 +96,8 @@ impl Ticket {
     /// `None` leaves the ending as the response's status showed it: refused, or broken off.
     pub fn close(mut self, ending: Option<Ending>, counts: Counts) -> Receipt {
         ending.inspect(|ending| self.expect(*ending));
-        let controls: Vec<_> = self.controls().iter().map(|(name, value)| format!("set {name} to {value}")).collect();
+        let controls = self.controls().iter().chain(&self.limits);
+        let controls: Vec<_> = controls.map(|(name, value)| format!("set {name} to {value}")).collect();
         let ClaimReport { epoch, held, cached, was_surprised, habits, mut changes } = match &self.claim {
             Some(claim) => claim.report(counts),
             None => ClaimReport { cached: counts.cached, ..ClaimReport::default() },
@@ -101,8 +105,8 @@ impl Ticket {
         changes.extend(controls);
         let cached = cached.map(|cached| (cached - self.take_read_ahead(cached)).min(counts.prompt.unwrap_or(0)));
         if let Some(request) = self.request.as_ref().filter(|_| ending.is_some()) {
+            changes.extend(self.backend.note_answer(&self.model, request, Counts { cached, ..counts }, habits));
             let mut recent = self.backend.recent();
-            recent.answered(request, counts.prompt, counts.generated.unwrap_or(0));
             let read = counts.prompt.zip(counts.cached).map(|(prompt, cached)| prompt.saturating_sub(cached));
             recent
                 .note_times(read.zip(counts.reading_seconds.or(self.first_token)), self.opened.elapsed().as_secs_f64());
@@ -122,14 +126,19 @@ impl Ticket {
 
     /// How many of the `cached` tokens were read for this request. They no longer count as warming.
     fn take_read_ahead(&mut self, cached: usize) -> usize {
-        let Some(read) = self.claim.as_mut().map(|claim| claim.read_ahead()) else { return 0 };
+        let Some(read) = self.claim.as_mut().and_then(|claim| claim.read_ahead()) else { return 0 };
         let own = cached.min(*read);
         *read -= own;
         own
     }
 
-    /// Fields to add to the request, as JSON texts.
-    pub(super) fn controls(&self) -> &[(&'static str, String)] {
+    /// Fields to set in the request, as JSON texts.
+    pub(super) fn fields(&self) -> Fields {
+        let rewrites = self.claim.as_ref().map_or(&[][..], |claim| claim.rewrites());
+        [self.controls(), rewrites, &self.limits].concat()
+    }
+
+    fn controls(&self) -> &[(&'static str, String)] {
         self.claim.as_ref().map_or(&[], |claim| claim.controls())
     }
 

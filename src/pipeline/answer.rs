@@ -31,6 +31,9 @@ impl Answer {
     pub async fn refusal(upstream: reqwest::Response) -> Self {
         let (status, headers) = (upstream.status(), upstream.headers().clone());
         let body = whole(upstream).await.unwrap_or_default();
+        // Agents send a request again unchanged after a server's error.
+        let is_misfiled = status.is_server_error() && overflow(status.as_u16(), &body).is_some();
+        let status = if is_misfiled { StatusCode::BAD_REQUEST } else { status };
         Self { status, headers, body: Body::Whole(nested(&body).map_or(body, |nested| nested.to_string().into())) }
     }
 

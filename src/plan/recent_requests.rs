@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Rate, RouteCost, TOKENS_PER_IMAGE};
 use crate::clock::Seconds;
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, Habits};
 
 const MOST_ENTRIES: usize = 32;
 /// Each entry holds on to its request.
@@ -32,8 +32,28 @@ struct Entry {
     /// With the reply. A guess until the request has been answered.
     tokens: usize,
     is_answered: bool,
-    /// As the engine reported it.
+    /// As the engine reported it, or a high guess if it has cut the prompt.
     prompt: Option<usize>,
+}
+
+/// The start of a request, as far as the engine has counted it in an earlier one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Counted {
+    pub messages: usize,
+    tokens: usize,
+}
+
+impl Counted {
+    /// Whether the engine must have left something out of the whole request, if it has `reported` this many tokens.
+    pub fn shows_cut(self, request: &ChatRequest, reported: usize, habits: Habits) -> bool {
+        /// A count that has fallen by this factor is more likely of the uncached tokens alone.
+        const STEEPEST: usize = 3;
+
+        let least = self.tokens + usize::from(request.messages().len() > self.messages);
+        (self.tokens / STEEPEST..least).contains(&reported)
+            && self.messages > 0
+            && !habits.rewrites(request, self.messages)
+    }
 }
 
 impl Default for RecentRequests {
@@ -79,6 +99,13 @@ impl RecentRequests {
         }
     }
 
+    /// The engine has cut the request, so its count says nothing of the whole, and perhaps nor did the last few.
+    pub fn answered_in_part(&mut self, request: &Arc<ChatRequest>, generated: usize) {
+        let has_media = request.messages().iter().any(|message| message.has_media);
+        let by_size = if has_media { 0 } else { self.guess_tokens(request.size()) };
+        self.answered(request, Some(self.estimate(request).max(by_size)), generated);
+    }
+
     /// The request never reached the engine.
     pub fn withdraw(&mut self, request: &Arc<ChatRequest>) {
         self.entries.retain(|entry| !Arc::ptr_eq(&entry.request, request));
@@ -99,6 +126,10 @@ impl RecentRequests {
         self.entries.clear();
     }
 
+    pub fn forget_counts(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.prompt = None);
+    }
+
     pub fn guess_tokens(&self, bytes: usize) -> usize {
         (bytes as f64 / self.bytes_per_token.min(MOST_BYTES_PER_TOKEN)) as usize
     }
@@ -110,13 +141,13 @@ impl RecentRequests {
 
     /// A token is at least a byte, so this is never too low.
     pub fn most_tokens(&self, request: &ChatRequest) -> usize {
-        let (count, tokens) = self.counted(request);
+        let Counted { messages: count, tokens } = self.counted(request);
         tokens + request.size_from(count)
     }
 
     /// The reported count of what the request appends to, and the rest at the reported ratio.
     pub fn estimate(&self, request: &ChatRequest) -> usize {
-        let (count, tokens) = self.counted(request);
+        let Counted { messages: count, tokens } = self.counted(request);
         let images = || request.messages()[count..].iter().filter(|message| message.has_media);
         let data: usize = images().map(|message| request.bytes_of(message).len().saturating_sub(message.weight)).sum();
         tokens
@@ -124,10 +155,11 @@ impl RecentRequests {
             + images().count() * TOKENS_PER_IMAGE
     }
 
-    /// The messages and tokens of the longest counted request that this one extends.
-    fn counted(&self, request: &ChatRequest) -> (usize, usize) {
-        let bases = self.entries.iter().filter(|entry| request.extends(&entry.request));
-        bases.filter_map(|entry| Some((entry.request.messages().len(), entry.prompt?))).max().unwrap_or_default()
+    /// By the longest counted request that this one extends.
+    pub fn counted(&self, request: &ChatRequest) -> Counted {
+        let bases = self.entries.iter().filter(|entry| entry.prompt.is_some() && request.extends(&entry.request));
+        let counted = |entry: &Entry| Some(Counted { messages: entry.request.messages().len(), tokens: entry.prompt? });
+        bases.filter_map(counted).max().unwrap_or_default()
     }
 
     /// The size of the longest answered request that this one appends to, and that an LRU cache of `pool` tokens
@@ -259,6 +291,31 @@ mod tests {
         // Sparser than is believed: the ratio stops at eight bytes to a token.
         serve(&mut recent, &["b"], size / 10, 0);
         assert_eq!((recent.guess_tokens(3000), recent.likely_tokens(3000)), (1000, 3000 / 8));
+    }
+
+    #[test]
+    fn a_longer_history_with_no_more_tokens_was_cut_and_is_then_guessed_high() {
+        let (mut recent, habits) = (RecentRequests::default(), Habits::default());
+        let (first, next) = (serve(&mut recent, &["a", "b"], 450, 0), request(&["a", "b", "c"]));
+        let is_cut = |request: &ChatRequest, tokens| recent.counted(request).shows_cut(request, tokens, habits);
+        assert_eq!([20, 300, 450, 451].map(|tokens| is_cut(&next, tokens)), [false, true, true, false]);
+        assert!(!is_cut(&first, 450) && !is_cut(&request(&["x", "b", "c"]), 0));
+        recent.open(&next);
+        recent.answered_in_part(&next, 0);
+        assert_eq!(recent.estimate(&next), next.size() / 3);
+    }
+
+    #[test]
+    fn reasoning_that_the_template_drops_is_no_cut() {
+        let (say, mut recent) = (|role| json!({"role": role, "content": "a"}), RecentRequests::default());
+        let step = json!({"role": "assistant", "content": "", "reasoning_content": "long"});
+        let messages = [say("user"), step, say("tool"), say("assistant"), say("user")];
+        let [open, closed] =
+            [3, 5].map(|end| Arc::new(ChatRequest::parse(json!({"messages": messages[..end]}).to_string()).unwrap()));
+        recent.open(&open);
+        recent.answered(&open, Some(3000), 0);
+        let is_cut = |habits| recent.counted(&closed).shows_cut(&closed, 2000, habits);
+        assert!(!is_cut(Habits::assumed(&closed)) && is_cut(Habits::default()));
     }
 
     #[test]

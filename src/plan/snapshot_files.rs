@@ -278,12 +278,25 @@ impl Odds {
     const PROBABILITY_TOLERANCE: f64 = 0.08;
     const MEAN_LOG_TOLERANCE: f64 = 0.35;
 
+    /// With nothing to compare, they do not.
     pub fn agree_with(&self, other: &Self) -> bool {
-        let Some((_, floor)) = other.0.last() else { return self.0.is_empty() };
+        let Some((_, floor)) = other.0.last().filter(|_| !self.0.is_empty()) else { return false };
         let again = |token: &Token| other.0.iter().find(|(other, _)| other == token).map_or(*floor, |(_, log)| *log);
         let pairs: Vec<_> = self.0.iter().take(Self::COMPARED).map(|(token, log)| (*log, again(token))).collect();
         let drift: f64 = pairs.iter().map(|(a, b)| (a - b).abs()).sum();
         drift <= Self::MEAN_LOG_TOLERANCE * pairs.len() as f64
             && pairs.iter().all(|(a, b)| (a.exp() - b.exp()).abs() <= Self::PROBABILITY_TOLERANCE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_with_nothing_to_compare_fails() {
+        let (some, none) = (Odds(vec![(1, -0.1)]), Odds::default());
+        assert!(some.agree_with(&some));
+        assert!(!none.agree_with(&none) && !none.agree_with(&some) && !some.agree_with(&none));
     }
 }

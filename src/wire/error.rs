@@ -11,9 +11,13 @@ pub fn error_body(kind: &str, code: &str, message: &str) -> Value {
     json!({ "error": { "message": message, "type": kind, "param": null, "code": code } })
 }
 
-/// The nested form of one of SGLang's flat errors; `None` for any other body.
+/// The nested form of one of SGLang's flat errors, or of an overflow that is only a text; `None` for any other body.
 pub fn nested(body: &[u8]) -> Option<Value> {
-    let mut flat: serde_json::Map<String, Value> = serde_json::from_slice(body).ok()?;
+    let body: Value = serde_json::from_slice(body).ok()?;
+    if body["object"] != "error" && !body["error"].is_object() {
+        return Overflow::of(&body).map(|_| error_body("invalid_request_error", Overflow::CODE, explanation(&body)));
+    }
+    let mut flat = body.as_object()?.clone();
     flat.shift_remove("object").filter(|object| object == "error" && !flat.contains_key("error"))?;
     flat.get("message")?;
     let mut body = json!({"error": flat});
@@ -45,7 +49,7 @@ pub fn explanation(body: &Value) -> &str {
 }
 
 fn message(body: &Value) -> Option<&str> {
-    [&body["error"]["message"], &body["message"], &body["error"]].into_iter().find_map(Value::as_str)
+    [&body["error"]["message"], &body["message"], &body["error"], &body["detail"]].into_iter().find_map(Value::as_str)
 }
 
 #[cfg(test)]

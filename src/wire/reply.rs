@@ -85,7 +85,8 @@ impl Reply {
 }
 
 impl Counts {
-    /// Reads OpenAI's `usage` and llama-server's `timings`, which a stream carries even when usage was not asked for.
+    /// Reads OpenAI's `usage`, oMLX's flatter one, and llama-server's `timings`, which a stream carries even when usage
+    /// was not asked for.
     pub fn absorb(&mut self, page: &Value) {
         let count = |value: &Value| value.as_u64().and_then(|count| u32::try_from(count).ok()).map(|n| n as usize);
         let seconds = |value: &Value| value.as_f64().map(|millis| millis / 1000.0);
@@ -93,7 +94,8 @@ impl Counts {
         let reused = count(&timings["cache_n"]);
         let total = reused.zip(count(&timings["prompt_n"])).map(|(reused, read)| reused + read);
         self.prompt = count(&usage["prompt_tokens"]).or(total).or(self.prompt);
-        self.cached = count(&usage["prompt_tokens_details"]["cached_tokens"]).or(reused).or(self.cached);
+        let cached = [&usage["prompt_tokens_details"]["cached_tokens"], &usage["cached_tokens"]];
+        self.cached = cached.into_iter().find_map(count).or(reused).or(self.cached);
         self.generated = count(&usage["completion_tokens"]).or(count(&timings["predicted_n"])).or(self.generated);
         self.reading_seconds = seconds(&timings["prompt_ms"]).or(self.reading_seconds);
         self.writing_seconds = seconds(&timings["predicted_ms"]).or(self.writing_seconds);

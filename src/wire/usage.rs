@@ -1,9 +1,19 @@
 //! Changes to the usage that a client is told.
 
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::ChatRequest;
 use super::sse::{EventSplitter, data_of};
+
+/// The field that makes a stream end with its counts, if the client has not asked for them.
+pub fn usage_in_stream(request: &ChatRequest) -> Option<(&'static str, String)> {
+    let mut options: Map<String, Value> = request.get("stream_options").unwrap_or_default();
+    let was_asked = options.insert("include_usage".into(), true.into()) == Some(true.into());
+    // With usage on, that option would put it in every chunk.
+    options.shift_remove("continuous_usage_stats");
+    (request.streams() && !was_asked).then(|| ("stream_options", Value::Object(options).to_string()))
+}
 
 /// Takes out of a stream the usage chunk that keepwarm asked for and the client did not.
 ///
@@ -31,7 +41,7 @@ impl UsageFilter {
 pub fn cap_usage(page: &[u8], most: usize) -> Option<String> {
     let mut page: Value = serde_json::from_slice(page).ok()?;
     let excess = page["usage"]["prompt_tokens"].as_u64()?.checked_sub(most as u64)?;
-    for field in ["prompt_tokens", "total_tokens", "prompt_tokens_details/cached_tokens"] {
+    for field in ["prompt_tokens", "total_tokens", "cached_tokens", "prompt_tokens_details/cached_tokens"] {
         if let Some(count) = page.pointer_mut(&format!("/usage/{field}")).filter(|count| count.is_u64()) {
             *count = count.as_u64()?.saturating_sub(excess).into();
         }

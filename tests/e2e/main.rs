@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how the harness fails a test")]
 
 mod browser;
+mod engines;
 mod faults;
 mod folds;
 mod harness;

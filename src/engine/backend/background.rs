@@ -48,15 +48,14 @@ impl Backend {
     }
 
     async fn work_until(self: &Arc<Self>, fleet: &Fleet, stop: &CancellationToken) {
-        let (mut next_check, mut epoch) = (0.0, self.epoch().unwrap_or_default());
+        let (mut checked, mut epoch) = (0.0, self.epoch().unwrap_or_default());
         while !stop.is_cancelled() {
             let is_due = |moment: Option<Seconds>| moment.is_some_and(|moment| moment <= clock::now());
             // Also before each warming, whose tokens must be those of the model that is there now.
-            if is_due(Some(next_check)) || is_due(self.next_warming()) {
+            if is_due(Some(checked + self.check_every())) || is_due(self.next_warming()) {
                 stop.run_until_cancelled(self.check()).await;
                 self.finish_forgetting(stop).await;
-                let is_unsteered = self.has_models() && !self.may_steer_cache();
-                next_check = clock::now() + if is_unsteered { CHECK_UNSTEERED_EVERY } else { CHECK_EVERY };
+                checked = clock::now();
             }
             if self.epoch().is_some_and(|new| std::mem::replace(&mut epoch, new) != new) {
                 self.recent().clear();
@@ -69,6 +68,7 @@ impl Backend {
                 Some(task) => self.schedule.lock().finish(&task, WarmOutcome::Unfit, 0..0, clock::now()),
                 None if is_due(self.next_save()) => self.save(false, stop).await,
                 None => {
+                    let next_check = checked + self.check_every();
                     let wake = [self.next_warming(), self.next_save()].into_iter().flatten().fold(next_check, f64::min);
                     tokio::select! {
                         () = clock::sleep_until(Some(wake)) => {}
@@ -80,6 +80,12 @@ impl Backend {
             }
             clock::sleep_until(Some(clock::now() + SHORTEST_NAP)).await;
         }
+    }
+
+    fn check_every(&self) -> Seconds {
+        // A learnt context is dropped at a restart, so that must not pass unseen between two checks.
+        let is_watched = self.has_learnt_a_context() && self.common.settings.url.is_loopback();
+        if self.has_models() && !self.may_steer_cache() && !is_watched { CHECK_UNSTEERED_EVERY } else { CHECK_EVERY }
     }
 
     /// Warms a line that somebody is waiting for, going on after each client that comes first.

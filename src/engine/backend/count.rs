@@ -1,4 +1,4 @@
-//! How long a prompt is on this backend, how much of it is unread, and how long it may be.
+//! How long a prompt is on this backend, and how much of it is unread.
 
 use super::Backend;
 use crate::digest::Digest;
@@ -7,33 +7,6 @@ use crate::plan::TOKENS_PER_IMAGE;
 use crate::wire::{ChatRequest, Habits};
 
 impl Backend {
-    /// The limit that the engine really enforces, where that may be below what it lists.
-    pub fn context(&self) -> Option<usize> {
-        self.enforced_context(None)
-    }
-
-    /// Whether its list of models may give a longer context than [`Self::context`].
-    pub fn overstates_context(&self) -> bool {
-        self.description().is_some_and(|engine| engine.overstates_context)
-    }
-
-    fn enforced_context(&self, model: Option<&str>) -> Option<usize> {
-        self.common.settings.context.map(usize::from).or_else(|| self.detected()?.context(model))
-    }
-
-    /// The most tokens that a prompt for this model may have, if that is known yet.
-    pub fn context_for(&self, model: Option<String>) -> Option<usize> {
-        let label = self.label(model);
-        let known = self.enforced_context(Some(&label)).or_else(|| self.common.models.lock().context(&label));
-        known.into_iter().chain(self.learnt_contexts.lock().get(&label).copied()).min()
-    }
-
-    /// Takes in the limit that an overflow error gave away.
-    pub fn learn_context(&self, model: Option<String>, tokens: usize) {
-        let label = self.label(model);
-        self.learnt_contexts.lock().insert(label, tokens);
-    }
-
     /// The most tokens that the request could have. It costs nothing, and spares most requests an exact count.
     pub fn at_most(&self, request: &ChatRequest) -> usize {
         self.recent().most_tokens(request)

@@ -8,7 +8,7 @@ use futures_util::stream;
 use reqwest::{Body, Response};
 
 use super::Backend;
-use crate::engine::link::EngineError;
+use crate::engine::link::{self, EngineError};
 
 impl Backend {
     /// Waits for `work`, unless the engine freezes or `server.engine_timeout` passes.
@@ -33,9 +33,7 @@ impl Backend {
             let chunk = backend.watching(response.chunk()).await??;
             Ok::<_, EngineError>(chunk.map(|chunk| (chunk, (backend, response))))
         });
-        let mut watched = http::Response::new(Body::wrap_stream(chunks));
-        (*watched.status_mut(), *watched.headers_mut()) = (status, headers);
-        watched.into()
+        link::response(status, headers, Body::wrap_stream(chunks))
     }
 
     /// Never ends for a server of unknown make: some answer nothing while they compute.

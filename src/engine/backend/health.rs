@@ -129,6 +129,9 @@ impl Backend {
         let is_out = health.as_ref().is_err_and(EngineError::is_outage);
         if is_out {
             self.drivers.all().iter().for_each(|driver| driver.lose_contact());
+            // It may come back with another context, or another tokenizer.
+            self.learnt_contexts.lock().clear();
+            self.recent().forget_counts();
         }
         let (is_guess, has_models) = (self.origin == Origin::Guessed, self.has_models());
         let is_starting = self.origin == Origin::Managed && !has_models;

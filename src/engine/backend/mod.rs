@@ -1,24 +1,27 @@
 //! One backend, of whatever kind, and sending it a request.
 
 mod background;
+mod context;
 mod count;
 mod exam;
 mod forget;
 mod hang_check;
 mod health;
 mod models;
+mod refusal;
 mod survey;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use reqwest::StatusCode;
+use reqwest::{Response, StatusCode};
 use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
 
 pub use self::background::Warmed;
+use self::context::LearntContexts;
 use self::health::State;
 pub use self::survey::Status;
 use super::activity::ActivityList;
@@ -47,8 +50,10 @@ pub struct Backend {
     pub(super) schedule: Mutex<Schedule>,
     /// How many clients' requests are waiting or running, and what stops background work when one arrives.
     clients: Mutex<(usize, CancellationToken)>,
-    /// By model, from overflow errors. They are forgotten when the engine restarts.
-    learnt_contexts: Mutex<HashMap<String, usize>>,
+    /// They are forgotten when the engine restarts, or has been out of service.
+    learnt_contexts: Mutex<LearntContexts>,
+    /// The log has said that the engine reports no cached count.
+    has_asked_for_counts: AtomicBool,
     /// Held for each piece of background work.
     background: tokio::sync::Mutex<()>,
     nudged: Notify,
@@ -112,6 +117,7 @@ impl Backend {
             schedule: Mutex::new(Schedule::new(timing)),
             clients: Mutex::default(),
             learnt_contexts: Mutex::default(),
+            has_asked_for_counts: AtomicBool::new(false),
             background: tokio::sync::Mutex::default(),
             nudged: Notify::new(),
             activities: ActivityList::default(),
@@ -159,24 +165,25 @@ impl Backend {
         let link = self.link_for(call).reporting_to(ticket.reporter());
         match self.watching(self.admit(&link, call)).await.flatten().map_err(|error| self.in_light_of_fault(error)) {
             Ok(claim) => ticket.claim = claim,
+            Err(EngineError::WouldCut(why)) => {
+                ticket.model = self.label(call.work.model());
+                return Ok(Sent { response: refusal::for_length(&why), ticket });
+            }
             Err(error @ EngineError::TimedOut(_)) => return Err(Failure::Lost(error)),
             Err(error) if error.is_outage() => return Err(Failure::NotStarted(self.note_outage(error))),
             // Whatever else went wrong with our own work, the engine may still answer the request.
             Err(error) => tracing::debug!("backend {} {error}; the request goes as it came", self.name),
         }
         ticket.model = self.label(call.work.model());
-        let body = call.work.body_with(ticket.controls());
-        let mut request = link.forward(call.method.clone(), &call.route, call.headers.clone()).body(body);
-        if let Some(claim) = &ticket.claim {
-            request = request.headers(claim.headers(&call.work));
-        }
         ticket.note_sending();
         ticket.expect(Ending::Broken);
-        let response = self.watching(request.send()).await.map_err(Failure::Lost)?;
-        let response = response.map_err(|error| match self.note_outage(error.into()) {
-            error @ EngineError::Down(_) => Failure::NotStarted(error),
-            error => Failure::Lost(error),
-        })?;
+        let mut response = self.deliver(&link, call, &ticket).await?;
+        if let Work::Chat(request) = &call.work {
+            (response, ticket.limits) = self.look_for_refusal(response, request, &ticket).await;
+            if !ticket.limits.is_empty() {
+                response = self.deliver(&link, call, &ticket).await?;
+            }
+        }
         match response.status() {
             StatusCode::SERVICE_UNAVAILABLE if health::is_loading(&link).await => {
                 return Err(Failure::NotStarted(self.note_outage(EngineError::Loading)));
@@ -186,7 +193,20 @@ impl Backend {
             _ if matches!(call.work, Work::Question(_)) => {}
             _ => self.note_success(link),
         }
-        Ok(Sent { response: self.watched(response), ticket })
+        Ok(Sent { response, ticket })
+    }
+
+    async fn deliver(self: &Arc<Self>, link: &Link, call: &Call, ticket: &Ticket) -> Result<Response, Failure> {
+        let body = call.work.body_with(&ticket.fields());
+        let mut request = link.forward(call.method.clone(), &call.route, call.headers.clone()).body(body);
+        if let Some(claim) = &ticket.claim {
+            request = request.headers(claim.headers(&call.work));
+        }
+        let response = self.watching(request.send()).await.map_err(Failure::Lost)?;
+        response.map(|response| self.watched(response)).map_err(|error| match self.note_outage(error.into()) {
+            error @ EngineError::Down(_) => Failure::NotStarted(error),
+            error => Failure::Lost(error),
+        })
     }
 
     fn link_for(&self, call: &Call) -> Link {

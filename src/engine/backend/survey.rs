@@ -18,6 +18,9 @@ pub struct Status {
     /// The most tokens that a prompt may have.
     pub context: Option<usize>,
     pub requests: usize,
+    /// What to do if it reports no cached tokens.
+    #[serde(default)]
+    pub advice: Option<String>,
 }
 
 impl Backend {
@@ -30,6 +33,7 @@ impl Backend {
             models: self.models(),
             context: self.context(),
             requests,
+            advice: self.description().map(|engine| engine.for_counts.into()),
         }
     }
 

@@ -12,12 +12,14 @@ pub trait Claim: Send + Sync {
     /// Fields to add to the request, as JSON texts.
     fn controls(&self) -> &[(&'static str, String)];
 
-    /// Headers to add to the request.
-    fn headers(&self, work: &Work) -> HeaderMap;
+    /// More fields, which are too long or too private to be listed on the turn. The report says what they do.
+    fn rewrites(&self) -> &[(&'static str, String)] {
+        &[]
+    }
 
-    /// The stream will end with a usage chunk that the client did not ask for.
-    fn adds_usage(&self) -> bool {
-        false
+    /// Headers to add to the request.
+    fn headers(&self, _work: &Work) -> HeaderMap {
+        HeaderMap::new()
     }
 
     /// How the reading of the prompt is expected to go.
@@ -31,7 +33,9 @@ pub trait Claim: Send + Sync {
     fn expect(&mut self, _ending: Ending) {}
 
     /// The tokens that were read for the request while it waited. What is left here at the end counts as warming.
-    fn read_ahead(&mut self) -> &mut usize;
+    fn read_ahead(&mut self) -> Option<&mut usize> {
+        None
+    }
 
     fn report(&self, counts: Counts) -> ClaimReport;
 }

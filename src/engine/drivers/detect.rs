@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::generic::{self, Generic};
+use super::generic::{self, Generic, LmStudio};
 use super::llama::{self, Llama, Mode, Router};
 pub use super::llama::{Child, forget_stored};
+use super::ollama::{self, Ollama};
 use super::sglang::{self, ServerInfo, Sglang};
 use super::{Common, Driver, with_models};
 use crate::config::{self, Kind};
@@ -20,13 +21,15 @@ pub struct Drivers {
     llama: OnceCell<Arc<Llama>>,
     router: Arc<Router>,
     sglang: Arc<Sglang>,
-    generic: Arc<dyn Driver>,
+    ollama: Arc<Ollama>,
+    generic: Arc<Generic>,
 }
 
 enum Engine {
     Llama(Mode),
     Sglang(ServerInfo),
-    Generic,
+    Ollama,
+    Generic(Option<LmStudio>),
 }
 
 /// Only the `configured` kind is tried, if there is one.
@@ -41,7 +44,10 @@ async fn identify(link: &Link, configured: Option<Kind>, models: &ModelList) -> 
     {
         return Ok(Engine::Sglang(info));
     }
-    Ok(Engine::Generic)
+    if configured == Some(Kind::Ollama) || (configured.is_none() && ollama::is_ollama(link, models).await?) {
+        return Ok(Engine::Ollama);
+    }
+    Ok(Engine::Generic(if configured.is_none() { LmStudio::ask(link).await? } else { None }))
 }
 
 fn may_be(configured: Option<Kind>, kind: Kind) -> bool {
@@ -55,7 +61,8 @@ impl Drivers {
             llama: OnceCell::new(),
             router: Arc::new(Router::new(common.clone())),
             sglang: Arc::new(Sglang::new(common.clone())),
-            generic: Arc::new(Generic { common: common.clone() }),
+            ollama: Arc::new(Ollama::new(common.clone())),
+            generic: Arc::new(Generic::new(common.clone())),
         }
     }
 
@@ -73,14 +80,19 @@ impl Drivers {
                 self.sglang.meet(link, info).await?;
                 self.sglang.clone()
             }
-            Engine::Generic => self.generic.clone(),
+            Engine::Ollama => self.ollama.clone(),
+            Engine::Generic(lm_studio) => {
+                self.generic.meet(lm_studio);
+                self.generic.clone()
+            }
         })
     }
 
     /// In use or not, and with those of their models.
     pub fn all(&self) -> Vec<Arc<dyn Driver>> {
         let llama = self.llama.get().map(|llama| llama.clone() as Arc<dyn Driver>);
-        let others: [Arc<dyn Driver>; _] = [self.router.clone(), self.sglang.clone(), self.generic.clone()];
+        let others: [Arc<dyn Driver>; _] =
+            [self.router.clone(), self.sglang.clone(), self.ollama.clone(), self.generic.clone()];
         llama.into_iter().chain(others).flat_map(with_models).collect()
     }
 
@@ -90,12 +102,13 @@ impl Drivers {
         let may_be_llama =
             may_be(self.common.settings.kind, Kind::Llama) && llama::is_owner_of(&self.common.models.lock());
         // One bad answer, such as a reverse proxy's error page, must not leave a llama-server unsteered for good.
-        Arc::ptr_eq(driver, &self.generic) && (has_first_model || (may_be_llama && llama::shows_props(link).await))
+        let is_generic = std::ptr::addr_eq(Arc::as_ptr(driver), Arc::as_ptr(&self.generic));
+        is_generic && (has_first_model || (may_be_llama && llama::shows_props(link).await))
     }
 
     /// Whether the settings name an engine that answers while it computes.
     pub fn is_known_to_answer_while_busy(&self) -> bool {
-        matches!(self.common.settings.kind, Some(Kind::Llama | Kind::Sglang))
+        self.common.settings.kind.is_some_and(|kind| kind != Kind::Generic)
     }
 }
 
@@ -112,7 +125,8 @@ pub async fn examine(examiner: &Examiner<'_>, drivers: Option<&Drivers>) -> Vec<
                 llama::examine(examiner, mode, &models, &drivers.into_iter().flat_map(llamas).collect::<Vec<_>>()).await
             }
             Engine::Sglang(info) => vec![sglang::examine(examiner, first, &info).await?],
-            Engine::Generic => vec![generic::examine(examiner, first).await?],
+            Engine::Ollama => vec![ollama::examine(examiner, &models.0).await?],
+            Engine::Generic(lm_studio) => vec![generic::examine(examiner, first, lm_studio).await?],
         })
     };
     exams.await.unwrap_or_else(|error| vec![Exam::of(examiner.name).failed(&error)])

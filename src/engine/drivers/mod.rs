@@ -5,7 +5,9 @@ mod common;
 mod detect;
 mod generic;
 mod llama;
+mod ollama;
 mod ping;
+mod reasoning;
 mod sglang;
 
 use std::sync::Arc;
@@ -146,6 +148,8 @@ pub struct Description {
     pub has_fixed_models: bool,
     /// Its list of models may give a longer context than it takes.
     pub overstates_context: bool,
+    /// What the user can do if it reports no cached tokens.
+    pub for_counts: &'static str,
 }
 
 /// The driver, and those of its models.

@@ -34,6 +34,20 @@ impl Examiner<'_> {
         }
     }
 
+    /// For a server whose cache cannot be looked into, and may have room for only one prompt.
+    pub async fn try_unseen_cache(&self, model: &Value, exam: &mut Exam) -> Result<(), EngineError> {
+        if !self.force {
+            let why = "keepwarm cannot see what this server holds, so a test could displace it; --force tests anyway";
+            exam.find("cache", Verdict::Untried, why);
+            return Ok(());
+        }
+        match self.ask_twice(model, HeaderMap::new()).await? {
+            (Some(cached), total) => exam.find_reuse(cached, total, "prefix caching"),
+            (None, _) => exam.find_no_report(),
+        }
+        Ok(())
+    }
+
     /// The second answer's cached and prompt tokens. The prompt is new, and longer than a page of any usual cache.
     pub async fn ask_twice(&self, model: &Value, headers: HeaderMap) -> Result<(Option<usize>, usize), EngineError> {
         let text = std::iter::repeat_with(|| Digest::random().short()).take(48).collect::<Vec<_>>().join(" ");

@@ -34,7 +34,14 @@ type Activity = {
   estimated: boolean;
 };
 
-type Backend = { name: string; kind: string | null; fault: string | null; models: string[]; context: number | null };
+type Backend = {
+  name: string;
+  kind: string | null;
+  fault: string | null;
+  models: string[];
+  context: number | null;
+  advice: string | null;
+};
 type Held = { busy: boolean; tokens: number | null; conversation: string | null };
 type Snapshot = { tokens: number; bytes: number; used: number; shared: boolean };
 type ModelCache = {

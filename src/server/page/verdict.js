@@ -22,8 +22,8 @@ export function verdict(savings, backends) {
     return ["bad", "No engine is answering", faulty.map(({ name, fault }) => `Backend ${name} ${fault}.`).join(" ")];
   }
   if (savings.turns === 0 && savings.unreported_turns > 0) {
-    const advice = "The engine does not report its cached tokens. Start SGLang with --enable-cache-report.";
-    return ["warn", "The hit rate is unknown", advice];
+    const advice = new Set(backends.flatMap((backend) => backend.advice ?? []));
+    return ["warn", "The hit rate is unknown", ["The engine does not report its cached tokens.", ...advice].join(" ")];
   }
   if (savings.turns === 0) {
     return ["idle", "No requests in this period", `Give your agent ${new URL("v1", location.href)} as its base URL.`];

@@ -220,6 +220,11 @@ impl Proxy {
         eventually("the backend is known", async || backends().await[0]["kind"].is_string()).await;
     }
 
+    /// The status of its first backend.
+    pub async fn backend(&self) -> Value {
+        self.get("/keepwarm/v1/backends").await.ok().json[0].take()
+    }
+
     /// Waits until this many requests have ended in this way.
     pub async fn wait_for_outcome(&self, outcome: &str, count: u32) {
         let ended = async || self.metric("keepwarm_requests_total", &[("outcome", outcome)]).await;

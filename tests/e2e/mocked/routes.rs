@@ -48,7 +48,10 @@ async fn the_engines_administration_is_not_exposed() {
     for seen in engine.seen() {
         assert!(
             seen.method == Method::GET
-                && matches!(&*seen.route, "/v1/models" | "/props" | "/server_info" | "/get_server_info"),
+                && matches!(
+                    &*seen.route,
+                    "/v1/models" | "/props" | "/server_info" | "/get_server_info" | "/api/v1/models"
+                ),
             "{seen:?}"
         );
     }

@@ -1,23 +1,38 @@
 //! Any OpenAI-compatible server. Requests go as they came, and only `warming.prompt` keeps anything warm.
 
 mod exam;
+mod lm_studio;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use self::exam::examine;
+pub use self::lm_studio::LmStudio;
 use super::ping::ping;
-use super::{Common, Description, Driver};
-use crate::engine::WarmResult;
+use super::{Admitted, Common, Description, Driver};
 use crate::engine::link::{EngineError, Link};
+use crate::engine::{Call, WarmResult};
 use crate::plan::WarmOutcome;
-use crate::warm::Task;
+use crate::warm::{Line, Task};
 use crate::wire::ChatRequest;
 
 pub struct Generic {
-    pub common: Arc<Common>,
+    common: Arc<Common>,
+    /// `None` for any other server.
+    lm_studio: Mutex<Option<LmStudio>>,
+}
+
+impl Generic {
+    pub fn new(common: Arc<Common>) -> Self {
+        Self { common, lm_studio: Mutex::default() }
+    }
+
+    pub fn meet(&self, lm_studio: Option<LmStudio>) {
+        *self.lm_studio.lock() = lm_studio;
+    }
 }
 
 #[async_trait]
@@ -29,11 +44,36 @@ impl Driver for Generic {
             answers_while_busy: false,
             has_fixed_models: false,
             overstates_context: false,
+            for_counts: match *self.lm_studio.lock() {
+                Some(_) => "LM Studio does not give them in Chat Completions.",
+                None => "The server must give them in `usage`, and in a stream the agent must ask for that.",
+            },
         }
     }
 
     fn introduce(&self) {
         tracing::info!("backend {}: an OpenAI-compatible server, whose cache keepwarm cannot steer", self.common.name);
+    }
+
+    async fn check(&self, link: &Link) -> Result<(), EngineError> {
+        if self.lm_studio.lock().is_some()
+            && let Some(now) = LmStudio::ask(link).await?
+        {
+            self.meet(Some(now));
+        }
+        Ok(())
+    }
+
+    /// A model that is loaded on demand shows its context only after its first request.
+    async fn admit(self: Arc<Self>, link: &Link, call: &Call, _: &[Line]) -> Admitted {
+        if self.lm_studio.lock().is_some() && self.context(call.work.model().as_deref()).is_none() {
+            self.check(link).await?;
+        }
+        Ok(None)
+    }
+
+    fn context(&self, model: Option<&str>) -> Option<usize> {
+        self.lm_studio.lock().as_ref()?.context(model?)
     }
 
     /// It is taken to hold all that it has lately answered.

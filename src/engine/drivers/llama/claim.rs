@@ -30,8 +30,8 @@ impl Claim for OpenJob {
         self.ending = ending;
     }
 
-    fn read_ahead(&mut self) -> &mut usize {
-        &mut self.job.read
+    fn read_ahead(&mut self) -> Option<&mut usize> {
+        Some(&mut self.job.read)
     }
 
     fn report(&self, counts: Counts) -> ClaimReport {

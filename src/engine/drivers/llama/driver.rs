@@ -24,6 +24,7 @@ impl Llama {
         answers_while_busy: true,
         has_fixed_models: true,
         overstates_context: false,
+        for_counts: "A fork of llama.cpp may give them in a stream only if the agent asks for usage.",
     };
 }
 
@@ -45,7 +46,8 @@ impl Driver for Llama {
         let _on_hang_up = stop.clone().drop_guard();
         // In a task of its own, because a restore must be followed by its check even if the client has gone.
         let work = crate::aside::spawn(async move { open.drive(&api, &stop).await.map(|()| open) });
-        Ok(Some(Box::new(work.await.map_err(|_| EngineError::Garbled)??)))
+        let open = work.await.map_err(|_| EngineError::Garbled)??;
+        Ok((!open.llama.is_foreign()).then(|| Box::new(open) as _))
     }
 
     async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
@@ -63,6 +65,9 @@ impl Driver for Llama {
 
     async fn would_read(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
         self.check(link).await.ok()?;
+        if self.is_foreign() {
+            return Some(self.common.recent.lock().unread(request, self.profile().context));
+        }
         let api = self.api(link, true);
         let resident = self.planner.lock().resident();
         for prompt in resident.iter().filter(|prompt| prompt.mark(Mark::Tokens).is_none()) {
@@ -85,6 +90,9 @@ impl Driver for Llama {
         let warm = Warm { prompt: line.prompt.clone(), spare, ping: Vec::new() };
         let mut open = OpenJob::new(self.clone(), Goal::Warm(warm.clone()));
         open.drive(&api, stop).await?;
+        if self.is_foreign() {
+            return Ok(WarmResult::of(WarmOutcome::Unfit));
+        }
         let (job, tokens) = (&open.job, line.prompt.warm_len());
         let end = if job.warm_outcome == WarmOutcome::Warm { tokens } else { job.reached.max(job.restored) };
         let placed = end.saturating_sub(job.read + job.restored)..end;
@@ -123,7 +131,7 @@ impl Driver for Llama {
     }
 
     fn cache(&self, activities: &ActivityList) -> Option<Cache> {
-        Some(self.contents(activities))
+        (!self.is_foreign()).then(|| self.contents(activities))
     }
 
     fn lose_contact(&self) {
@@ -131,7 +139,7 @@ impl Driver for Llama {
     }
 
     fn next_save(&self) -> Option<Seconds> {
-        self.planner.lock().next_save().filter(|_| self.is_awake())
+        self.planner.lock().next_save().filter(|_| self.is_awake() && !self.is_foreign())
     }
 
     async fn save(self: Arc<Self>, link: &Link, closing: bool, stop: &CancellationToken) -> Result<bool, EngineError> {

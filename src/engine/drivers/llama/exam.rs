@@ -26,7 +26,14 @@ pub async fn examine(examiner: &Examiner<'_>, mode: Mode, models: &ModelList, ll
         let (mut exam, routed) = (Exam::of(examiner.name), model["id"].as_str().filter(|_| mode != Mode::Single));
         exam.model = model["id"].as_str().map(Into::into);
         let ended = examine_model(examiner, llamas, routed, model["meta"]["n_ctx_train"].as_u64(), &mut exam).await;
-        exams.push(if let Err(error) = ended { exam.failed(&error) } else { exam });
+        if let Err(error @ EngineError::Unverifiable) = &ended {
+            let why = format!("the engine {error}, so keepwarm does not steer it");
+            ["cache", "restores"].into_iter().for_each(|name| exam.find(name, Verdict::Untried, &why));
+        }
+        exams.push(match ended {
+            Ok(()) | Err(EngineError::Unverifiable) => exam,
+            Err(error) => exam.failed(&error),
+        });
     }
     exams
 }

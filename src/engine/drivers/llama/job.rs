@@ -38,7 +38,7 @@ impl OpenJob {
         loop {
             let Some(gate) = stop.run_until_cancelled(llama.gate.lock()).await else { return Ok(()) };
             llama.notice_restart(api).await?;
-            if !llama.is_awake() {
+            if !llama.is_awake() || llama.is_foreign() {
                 return Ok(());
             }
             if let Some(prompt) = self.job.prompt().filter(|prompt| prompt.habits.get().is_none())

@@ -104,6 +104,10 @@ impl Llama {
         self.known.lock().is_awake
     }
 
+    fn is_foreign(&self) -> bool {
+        self.known.lock().is_foreign
+    }
+
     fn api(&self, link: &Link, may_wake: bool) -> Api {
         Api { link: link.clone(), routed: self.routed.clone(), may_wake }
     }

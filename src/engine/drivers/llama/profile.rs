@@ -19,6 +19,9 @@ pub struct Probed {
     /// See [`Saving::widens`].
     pub widens: bool,
     pub advice: Option<String>,
+    /// Not even the first experiment went as it does on llama-server, so nothing is done to its cache.
+    #[serde(default)]
+    pub is_foreign: bool,
 }
 
 impl Llama {
@@ -33,12 +36,13 @@ impl Llama {
             ..EngineProfile::default()
         };
         let mut probe = Probe::new(api, profile.slots, profile.context);
-        let mut probed = Probed { profile, widens: false, advice: None };
+        let mut probed = Probed { profile, widens: false, advice: None, is_foreign: true };
         let found = self.experiment(&mut probe, props, &mut probed).await;
         self.with_source(|source| telemetry::tokens(source, Purpose::Warm, probe.read, 0));
         probed.advice = match found {
             Ok(lack) => lack.map(|lack| lack.to_string()),
             Err(error) if error.is_outage() || error == EngineError::Denied => return Err(error),
+            Err(error) if probed.is_foreign => Some(format!("when probed, it {error}; keepwarm does not steer it")),
             Err(error) => Some(format!("when probed, it {error}; snapshots are off")),
         };
         Ok(probed)
@@ -56,9 +60,10 @@ impl Llama {
         &self,
         probe: &mut Probe<'_>,
         props: &Props,
-        Probed { profile, widens, .. }: &mut Probed,
+        Probed { profile, widens, is_foreign, .. }: &mut Probed,
     ) -> Result<Option<NoFiles>, EngineError> {
         probe.find_ground().await?;
+        *is_foreign = false;
         let ground = probe.ground.clone();
         (profile.sweeps, profile.pool) = (ground.sweeps, ground.sweeps.then_some(profile.context));
         profile.ram_bytes = if ground.has_ram_cache { USUAL_RAM_CACHE } else { 0 };

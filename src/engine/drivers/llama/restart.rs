@@ -31,6 +31,8 @@ pub struct KnownProcess {
     pub folder: Option<PathBuf>,
     /// See [`Probed::widens`].
     pub widens: bool,
+    /// See [`Probed::is_foreign`].
+    pub is_foreign: bool,
     /// Of one slot, whatever the settings say.
     pub context: usize,
     pub sleep: SleepTimer,
@@ -108,7 +110,7 @@ impl Llama {
             None => self.probe(api, props).await?,
         };
         self.notes.put("engine", Remembered { process, probed: probed.clone() });
-        let Probed { mut profile, widens, advice } = probed;
+        let Probed { mut profile, widens, advice, is_foreign } = probed;
         let (settings, flags) = (&self.common.settings, Flags::of(api, &self.common.settings.url).await?);
         let pool = flags.as_ref().and_then(|flags| flags.pool(profile.slots)).unwrap_or(0);
         profile.context = settings.context.map_or(profile.context, usize::from);
@@ -131,7 +133,9 @@ impl Llama {
             *self.image_sizes.lock() = Default::default();
         }
         let mut known = self.known.lock();
-        tracing::info!("backend {}: llama.cpp serving {}: {}", self.common.name, known.model, describe(&profile));
+        let found = if is_foreign { format!("a context of {} tokens", profile.context) } else { describe(&profile) };
+        tracing::info!("backend {}: llama.cpp serving {}: {found}", self.common.name, known.model);
+        known.is_foreign = is_foreign;
         if let Some(advice) = advice.as_ref().filter(|_| advice != known.advice) {
             tracing::warn!("backend {}: {advice}", self.common.name);
         }

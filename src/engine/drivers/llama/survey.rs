@@ -33,7 +33,7 @@ impl Llama {
 
     /// `None` if the engine will not render the request, or is asleep: looking must not wake it.
     pub(super) async fn reach_into(&self, link: &Link, request: &ChatRequest) -> Option<Reach> {
-        if !self.is_awake() {
+        if !self.is_awake() || self.is_foreign() {
             return None;
         }
         let (by_messages, longest) = {

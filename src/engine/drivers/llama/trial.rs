@@ -85,7 +85,7 @@ async fn experiment(
     slot_dir: Option<PathBuf>,
 ) -> Result<Findings, EngineError> {
     let line = filler(TOKENS + 2);
-    let slot = probe.prefill(slot, &line[..TOKENS], true).await?.slot;
+    let slot = probe.begin(slot, &line[..TOKENS], true).await?.slot;
     // Without `cache_prompt`, as a client sends it: the engine's default is on trial too.
     let longer = json!({"model": api.routed, "prompt": line, "id_slot": slot, "n_predict": 0, "temperature": 0});
     let mut counts = Counts::default();

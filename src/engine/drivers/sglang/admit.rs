@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
-use serde_json::{Map, Value};
 
 use super::Sglang;
 use super::api::{Primer, ServerInfo};
@@ -16,7 +15,7 @@ use crate::plan::{Precedence, Token, shared};
 use crate::telemetry;
 use crate::turn::Purpose;
 use crate::warm::Line;
-use crate::wire::{ChatRequest, Counts};
+use crate::wire::{ChatRequest, Counts, usage_in_stream};
 
 /// How long a request with much to read waits for the siblings that were sent with it.
 const GATHERING: Duration = Duration::from_millis(20);
@@ -78,17 +77,13 @@ impl Claim for Admission {
         self.info.headers(self.rank)
     }
 
-    fn adds_usage(&self) -> bool {
-        !self.controls.is_empty()
-    }
-
     fn note_prompt_read(&self) {
         self.sglang.in_flight.lock().has_read(self.id);
         self.sglang.in_flight_changes.send_replace(());
     }
 
-    fn read_ahead(&mut self) -> &mut usize {
-        &mut self.read
+    fn read_ahead(&mut self) -> Option<&mut usize> {
+        Some(&mut self.read)
     }
 
     fn report(&self, counts: Counts) -> ClaimReport {
@@ -165,13 +160,4 @@ impl Drop for Admission {
             self.sglang.with_source(|source| telemetry::tokens(source, Purpose::Warm, self.read, 0));
         }
     }
-}
-
-/// A stream has no counts unless they are asked for.
-fn usage_in_stream(request: &ChatRequest) -> Option<(&'static str, String)> {
-    let mut options: Map<String, Value> = request.get("stream_options").unwrap_or_default();
-    let was_asked = options.insert("include_usage".into(), true.into()) == Some(true.into());
-    // With usage on, that option would put it in every chunk.
-    options.shift_remove("continuous_usage_stats");
-    (request.streams() && !was_asked).then(|| ("stream_options", Value::Object(options).to_string()))
 }

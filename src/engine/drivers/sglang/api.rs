@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::digest::Digest;
-use crate::engine::link::{EngineError, Link, fetch, optional, send};
+use crate::engine::link::{EngineError, Link, fetch, if_shown, optional, send};
 use crate::plan::{Token, shared};
 use crate::wire::{ChatRequest, Counts, stand_in};
 
@@ -42,10 +42,7 @@ impl ServerInfo {
     /// `None` if it is not SGLang.
     pub async fn ask(link: &Link) -> Result<Option<Self>, EngineError> {
         for (route, is_gateway) in [("/server_info", false), ("/get_server_info", true)] {
-            let answer = link.ask::<Self>(route).await;
-            if let Some(info) =
-                optional(answer).or_else(|error| if error == EngineError::Denied { Ok(None) } else { Err(error) })?
-            {
+            if let Some(info) = if_shown(link.ask::<Self>(route).await)? {
                 return Ok(Some(Self { is_gateway, ..info }));
             }
         }

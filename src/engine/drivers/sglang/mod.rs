@@ -61,12 +61,6 @@ impl Sglang {
             "backend {}: SGLang{via}, prompts of up to {limit} tokens in a pool of {pool}",
             self.common.name
         );
-        if !info.enable_cache_report && before.is_none_or(|(old, _)| old.enable_cache_report) {
-            tracing::warn!(
-                "backend {}: the hit rate is unknown; start SGLang with `--enable-cache-report` to see it",
-                self.common.name
-            );
-        }
         Ok(())
     }
 
@@ -91,6 +85,7 @@ impl Driver for Sglang {
             answers_while_busy: true,
             has_fixed_models: true,
             overstates_context: true,
+            for_counts: "Start SGLang with --enable-cache-report.",
         }
     }
 

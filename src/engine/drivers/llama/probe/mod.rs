@@ -56,7 +56,7 @@ impl<'a> Probe<'a> {
     /// A slot is first reached unpinned, so whatever it held goes to the RAM cache as for any small request.
     pub async fn find_ground(&mut self) -> Result<(), EngineError> {
         let line = filler(SHORT + 2);
-        let first = self.prefill(None, &line[..SHORT], false).await?;
+        let first = self.begin(None, &line[..SHORT], false).await?;
         // This keeps so little of the slot that the engine copies the slot to its RAM cache, if it has one.
         let fork = self.prefill(None, &forked(&line, 2), false).await?;
         self.ground.rewinds = fork.cached >= 2;
@@ -109,7 +109,14 @@ impl<'a> Probe<'a> {
     /// Whether `warm`, which is a reading of `tokens`, predicted what a cold one does.
     async fn equals_cold(&mut self, warm: &Reading, tokens: &[Token]) -> Result<bool, EngineError> {
         let cold = self.prefill(Some(warm.slot), tokens, true).await?;
-        Ok(!cold.odds.0.is_empty() && cold.odds.agree_with(&warm.odds))
+        Ok(cold.odds.agree_with(&warm.odds))
+    }
+
+    /// The first reading. Some forks of llama-server have its routes, but answer in another form and behave otherwise.
+    pub async fn begin(&mut self, slot: Option<usize>, tokens: &[Token], afresh: bool) -> Result<Reading, EngineError> {
+        Some(self.prefill(slot, tokens, afresh).await?)
+            .filter(|it| !it.odds.0.is_empty())
+            .ok_or(EngineError::Unverifiable)
     }
 
     pub async fn prefill(

@@ -1,0 +1,212 @@
+//! Ollama. It loads models on demand, caches one prompt for each by default, and cuts what is too long in silence.
+
+mod admit;
+mod api;
+mod exam;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub use self::api::is_ollama;
+use self::api::{ENOUGH, HOW_TO_RAISE, Loaded};
+pub use self::exam::examine;
+use super::{Admitted, Common, Description, Driver};
+use crate::digest::Digest;
+use crate::engine::link::{EngineError, Link, fetch};
+use crate::engine::{Call, WarmResult, Work};
+use crate::plan::WarmOutcome;
+use crate::telemetry::{self, Source};
+use crate::turn::Purpose;
+use crate::warm::{Cause, Line, Task};
+use crate::wire::{ChatRequest, Counts, Role};
+
+pub struct Ollama {
+    common: Arc<Common>,
+    /// By id, those that have been asked for.
+    models: Mutex<HashMap<String, Model>>,
+    epoch: Mutex<Digest>,
+}
+
+#[derive(Clone, Default)]
+struct Model {
+    /// As a chat request loads it. `None` for one that runs elsewhere.
+    context: Option<usize>,
+    can_think: bool,
+    /// `None` until that has been tried.
+    can_tell_a_cut: Option<bool>,
+    /// At the last check.
+    is_loaded: bool,
+    /// The request that its cache is believed to hold.
+    last: Weak<ChatRequest>,
+}
+
+impl Ollama {
+    pub fn new(common: Arc<Common>) -> Self {
+        Self { common, models: Mutex::default(), epoch: Mutex::new(Digest::random()) }
+    }
+
+    fn id(&self, name: Option<String>) -> Option<String> {
+        self.common.models.lock().named(&name?)
+    }
+
+    fn known(&self, id: &str) -> Option<Model> {
+        self.models.lock().get(id).cloned()
+    }
+
+    fn edit(&self, id: &str, edit: impl FnOnce(&mut Model)) {
+        self.models.lock().get_mut(id).map(edit);
+    }
+
+    /// Only a loaded model shows its context, so the first time this loads it.
+    async fn meet(&self, link: &Link, id: &str) -> Result<Model, EngineError> {
+        if let Some(model) = self.known(id) {
+            return Ok(model);
+        }
+        let shown = api::show(link, id).await?;
+        let mut model = Model { can_think: shown.capabilities.iter().any(|it| it == "thinking"), ..Model::default() };
+        if shown.remote_host.is_none() {
+            api::load(link, id).await?;
+            let listed = Loaded::ask(link).await?.0.remove(id);
+            (model.is_loaded, model.context) = (listed.is_some(), listed.flatten());
+        }
+        let name = &self.common.name;
+        match model.context {
+            Some(context) if context < ENOUGH => tracing::warn!(
+                "backend {name}: Ollama gives {id} a context of {context} tokens, too small for most agents. {HOW_TO_RAISE}"
+            ),
+            Some(context) => tracing::info!("backend {name}: Ollama gives {id} a context of {context} tokens"),
+            None => {}
+        }
+        Ok(self.models.lock().entry(id.into()).or_insert(model).clone())
+    }
+
+    /// Sends the line's last request again. Whatever stood in for the next would cost a hybrid model its state.
+    async fn read(&self, link: &Link, id: &str, line: &Line) -> Result<WarmResult, EngineError> {
+        let (model, request) = (self.meet(link, id).await?, &line.request);
+        match self.refuse_a_cut(link, id, &model, request).await {
+            Err(EngineError::WouldCut(_)) => return Ok(WarmResult::of(WarmOutcome::Unfit)),
+            checked => checked?,
+        }
+        let is_head = request.messages().iter().all(|message| message.role == Role::System);
+        let more = line.prompt.expected.as_deref().filter(|_| is_head).unwrap_or_default();
+        let body = model.adapted(request)?.rebuilt(request.messages().len(), more, &[("max_tokens", "1".into())]);
+        let mut counts = Counts::default();
+        self.edit(id, |model| model.last = Weak::new());
+        counts.absorb(&fetch::<Value>(link.post("/v1/chat/completions", body)).await?);
+        self.edit(id, |model| (model.is_loaded, model.last) = (true, Arc::downgrade(request)));
+        // With no count of cached tokens, only a model that has just been loaded is known to have had none.
+        let (tokens, cached) = (counts.prompt.unwrap_or(0), counts.cached.or((!model.is_loaded).then_some(0)));
+        let read = cached.map_or(0, |cached| tokens.saturating_sub(cached));
+        telemetry::tokens(Source { backend: &self.common.name, model: id }, Purpose::Warm, read, 0);
+        Ok(WarmResult { tokens, read, placed: tokens - read..tokens, ..WarmResult::of(WarmOutcome::Warm) })
+    }
+}
+
+#[async_trait]
+impl Driver for Ollama {
+    fn description(&self) -> Description {
+        Description {
+            name: "ollama",
+            steers_cache: true,
+            answers_while_busy: true,
+            has_fixed_models: false,
+            overstates_context: false,
+            for_counts: "Older versions of Ollama have no such count, though their cache works; upgrade to see it.",
+        }
+    }
+
+    fn introduce(&self) {
+        tracing::info!("backend {}: Ollama", self.common.name);
+    }
+
+    async fn check(&self, link: &Link) -> Result<(), EngineError> {
+        let loaded = Loaded::ask(link).await?.0;
+        self.models.lock().retain(|id, model| {
+            // Another client can have it loaded anew, with a context of its own choice.
+            let is_changed = loaded.get(id).is_some_and(|context| *context != model.context);
+            let is_loaded = loaded.contains_key(id) && !is_changed;
+            if std::mem::replace(&mut model.is_loaded, is_loaded) && !is_loaded {
+                tracing::info!("backend {} unloaded {id}, and its cache is gone", self.common.name);
+                telemetry::restart(Source { backend: &self.common.name, model: id });
+                (model.last, *self.epoch.lock()) = (Weak::new(), Digest::random());
+            }
+            !is_changed
+        });
+        Ok(())
+    }
+
+    async fn admit(self: Arc<Self>, link: &Link, call: &Call, _: &[Line]) -> Admitted {
+        let Some(id) = self.id(call.work.model()) else { return Ok(None) };
+        let Work::Chat(request) = &call.work else {
+            self.edit(&id, |model| model.last = Weak::new());
+            return Ok(None);
+        };
+        Ok(Some(Box::new(self.admit_chat(link, &id, request).await?)))
+    }
+
+    async fn would_read(&self, _: &Link, request: &ChatRequest) -> Option<usize> {
+        let last = self.known(&self.id(request.get("model"))?).and_then(|model| model.last.upgrade());
+        let shared = last.map_or(0, |last| request.shared_size(&last));
+        Some(self.common.recent.lock().likely_tokens(request.size() - shared))
+    }
+
+    /// `warming.prompt` is never asked: it would take the line's place in the cache.
+    async fn warm(
+        self: Arc<Self>,
+        link: &Link,
+        task: &Task,
+        _: Option<Vec<String>>,
+        stop: &CancellationToken,
+    ) -> Result<WarmResult, EngineError> {
+        let id_of = |line: &Line| self.id(line.request.get("model"));
+        let Some(id) = id_of(&task.line) else { return Ok(WarmResult::of(WarmOutcome::Unfit)) };
+        let (model, may_wake) = (self.known(&id).unwrap_or_default(), self.common.warming.wake);
+        let is_loaded = Loaded::ask(link).await?.0.contains_key(&id);
+        let is_held = is_loaded && model.last.upgrade().is_some_and(|last| last.extends(&task.line.request));
+        // Loading a model may unload any other.
+        let is_in_the_way = |better: &Line| !is_loaded || id_of(better).as_ref() == Some(&id);
+        let outcome = if is_held {
+            if may_wake && task.cause == Cause::Timer {
+                api::load(link, &id).await?;
+            }
+            WarmOutcome::Warm
+        } else if !may_wake && (!is_loaded || task.cause == Cause::Timer) {
+            // A request at every interval would keep the model loaded.
+            WarmOutcome::Asleep
+        } else if task.cause != Cause::Asked && task.spare.iter().any(is_in_the_way) {
+            WarmOutcome::NoRoom
+        } else if self.meet(link, &id).await?.context.is_none() {
+            WarmOutcome::Unfit
+        } else {
+            let read = stop.run_until_cancelled(self.read(link, &id, &task.line)).await;
+            return read.unwrap_or(Ok(WarmResult::of(WarmOutcome::Interrupted)));
+        };
+        Ok(WarmResult::of(outcome))
+    }
+
+    fn context(&self, model: Option<&str>) -> Option<usize> {
+        let models = self.models.lock();
+        let mut contexts =
+            models.iter().filter(|(id, _)| model.is_none_or(|model| model == *id)).map(|(_, it)| it.context);
+        let first = contexts.next()?;
+        first.filter(|_| contexts.all(|other| other == first))
+    }
+
+    fn epoch(&self) -> Digest {
+        *self.epoch.lock()
+    }
+
+    fn slots(&self) -> Option<usize> {
+        Some(1)
+    }
+
+    fn lose_contact(&self) {
+        self.models.lock().clear();
+        *self.epoch.lock() = Digest::random();
+    }
+}
