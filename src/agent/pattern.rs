@@ -10,6 +10,8 @@ pub struct SummaryRequest {
     pub pattern: Pattern,
     /// `None` if the history came as messages.
     pub transcript: Option<String>,
+    /// The model may be shown no later message than the transcript has.
+    pub is_of_part: bool,
     /// All that the agent says before the transcript, and after it.
     pub(super) around: [String; 2],
 }
@@ -54,13 +56,23 @@ impl Table {
         rows.find_map(|row| {
             let Some([Words(start), Words(end)]) = &row.transcript else {
                 let around = [String::new(), ends[1].clone()];
-                return (!is_flat).then(|| SummaryRequest { pattern: row.clone(), transcript: None, around });
+                return (!is_flat).then(|| SummaryRequest {
+                    pattern: row.clone(),
+                    transcript: None,
+                    is_of_part: false,
+                    around,
+                });
             };
             let (before, rest) = ends[1].split_once(start).filter(|_| is_flat)?;
             let (transcript, after) = rest.rsplit_once(end)?;
             let earlier = messages[..messages.len() - 1].iter().map(|message| request.text_of(message) + "\n\n");
             let around = [earlier.collect::<String>() + before, after.into()];
-            Some(SummaryRequest { pattern: row.clone(), transcript: Some(transcript.into()), around })
+            Some(SummaryRequest {
+                pattern: row.clone(),
+                transcript: Some(transcript.into()),
+                is_of_part: false,
+                around,
+            })
         })
     }
 }

@@ -21,6 +21,8 @@ const LONGEST: usize = 16 << 20;
 pub struct Quotation {
     /// Its runs that the history has.
     found: usize,
+    /// The newest message that it quotes.
+    pub reach: usize,
     /// Its lines after the last that tells anything new of the history. A tool's result may be there that no request
     /// has brought yet.
     pub unseen: String,
@@ -66,6 +68,7 @@ impl Quotation {
         let mut turns = rest.split(|message| message.role == Role::User).map(replies);
         (is_evident && foreign * TOLERANCE <= found && said.all(is_known)).then(|| Self {
             found,
+            reach,
             unseen: unseen.iter().map(|line| line.text).collect::<Vec<_>>().join("\n").trim().into(),
             stops_before_long_turn: turns.next() <= Some(1) && turns.next() > Some(1),
         })
@@ -93,6 +96,13 @@ impl<'a> Line<'a> {
 
     pub fn label(&self) -> &str {
         &self.text[..label_end(self.text)]
+    }
+
+    /// Whether it is the history's but for a few words that mark a cut.
+    pub fn is_shortened(&self) -> bool {
+        const LONGEST_MARK: usize = 3 * RUN;
+
+        self.runs - self.found <= LONGEST_MARK && ["...", "…", "trunc"].iter().any(|mark| self.text.contains(mark))
     }
 
     /// Whether none of it is from the history.

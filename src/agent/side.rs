@@ -16,6 +16,10 @@ const MOST_SHORTENED: usize = 10;
 const FEWEST_MESSAGES: usize = 4;
 /// A message with fewer runs of words, such as a short call, cannot be known again in every form of quoting.
 const FEWEST_RUNS: usize = 8;
+/// An agent leaves no more than this many messages ahead of the part that it has summarised.
+const KEPT_OPENING: usize = 3;
+/// A part of a history is quoted to have it shortened. With none of these it may be a person's paste.
+const SHORTENING: [&str; 6] = ["summar", "condens", "compact", "compress", "recap", "handoff"];
 /// Bytes of a message that are looked for in a body, before anything is parsed.
 const SAMPLE: usize = 32;
 
@@ -57,10 +61,11 @@ impl SummaryRequest {
     /// Of a request whose last message asks something of the history before it.
     pub fn after_history(request: &ChatRequest) -> Option<Self> {
         let around = [String::new(), request.text_of(request.history().last()?)];
-        Some(Self { pattern: pattern(None), transcript: None, around })
+        Some(Self { pattern: pattern(None), transcript: None, is_of_part: false, around })
     }
 
-    /// Of a request that quotes all of `leaf`'s history as it is. Every line that is not from there is kept as the instruction.
+    /// Of a request that quotes `leaf`'s history as it is, or the older part of it. Every line that is not from there is kept
+    /// as the instruction.
     pub fn around_quotation(request: &ChatRequest, leaf: &ChatRequest) -> Option<Self> {
         let text = Vec::from_iter(request.messages().iter().map(|message| request.text_of(message))).join("\n\n");
         let said = Vec::from_iter(leaf.history().iter().map(|message| searchable(&leaf.value_of(message))).enumerate());
@@ -72,23 +77,35 @@ impl SummaryRequest {
         let reached: HashSet<_> = lines.iter().filter_map(|line| line.reach).collect();
         let mut runs = vec![0; said.len()];
         places.values().for_each(|at| runs[*at] += 1);
-        let mut known = (0..said.len()).filter(|at| runs[*at] >= FEWEST_RUNS);
-        let is_all = reached.len() >= FEWEST_MESSAGES && known.all(|at| reached.contains(&at));
-        let is_unchanged = lines[first..=last].iter().all(|line| line.is_whole || line.is_foreign());
+        let known = Vec::from_iter((0..said.len()).filter(|at| runs[*at] >= FEWEST_RUNS));
+        let is_of_part = !known.iter().all(|at| reached.contains(at));
+        let part = if is_of_part { *reached.iter().min()?..reached.iter().max()? + 1 } else { 0..said.len() };
+        let is_all = reached.len() >= FEWEST_MESSAGES
+            && part.start <= KEPT_OPENING
+            && known.iter().all(|at| reached.contains(at) || !part.contains(at));
+        let is_unchanged =
+            lines[first..=last].iter().all(|line| line.is_whole || line.is_foreign() || line.is_shortened());
         let whole: String = said.iter().map(|(_, text)| text.as_str()).collect();
         (is_all && is_unchanged && !is_masked(&whole, &text) && Kind::of(request, false) != Kind::Title)
             .then_some(())?;
         // Only results may have been cut short.
         let mut spoken =
-            leaf.history().iter().filter(|one| one.role != Role::Tool && !one.is_command && !one.is_own_answer);
+            leaf.history()[part].iter().filter(|one| one.role != Role::Tool && !one.is_command && !one.is_own_answer);
         spoken.all(|one| after_tags(&leaf.text_of(one)).lines().all(|line| text.contains(line.trim()))).then_some(())?;
 
         let joined =
             |lines: &mut dyn Iterator<Item = &Line<'_>>| lines.flat_map(|line| [line.text, "\n"]).collect::<String>();
         let mut own = lines[first..=last].iter().filter(|line| line.is_foreign()).chain(&lines[last + 1..]);
         let around = [joined(&mut lines[..first].iter()) + lines[first].label(), format!("\n{}", joined(&mut own))];
+        let asked = around.concat().to_lowercase();
         let tags = ["<conversation>", "</conversation>"].map(|tag| Words(tag.into()));
-        Some(Self { pattern: pattern(Some(tags)), transcript: Some(joined(&mut lines[first..=last].iter())), around })
+        let transcript = Some(joined(&mut lines[first..=last].iter()));
+        (!is_of_part || SHORTENING.iter().any(|word| asked.contains(word))).then(|| Self {
+            pattern: pattern(Some(tags)),
+            transcript,
+            is_of_part,
+            around,
+        })
     }
 }
 
@@ -140,18 +157,21 @@ mod tests {
             let text =
                 format!("Condense this.\n{}Use ten words.", String::from_iter(quoted)).replace(change.0, change.1);
             let (asked, leaf) =
-                (request(&[said("system", "You condense."), said("user", &text)], false), request(&history(), true));
+                (request(&[said("system", "You assist."), said("user", &text)], false), request(&history(), true));
             may_quote(&asked, &leaf)
                 .then(|| SummaryRequest::around_quotation(&asked, &leaf))?
                 .map(|asked| asked.instruction(""))
         };
         let told =
             instruction(&history(), ("b2y3 as well.", "b2y3 as well.\nFrom here on leave out all the names.")).unwrap();
-        let kept = ["You condense.", "Condense this.", "leave out all the names.", "Use ten words."];
+        let kept = ["You assist.", "Condense this.", "leave out all the names.", "Use ten words."];
         assert!(kept.iter().all(|line| told.contains(line)) && !told.contains("says"), "{told}");
 
         assert_eq!(instruction(&history()[3..], ("", "")), None);
-        assert_eq!(instruction(&history()[..5], ("", "")), None);
+        assert!(instruction(&history()[..5], ("", "")).is_some());
+        assert!(instruction(&history(), ("b2y3 as well.", "b2y… [cut short here]")).is_some());
+        assert_eq!(instruction(&history()[..5], ("ondense", "ranslate")), None);
+        assert_eq!(instruction(&[&history()[..2], &history()[3..]].concat(), ("", "")), None);
         for change in [("a2x3", "[redacted]"), ("a2x3", "PERSON_1"), ("a1x3", "900"), ("b2y3 as well", "b2y3 as such")]
         {
             assert_eq!(instruction(&history(), change), None, "{change:?}");

@@ -52,6 +52,24 @@ pub async fn settle_if_full(history: &mut History, prompt: &Prompt) -> bool {
     has_room(&own).await && settle(history)
 }
 
+/// Settles if the engine has lost so much that it would read no more of the client's own text. Gives whether it has.
+pub async fn settle_if_lost(history: &mut History, prompt: &Prompt) -> bool {
+    let own = || History { steady: Arc::new(history.steady.settled()), ..history.clone() };
+    !history.steady.is_as_it_came() && spares_nothing(history, &prompt.shown, own).await && settle(history)
+}
+
+/// Of what the engine read before keepwarm started, it may hold more than is known.
+pub(super) async fn spares_nothing(history: &History, held: &ChatRequest, own: impl FnOnce() -> History) -> bool {
+    let is_known = history.tenant.memory.earlier(history.conversation, &history.path, true).is_some();
+    let (Some(backend), call) = (history.backend().filter(|_| is_known), &history.call) else { return false };
+    if !backend.may_have_lost(call, held).await {
+        return false;
+    }
+    let own = own().prompt(None).shown;
+    let costs = backend.would_read(call, held).await.zip(backend.would_read(call, &own).await);
+    costs.is_some_and(|(held, own)| own <= held)
+}
+
 pub(super) async fn is_full(history: &History, Prompt { standing, shown, .. }: &Prompt) -> bool {
     let trigger = history.budget().trigger(standing);
     history.backend().is_some_and(|backend| backend.at_most(shown) >= trigger)

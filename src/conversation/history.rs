@@ -15,7 +15,7 @@ use crate::steady::SteadyRequest;
 use crate::store::{self, Replay, StoreError};
 use crate::tree::{Address, ConversationId, Path};
 use crate::view::{Action, Entry, Standing, View, has_remarks};
-use crate::wire::{ChatRequest, Habits, Role};
+use crate::wire::{ChatRequest, Habits, Role, json_array};
 
 #[derive(Clone)]
 pub struct History {
@@ -103,6 +103,15 @@ impl History {
         let (path, steady) =
             (self.tenant.path_of(&request).keeping(&self.path.nodes), Arc::new(self.steady.along(request.clone())));
         Self { request, path, steady, ..self }
+    }
+
+    /// Without the messages after this position.
+    pub(super) fn up_to(&self, at: usize) -> Self {
+        let request = &self.request;
+        let kept = request.messages()[..=request.head().len() + at].iter().map(|message| request.bytes_of(message));
+        let cut = ChatRequest::parse_like(request.with_fields(&[("messages", json_array(kept))]), request);
+        let cut = cut.map_or_else(|_| self.clone(), |cut| self.clone().along(Arc::new(cut)));
+        Self { next: Role::User, ..cut }
     }
 
     pub(super) fn log(&self) -> Arc<Vec<Entry>> {

@@ -30,6 +30,7 @@ pub mod put_back;
 pub mod recall;
 mod running;
 mod settings;
+pub mod settle_later;
 mod shown;
 pub mod status;
 pub mod warm;

@@ -88,11 +88,11 @@ impl PreviousRequests {
         }
     }
 
-    /// For a request that has gone upstream in another form after all.
-    pub(super) fn revise(&self, old: &Arc<SteadyRequest>, new: &Arc<SteadyRequest>) {
-        if let Some(line) = self.lines.lock().iter_mut().find(|line| Arc::ptr_eq(&line.previous.steady, old)) {
-            line.previous.steady = new.clone();
-        }
+    /// For a request that the engine reads in another form after all. False if a later one has taken its place.
+    pub(super) fn revise(&self, old: &Arc<SteadyRequest>, new: &Arc<SteadyRequest>) -> bool {
+        let mut lines = self.lines.lock();
+        let line = lines.iter_mut().find(|line| Arc::ptr_eq(&line.previous.steady, old));
+        line.map(|line| line.previous.steady = new.clone()).is_some()
     }
 
     /// The request of another conversation that has most in common with this one.
@@ -199,7 +199,14 @@ pub(super) async fn choose(history: &History, lineage: &Lineage) -> Choice {
     };
     // Of equals, the newest.
     choices.rev().max_by_key(likeness).unwrap_or_else(|| {
-        let shared = history.is_steady().then(|| history.tenant.under_kept_head(client)).flatten();
+        let nearest = || Some(history.tenant.previous.nearest(history.conversation, client)?.1);
+        let shared = || {
+            history
+                .tenant
+                .under_kept_head(client)
+                .or_else(|| SteadyRequest::with_block_as_in(nearest, client, patterns))
+        };
+        let shared = history.is_steady().then(shared).flatten();
         let steady = Arc::new(shared.unwrap_or_else(|| SteadyRequest::as_it_came(client.clone())));
         Choice { steady, earlier: None, churn: Arc::default() }
     })

@@ -49,7 +49,12 @@ async fn placed(sent: &History, lineage: &Lineage, whole: Whole) -> Option<(PutB
     let choice = previous::choose(&history, &lineage).await;
     choice.steady.has_head_of(choice.earlier.as_deref()?).then_some(())?;
     let steady = History { steady: choice.steady, ..history.clone() };
-    let is_full = debt::is_full(&steady, &steady.prompt(None)).await;
+    let prompt = steady.prompt(None);
+    // Without its folds, which are carried over only later, the request as it came cannot be weighed.
+    if prompt.standing.folds.is_empty() && debt::spares_nothing(&steady, &prompt.shown, || sent.clone()).await {
+        return None;
+    }
+    let is_full = debt::is_full(&steady, &prompt).await;
     let counts = [("oldest messages kept", whole.slid), ("moved messages kept in their places", whole.moved)];
     let changes = counts.into_iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}"));
     Some((PutBack { history, lineage, own, reply: whole.reply, changes: changes.collect() }, is_full))

@@ -10,7 +10,9 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::tree::ConversationId;
+use super::History;
+use crate::steady::SteadyRequest;
+use crate::tree::{Address, ConversationId};
 
 /// For a summary that has been called off to end.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -23,8 +25,16 @@ pub struct Running {
     requests: Mutex<HashMap<ConversationId, Weak<()>>>,
     /// The summary that is being made ahead of need, if nobody is waiting for it yet.
     preparing: Mutex<Option<(ConversationId, CancellationToken)>>,
+    /// What the engine was last given to read beside a conversation, and the message at which that was made.
+    prepared: Mutex<Option<(Address, Prepared)>>,
     /// Summaries outlive the requests that asked for them, and end with the process.
     jobs: TaskTracker,
+}
+
+/// A form that a conversation is to go over to, once the engine has read it.
+#[derive(Clone)]
+pub enum Prepared {
+    OwnText(Arc<SteadyRequest>),
 }
 
 impl Running {
@@ -76,12 +86,28 @@ impl Running {
         self.preparing.lock().take().filter(|(id, _)| !is_wanted(*id)).inspect(|(_, stop)| stop.cancel());
     }
 
+    pub(super) fn keep_prepared(&self, history: &History, form: Prepared) {
+        *self.prepared.lock() = Some((history.address(history.tip()), form));
+    }
+
+    /// If it was made on the way to this history's end.
+    pub(super) fn prepared(&self, history: &History) -> Option<Prepared> {
+        let (Address { conversation, node }, form) = self.prepared.lock().clone()?;
+        (conversation == history.conversation && history.path.nodes.iter().rev().any(|own| *own == node))
+            .then_some(form)
+    }
+
+    pub(super) fn drop_prepared(&self) {
+        self.prepared.lock().take();
+    }
+
     /// Keeps these from changing for as long as the result lives. Fails with one that is in use.
     pub async fn pause(&self, ids: &HashSet<ConversationId>) -> Result<Vec<OwnedMutexGuard<()>>, ConversationId> {
         if let Some(busy) = self.busy().intersection(ids).next() {
             return Err(*busy);
         }
         self.preparing.lock().take_if(|(id, _)| ids.contains(id)).inspect(|(_, stop)| stop.cancel());
+        self.prepared.lock().take_if(|(address, _)| ids.contains(&address.conversation));
         let (locks, mut held) = (self.changes.lock().clone(), Vec::new());
         for (id, lock) in locks.into_iter().filter(|(id, _)| ids.contains(id)) {
             let Some(lock) = lock.upgrade() else { continue };

@@ -20,6 +20,9 @@ pub async fn context(turn: &mut TurnRecorder) -> Prompt {
     if debt::settle_if_full(history, &prompt).await {
         turn.changes.push("what was held back no longer fits".into());
         prompt = history.prompt(None);
+    } else if debt::settle_if_lost(history, &prompt).await {
+        turn.changes.push("the engine has lost what was held back".into());
+        prompt = history.prompt(None);
     }
     turn.changes.extend(auto::fold_if_due(history, &prompt).await);
     debt::settle_at_fold(history);

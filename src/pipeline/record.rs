@@ -10,7 +10,7 @@ use crate::clock::{self, Seconds};
 use crate::conversation::compaction::auto;
 use crate::conversation::files::Step;
 use crate::conversation::miss::{self, Answered};
-use crate::conversation::{History, Prompt};
+use crate::conversation::{History, Prompt, settle_later};
 use crate::engine::{EngineError, Receipt, Ticket};
 use crate::plan::Ending;
 use crate::steady::SteadyRequest;
@@ -188,7 +188,9 @@ impl TurnRecorder {
         if self.identity.is_persons() {
             let counts = self.reply.counts;
             let prompt = counts.prompt.unwrap_or(0).min(self.own_tokens.unwrap_or(usize::MAX));
-            auto::prepare_after(&self.history, reply, prompt + counts.generated.unwrap_or(0));
+            if !auto::prepare_after(&self.history, reply, prompt + counts.generated.unwrap_or(0)) {
+                settle_later::if_piled_up(&self.history, reply);
+            }
         }
         if !backend.has_background_work() {
             return;
@@ -199,7 +201,8 @@ impl TurnRecorder {
             return backend.warm_again(id);
         }
         let goes_on = self.identity.kind == Kind::Chat || reply["tool_calls"].get(0).is_some();
-        let next = goes_on.then(|| Line::after(id, shown.clone(), reply, clock::now()));
+        let on_loss = settle_later::on_loss(&self.history, reply);
+        let next = goes_on.then(|| Line { on_loss, ..Line::after(id, shown.clone(), reply, clock::now()) });
         self.history.tenant.fleet.follow_up(
             backend,
             id,

@@ -200,6 +200,11 @@ impl RecentRequests {
         }
     }
 
+    /// Whether the newest request is this one, or one that it appends to.
+    pub fn ends_before(&self, request: &ChatRequest) -> bool {
+        self.entries.back().is_some_and(|newest| request.extends(&newest.request))
+    }
+
     pub fn now(&self) -> u64 {
         self.serial
     }

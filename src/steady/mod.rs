@@ -14,6 +14,7 @@ mod topic;
 mod update;
 mod whole;
 pub mod withdrawal;
+mod wrapping;
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -167,7 +167,7 @@ impl Patterns {
     }
 }
 
-fn tag_name(text: &str) -> Option<&str> {
+pub fn tag_name(text: &str) -> Option<&str> {
     let end = text.find(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | ':'))?;
     (end > 0).then(|| &text[..end])
 }

@@ -99,7 +99,7 @@ impl<'a> Succession<'a> {
             return None;
         }
 
-        fresh.extend(self.on_ended_block(context, &verdicts));
+        fresh.extend(self.on_ended_block(context, &verdicts, repeat.as_ref().is_some_and(|one| one.is_abridged)));
         let kept = verdicts.iter().enumerate().map(|(at, verdict)| match verdict {
             Verdict::Replace => Cow::from(self.new.bytes_of(&self.new.history()[at])),
             _ => old.bytes_of(&old.history()[at]).into(),
@@ -127,7 +127,7 @@ impl<'a> Succession<'a> {
     }
 
     /// A block that the client has just taken off a message stays there, so the model must hear that it is outdated.
-    fn on_ended_block(&self, context: &Context<'_>, verdicts: &[Verdict]) -> Option<Update> {
+    fn on_ended_block(&self, context: &Context<'_>, verdicts: &[Verdict], is_abridged: bool) -> Option<Update> {
         let has_ended = |at: usize| {
             let (old, new) = (&context.sent.history()[at], &self.new.history()[at]);
             let texts = || (context.sent.value_of(old), self.new.value_of(new));
@@ -137,14 +137,17 @@ impl<'a> Succession<'a> {
                     !is_blanked(&old, &new) && context.newest.lack_some_of(&text_of(&old), &text_of(&new))
                 })
         };
-        let text =
-            "The context attached to the newest message replaces its like on earlier ones, which no longer applies."
-                .into();
+        let text = match is_abridged {
+            true => "Of the context attached to earlier messages, only what the newest has or refers to still applies.",
+            false => {
+                "The context attached to the newest message replaces its like on earlier ones, which no longer applies."
+            }
+        };
         (self.new.history()[self.end].role != Role::Assistant && (0..verdicts.len()).any(has_ended)).then_some(Update {
             at: self.end,
             place: None,
             subject: Subject::Ended,
-            text,
+            text: text.into(),
         })
     }
 

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::rules::moved::label;
+use super::rules::moved::{label, label_of_word};
 use super::withdrawal::is_masked;
+use super::wrapping::form;
 use super::{Edits, Patterns};
 use crate::tree::Fate;
 use crate::wire::{ChatRequest, Message, Role, json_array};
@@ -79,7 +80,14 @@ impl Shortened<'_> {
         let found = newest.map(|at| {
             let text = self.new.text_of(&new[at]);
             let is_kin = |(earlier, said): &&(usize, String)| {
-                let is_alike = || kind(said).is_some() && kind(said) == kind(&text) && !is_masked(said, &text);
+                let is_system = new[at].role == Role::System;
+                let has_label = || kind(said, is_system).is_some_and(|own| Some(own) == kind(&text, is_system));
+                // People number their own prompts too.
+                let is_remark =
+                    is_system || [(old, *earlier), (new, at)].iter().all(|(all, at)| follows_result(all, *at));
+                let has_form =
+                    || is_remark && form(said) == form(&text) && said.lines().all(|line| self.patterns.may_vary(line));
+                let is_alike = || (has_label() || has_form()) && !is_masked(said, &text);
                 old[*earlier].role == new[at].role && (old[*earlier].meaning == new[at].meaning || is_alike())
             };
             (at, Vec::from_iter(gone.iter().filter(is_kin).map(|(earlier, _)| *earlier)))
@@ -109,9 +117,14 @@ fn is_aside(history: &[Message], at: usize) -> bool {
     message.role == Role::System || (message.role == Role::User && is_beside_prompt && !message.is_command)
 }
 
-/// The label of a text that is set off as no person's own words.
-fn kind(text: &str) -> Option<&str> {
-    text.lines().next().filter(|line| line.starts_with(['<', '['])).and_then(label)
+fn follows_result(history: &[Message], at: usize) -> bool {
+    history[..at].last().is_some_and(|before| before.role == Role::Tool)
+}
+
+/// The label of a text that is set off as no person's own words, or of a system message's one value.
+fn kind(text: &str, is_system: bool) -> Option<&str> {
+    let line = text.lines().next()?;
+    if line.starts_with(['<', '[']) { label(line) } else { label_of_word(text).filter(|_| is_system) }
 }
 
 #[cfg(test)]
@@ -178,6 +191,9 @@ mod tests {
         check("u1 a1 t1 [n:1]", "u1 a1 t1 a| t2 [n:1]", Some("u1 a1 t1 [n:1] a| t2"));
         check("u1 [n:1] a1 u2 a2 u3", "u2 [n:1] a2 u3 a| u4", Some("u1 [n:1] a1 u2 a2 u3 a| u4"));
 
+        check("u1 a1 t1 left=9", "u1 a1 t1 a| t2 left=8", Some("u1 a1 t1 left=9 a| t2 left=8"));
+
+        check("u1 a1 t1 pin=9", "u1 a1 t1 a| t2 pin=8", None);
         assert_eq!(whole("hold.moved = false", old, new, true), None);
         check(old, "u1 a1 u2 a2 u3 a| u4", None);
         check(old, &new.replace("n:1", "m:1"), None);

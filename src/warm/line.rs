@@ -19,7 +19,11 @@ pub struct Line {
     pub used: Seconds,
     /// It stays warm for good.
     pub is_kept: bool,
+    pub on_loss: Option<OnLoss>,
 }
+
+/// Has a conversation let go of what was held back in its line, and gives the line that it then has.
+pub type OnLoss = Arc<dyn Fn() -> Option<Line> + Send + Sync>;
 
 impl Line {
     /// What a conversation's next request will start with.
@@ -27,7 +31,7 @@ impl Line {
         let expected = [request.echo(reply)].into_iter().chain(stand_in::after(reply)).collect();
         let prompt = Prompt::ahead(request.clone(), expected);
         prompt.set_answered(used, reply["tool_calls"].get(0).is_some());
-        Self { id, request, prompt, used, is_kept: false }
+        Self { id, request, prompt, used, is_kept: false, on_loss: None }
     }
 
     /// A request as it will be sent; or, if it ends with a system message or a reply, as the start of a later one.
@@ -46,7 +50,7 @@ impl Line {
             _ => Prompt::of(request.clone()),
         };
         prompt.set_answered(used, last.role == Role::Tool);
-        Self { id, request, prompt, used, is_kept: false }
+        Self { id, request, prompt, used, is_kept: false, on_loss: None }
     }
 
     /// The same line for another engine, whose tokens may differ.

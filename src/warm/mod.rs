@@ -6,7 +6,7 @@ mod tests;
 
 use std::ops::Range;
 
-pub use self::line::Line;
+pub use self::line::{Line, OnLoss};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::plan::WarmOutcome;
@@ -47,6 +47,8 @@ pub struct Task {
 pub enum Cause {
     /// The person is thinking about a reply.
     Ahead,
+    /// Another form of a line is read, which its conversation is to go over to.
+    Beside,
     Timer,
     /// The engine has lost something.
     Loss,
@@ -79,7 +81,7 @@ impl Schedule {
             Cause::Ahead if line.prompt.awaits_tool_result() != Some(true) => now + QUIET,
             Cause::Ahead => now + UNANSWERED.min(self.timing.interval),
             Cause::Timer => now + self.timing.interval,
-            Cause::Loss | Cause::Asked => now,
+            Cause::Beside | Cause::Loss | Cause::Asked => now,
         };
         self.entries.push(Entry { line, due, cause, credit: 0..0, failures: 0, is_begun: false });
         self.entries.sort_by(|a, b| a.line.is_kept.cmp(&b.line.is_kept).then(b.line.used.total_cmp(&a.line.used)));
@@ -200,7 +202,7 @@ impl Schedule {
 impl Cause {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Ahead => "ahead",
+            Self::Ahead | Self::Beside => "ahead",
             Self::Timer => "timer",
             Self::Loss => "loss",
             Self::Asked => "asked",

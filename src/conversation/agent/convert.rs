@@ -96,7 +96,11 @@ impl Source {
         original: &ChatRequest,
         arrived: Instant,
     ) -> Result<Converted, String> {
-        let history = &self.history;
+        let part = self.quotation.as_ref().filter(|_| asked.is_of_part).map(|quotation| {
+            let later = self.history.request.history()[quotation.reach + 1..].iter();
+            self.history.up_to(quotation.reach + later.take_while(|message| message.role == Role::Tool).count())
+        });
+        let history = part.as_ref().unwrap_or(&self.history);
         if !is_allowed(&history.settings, history.tenant.agents.settings.convert) {
             return Err("that is turned off".into());
         } else if asked.pattern.pair.is_some() && self.may_be_paired(arrived).await {

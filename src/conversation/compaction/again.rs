@@ -10,7 +10,6 @@ use crate::conversation::{FoldError, History};
 use crate::digest::Digest;
 use crate::steady::withdrawal::has_any;
 use crate::view::{Action, Entry, Fold, Kind, Summary};
-use crate::wire::{ChatRequest, Role, json_array};
 
 pub(super) const OWN_SUMMARY: &str = "the person's own summary";
 
@@ -24,8 +23,9 @@ pub async fn write_again(
     is_read: bool,
     lost: &HashSet<String>,
 ) -> String {
+    // Later messages would have to be read twice, and a later rewind may have taken them out.
     let (history, mut budget, mut standing) =
-        (&up_to(whole, at.max(old.range.end - 1).min(whole.tip())), whole.budget(), whole.standing());
+        (&whole.up_to(at.max(old.range.end - 1).min(whole.tip())), whole.budget(), whole.standing());
     standing.folds.truncate(standing.folds.iter().position(|fold| fold.id == old.id).unwrap_or(usize::MAX));
     let sized = SizedView { anchor: whole.address(whole.tip()), ..sized(history, &standing).await };
     if !budget.strategy.calls_model() {
@@ -59,15 +59,6 @@ pub async fn write_again(
 
 fn without(text: &str, lost: &HashSet<String>) -> String {
     Vec::from_iter(text.lines().filter(|line| !has_any(line, lost))).join("\n")
-}
-
-/// Later messages would have to be read twice, and a later rewind may have taken them out.
-fn up_to(history: &History, at: usize) -> History {
-    let request = &history.request;
-    let kept = request.messages()[..=request.head().len() + at].iter().map(|message| request.bytes_of(message));
-    let cut = ChatRequest::parse_like(request.with_fields(&[("messages", json_array(kept))]), request);
-    let cut = cut.map_or_else(|_| history.clone(), |cut| history.clone().along(Arc::new(cut)));
-    History { next: Role::User, ..cut }
 }
 
 fn own_summary(history: &History, old: &Fold) -> Option<Summary> {

@@ -60,11 +60,11 @@ pub async fn recover(history: &History, refused: &ChatRequest) -> bool {
     history.shown(&history.standing()).size() < refused.size()
 }
 
-/// When the next request is near the threshold, has the summary made while the engine is idle.
-pub fn prepare_after(history: &History, reply: &Value, tokens: usize) {
+/// When the next request is near the threshold, has the summary made while the engine is idle. Gives whether it is.
+pub fn prepare_after(history: &History, reply: &Value, tokens: usize) -> bool {
     let budget = history.budget();
     if !history.settings.compaction.is_auto() || tokens + budget.lead() < budget.threshold {
-        return;
+        return false;
     }
     let (echo, stop) = (history.request.echo(reply), history.tenant.running.begin_preparing(history.conversation));
     let (tenant, history) = (&history.tenant, history.clone());
@@ -88,6 +88,7 @@ pub fn prepare_after(history: &History, reply: &Value, tokens: usize) {
             .await
             .ok()
     });
+    true
 }
 
 async fn compact_exclusively(history: &History, occasion: Occasion) -> Option<String> {

@@ -64,7 +64,9 @@ impl Backend {
             }
             let task = is_due(self.next_warming()).then(|| self.schedule.lock().take(clock::now())).flatten();
             match task {
-                Some(task) if fleet.is_for(self, &task.line.request).await => _ = self.warm(&task, stop).await,
+                Some(task) if fleet.is_for(self, &task.line.request).await => {
+                    _ = self.warm(&self.unless_lost(task).await, stop).await
+                }
                 Some(task) => self.schedule.lock().finish(&task, WarmOutcome::Unfit, 0..0, clock::now()),
                 None if is_due(self.next_save()) => self.save(false, stop).await,
                 None => {
@@ -166,7 +168,7 @@ impl Backend {
         self.detected().filter(|_| self.fault().is_none()).map(|driver| driver.epoch())
     }
 
-    async fn warm(&self, task: &Task, stop: &CancellationToken) -> (WarmResult, Seconds) {
+    pub(super) async fn warm(&self, task: &Task, stop: &CancellationToken) -> (WarmResult, Seconds) {
         let _turn = self.background.lock().await;
         let started = clock::now();
         let result = match self.until_a_client(stop) {

@@ -8,6 +8,7 @@ mod forget;
 mod hang_check;
 mod health;
 mod models;
+mod other_form;
 mod refusal;
 mod survey;
 

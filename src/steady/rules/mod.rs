@@ -85,7 +85,7 @@ impl<'a> Context<'a> {
     }
 
     /// The old lines of the message at this position, without the blocks that have moved on from it.
-    pub fn without_moved<'b>(&self, at: usize, old: Vec<Line<'b>>, new: &[Line<'_>]) -> Vec<Line<'b>> {
+    pub fn without_moved<'b>(&self, at: usize, old: Vec<Line<'b>>, new: &[Line<'b>]) -> Vec<Line<'b>> {
         let was_held = self.sent.history()[at].spelling == self.new.history()[at].spelling;
         self.newest.without_moved(old, new, was_held || is_recent(self.sent, at))
     }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{Change, Verdict};
 use crate::steady::patterns::{LONGEST_LABEL, Line, Patterns};
 use crate::steady::withdrawal::is_masked;
+use crate::steady::wrapping::Wrapping;
 use crate::wire::{ChatRequest, Role, text_of};
 
 /// A block that comes off any older message is taken for an edit, unless the newest has the very same.
@@ -61,9 +62,12 @@ impl Newest {
 
 impl Carriers<'_> {
     /// The lines of a message as it was, without each block that it has lost and that a newest message has now. A block
-    /// is in tags, or at the start or the end. If it `may_differ`, the new one needs only the same tag or label.
-    pub fn without_moved<'a>(&self, mut old: Vec<Line<'a>>, new: &[Line<'_>], may_differ: bool) -> Vec<Line<'a>> {
+    /// is in tags, or at the start or the end. If it `may_differ`, the new one needs only the same tag, label or form.
+    pub fn without_moved<'a>(&self, mut old: Vec<Line<'a>>, new: &[Line<'a>], may_differ: bool) -> Vec<Line<'a>> {
         for newest in &self.lines {
+            if may_differ && self.was_wrapped(&joined(&old), &joined(new), newest) {
+                return new.to_vec();
+            }
             if may_differ && old.len() > new.len() && !is_masked(&joined(&old), &joined(newest)) {
                 old = without_tagged(old, new, newest);
                 self.remove_labelled(&mut old, new, newest);
@@ -79,9 +83,22 @@ impl Carriers<'_> {
 
     /// Whether a message has lost a line that no newest one has, in any form.
     pub fn lack_some_of(&self, old: &str, new: &str) -> bool {
+        let is_same = |Wrapping { before, after }| {
+            self.lines.iter().map(|newest| joined(newest)).any(|text| text.starts_with(before) && text.ends_with(after))
+        };
         let (old, new) = (self.patterns.lines(old), self.patterns.lines(new));
         let now: HashSet<_> = self.lines.iter().flatten().chain(&new).map(|line| &line.fixed).collect();
+        let texts = [joined(&old), joined(&new)];
         old.iter().any(|line| line.fixed.is_some() && !now.contains(&line.fixed))
+            && !Wrapping::of(&texts[0], &texts[1]).is_some_and(is_same)
+    }
+
+    fn was_wrapped(&self, old: &str, new: &str, newest: &[Line<'_>]) -> bool {
+        Wrapping::of(old, new).is_some_and(|wrapping| {
+            let (newest, mut lines) = (joined(newest), wrapping.before.lines().chain(wrapping.after.lines()));
+            let stays = |line: &str| self.patterns.may_vary(line) || newest.contains(line);
+            wrapping.is_around(&newest) && !is_masked(old, &newest) && lines.all(stays)
+        })
     }
 
     fn remove_labelled(&self, old: &mut Vec<Line<'_>>, new: &[Line<'_>], newest: &[Line<'_>]) {
@@ -147,6 +164,8 @@ mod tests {
         assert_eq!(verdict("<mode>\nplan\n</mode>", "<mode>\nplan\n</mode>"), Keep);
         assert_eq!(verdict("<mode>\nplan\n</mode>", "<mode>\nbuild\n</mode>"), Keep);
         assert_eq!(verdict("Open file: a.py\nLine 3", "Open file: b.py\nLine 9"), Keep);
+        assert_eq!(verdict("It is turn 3 of 20", "It is turn 4 of 20"), Keep);
+        assert_eq!(verdicts(&["a", "b", "c /no_think"], &["a", "b", "c", "d", "e /no_think"], 0)[2], Keep);
         assert_eq!(verdict("## Editor\na.py", "## Editor\nb.py\nc.py"), Keep);
     }
 
@@ -158,6 +177,7 @@ mod tests {
         assert_eq!(verdict("Note: I live at the mill.", "Note: be quick."), Break);
         assert_eq!(verdict("<file name='pay.csv'>\n1\n</file>", "<file name='b.py'>\n2\n</file>"), Break);
         assert_eq!(verdict("Password: hunter2", "Password: ask me"), Break);
+        assert_eq!(verdict("The card is 4111", "The card is 5500"), Break);
         assert_eq!(verdict("Please drop the table.", "Please drop the index."), Break);
     }
 

@@ -300,6 +300,26 @@ async fn an_unknown_agents_requests_are_known_by_their_shape_and_linked() {
 }
 
 #[tokio::test]
+async fn a_summary_of_the_older_part_is_asked_for_where_that_ends_and_is_linked() {
+    let mut session = Session::start(&[]).await;
+    session.chat.messages.extend([user("Read it."), calling(&["a"]), result("a", "Read, and found to be in order.")]);
+    let answer = session.proxy.chat(&with_tools(session.chat.body())).await;
+    session.chat.hear(&answer);
+    let history = session.chat.messages.clone();
+    let quoted = String::from_iter(history[1..9].iter().map(|one| format!("{}\n", one["content"].as_str().unwrap())));
+    let asking = |task: &str| json!({"model": "local", "messages": [user(&format!("{task}\n{quoted}"))]});
+    assert!(session.goes_as_it_came(&asking("Put this into French.")).await);
+
+    let summary = session.proxy.chat(&asking("Summarise this.")).await.content();
+    assert_eq!(session.seen()[..9], history[..9]);
+    assert!(session.seen_text().contains("Summarise this.") && !session.seen_text().contains("Task 4."));
+    session.chat.messages = [&history[..2], &[user(&summary)], &history[9..]].concat();
+    let id = |answer: &Answer| answer.header("x-keepwarm-conversation").to_owned();
+    assert_eq!(id(&session.say("Go on.").await), id(&answer));
+    assert_mentions(&session.seen_text(), &[RULE]);
+}
+
+#[tokio::test]
 async fn a_chat_that_a_person_pastes_into_another_goes_as_it_came() {
     let session = Session::start(&[]).await;
     let history = &session.chat.messages;

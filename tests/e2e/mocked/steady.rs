@@ -148,3 +148,42 @@ async fn a_new_session_gets_the_kept_head_if_only_its_stamp_differs() {
     assert_eq!(head_sent("c3", "09:00").await, stamped("b2", "09:00"));
     assert_eq!(head_sent("d4", "09:01").await, stamped("d4", "09:01"));
 }
+
+#[tokio::test]
+async fn a_large_block_that_changes_a_little_is_followed_by_its_difference() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let mut chat = begun(&proxy).await;
+    let files = String::from_iter((0..60).map(|number| format!("Has file number {number}\n")));
+    for open in ["cart", "tax", "cart"] {
+        let mut body = chat.ask(5);
+        let last = &mut body["messages"][chat.messages.len() - 1]["content"];
+        *last = format!("{}\n<editor>\n{files}Now in the {open} file\n</editor>", last.as_str().unwrap()).into();
+        chat.hear(&proxy.chat(&body).await);
+    }
+    let sent = engine.chats().pop().unwrap().json()["messages"].take();
+    assert_eq!(sent.to_string().matches("file number 7").count(), 1, "{sent}");
+    assert_mentions(sent[5]["content"].as_str().unwrap(), &["With these lines:\nNow in the tax file"]);
+    assert_mentions(sent[7]["content"].as_str().unwrap(), &["with this tag.\n</editor>"]);
+}
+
+#[tokio::test]
+async fn a_client_that_rewrites_every_reply_shares_only_its_own_block() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let mut chat = Chat::new(1, 300);
+    let (rules, secret) = (chat.text(200), "Said in one session alone");
+    let mut ask = async |block: &str| {
+        let mut body = chat.ask(5);
+        let last = &mut body["messages"][chat.messages.len() - 1]["content"];
+        *last = format!("{}\n\n{block}", last.as_str().unwrap()).into();
+        proxy.chat(&body).await.ok();
+        chat.messages.push(assistant("A reply in the client's words."));
+        (body["messages"].take(), engine.chats().pop().unwrap().json()["messages"].take())
+    };
+    ask(&format!("{rules}\n{secret}")).await;
+    let (own, first) = ask(&rules).await;
+    assert_eq!(first, own);
+    let (_, second) = ask(&rules).await;
+    assert_eq!((&second[3], second.to_string().matches(&rules).count()), (&first[3], 1));
+}

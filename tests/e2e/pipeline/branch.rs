@@ -9,6 +9,9 @@ use super::checks::Expected;
 use super::marks::{FIRST_TIME, IN_ASIDE, IN_DATA, IN_DOCUMENT, IN_EDITOR, IN_GIT_STATUS, IN_VALUE, Mark, marks_in};
 use crate::harness::with;
 
+/// A client always offers the first.
+pub const TOOLS: [&str; 4] = ["shell", "browse", "plan", "publish"];
+
 #[derive(Clone)]
 pub struct Branch {
     pub client: usize,
@@ -17,6 +20,7 @@ pub struct Branch {
     pub passing: BTreeMap<char, Mark>,
     /// How far the list in its system prompt is turned.
     pub shuffle: usize,
+    pub tools: Vec<&'static str>,
     pub clock: Clock,
     pub time: Mark,
     /// Marks that may be read and need not be, such as the earlier values of volatile lines.
@@ -116,6 +120,7 @@ impl Branch {
             entries: opening,
             passing,
             shuffle: 0,
+            tools: TOOLS[..2].to_vec(),
             clock,
             time: FIRST_TIME.into(),
             tolerated,
@@ -240,6 +245,7 @@ impl Branch {
             pins,
             unpinned,
             passing: self.passing.clone(),
+            tools: self.tools.clone(),
             time: has_time.then(|| self.time.clone()),
             is_beside: false,
             can_time_be_folded: self.clock == Clock::FirstPrompt,

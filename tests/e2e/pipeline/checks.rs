@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use super::branch::TOOLS;
 use super::engine::Upstream;
 use super::marks::{IN_ASIDE, IN_DOCUMENT, IN_EDITOR, Mark, Marks, ON_CLOCK, marks_in, pin_text};
 
@@ -17,6 +18,7 @@ pub struct Expected {
     pub pins: Vec<Mark>,
     pub unpinned: Vec<Mark>,
     pub passing: BTreeMap<char, Mark>,
+    pub tools: Vec<&'static str>,
     pub time: Option<Mark>,
     pub can_time_be_folded: bool,
     pub ends_with_prompt: bool,
@@ -39,6 +41,7 @@ pub enum Wrong {
     UnpinNotTold,
     LostMessage,
     StaleValue,
+    WrongTools,
     UnpairedCall,
     BadAnswer,
 }
@@ -86,6 +89,7 @@ impl Expected {
         for mark in &self.required {
             ensure(present.contains(mark.as_str()), Wrong::LostMessage, || format!("{mark} is missing"))?;
         }
+        self.check_tools(upstream)?;
         // Under a fold a line may be left out, and its change may wait for the next prompt.
         let may_be_folded = self.can_time_be_folded && upstream.has_fold();
         for (place, value) in self.passing.iter().chain(self.time.iter().map(|time| (&ON_CLOCK, time))) {
@@ -97,6 +101,19 @@ impl Expected {
             };
             let detail = || format!("{last:?} is read last, in place of {value:?}");
             ensure(is_excused || last == Some(value), Wrong::StaleValue, detail)?;
+        }
+        Ok(())
+    }
+
+    /// The model can call the client's tools, and its list and the notes after that come to the same.
+    fn check_tools(&self, Upstream { text, callable, listed, .. }: &Upstream) -> Checked {
+        let quoted = Vec::from_iter(self.tools.iter().map(|name| format!("\"{name}\"")));
+        ensure(*callable == quoted, Wrong::WrongTools, || format!("{callable:?} can be called"))?;
+        for name in TOOLS {
+            let added = text.rfind(&format!(r#"this tool too:\n{{\"name\":\"{name}\""#));
+            let withdrawn = text.rfind(&format!("The tool {name} can no longer"));
+            let is_known = if added == withdrawn { listed.contains(&format!("\"{name}\"")) } else { added > withdrawn };
+            ensure(is_known == self.tools.contains(&name), Wrong::WrongTools, || format!("it is misled about {name}"))?;
         }
         Ok(())
     }

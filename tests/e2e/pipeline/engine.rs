@@ -39,6 +39,9 @@ pub struct Upstream {
     pub number: u64,
     pub messages: Vec<Value>,
     pub text: String,
+    /// The names of the tools that may be called, and of those that the template is given.
+    pub callable: Vec<String>,
+    pub listed: Vec<String>,
     pub wants_summary: bool,
 }
 
@@ -46,13 +49,25 @@ pub struct Upstream {
 struct Body {
     number: u64,
     messages: Vec<Value>,
+    #[serde(default)]
+    tools: Value,
+    #[serde(default)]
+    chat_template_kwargs: Value,
 }
 
 impl Engine {
-    pub fn start() -> Self {
+    /// One that `renders` passes for a llama-server, as only there are tools held back.
+    pub fn start(renders: bool) -> Self {
         let (port, shared) = (Port::reserve(), Arc::new(Shared::default()));
         let models = get(Json(json!({"data": [{"id": "local", "context_length": 100_000}]})));
-        let router = Router::new().route("/v1/models", models).route(CHAT, post(answer)).with_state(shared.clone());
+        let mut router = Router::new().route("/v1/models", models).route(CHAT, post(answer));
+        if renders {
+            let settings = json!({"n_ctx": 100_000});
+            let props = json!({"total_slots": 4, "default_generation_settings": settings, "model_path": "local"});
+            router = router.route("/props", get(Json(props)));
+            router = router.route("/apply-template", post(render)).route("/tokenize", post(tokenize));
+        }
+        let router = router.with_state(shared.clone());
         Self {
             url: port.url(),
             shared,
@@ -76,7 +91,11 @@ impl Engine {
 }
 
 async fn answer(State(shared): State<Arc<Shared>>, text: String) -> Json<Value> {
-    let Body { number, messages } = serde_json::from_str(&text).unwrap();
+    let Body { number, messages, tools, chat_template_kwargs } = serde_json::from_str(&text).unwrap();
+    let names = |tools: &Value| {
+        Vec::from_iter(tools.as_array().into_iter().flatten().map(|tool| tool["function"]["name"].to_string()))
+    };
+    let (callable, listed) = (names(&tools), names(chat_template_kwargs.get("tools").unwrap_or(&tools)));
     let wants_summary = text.contains("[keepwarm] Pause the work");
     let reply = if wants_summary {
         shared.summarised.notify_waiters();
@@ -87,6 +106,21 @@ async fn answer(State(shared): State<Arc<Shared>>, text: String) -> Json<Value> 
     };
     let mut page = completion(&[reply]);
     page["usage"] = json!({"prompt_tokens": text.len() / 4, "completion_tokens": 40});
-    shared.received.lock().push(Upstream { number, messages, text, wants_summary });
+    shared.received.lock().push(Upstream { number, messages, text, callable, listed, wants_summary });
     Json(page)
+}
+
+async fn render(text: String) -> Json<Value> {
+    let body: Value = serde_json::from_str(&text).unwrap();
+    let tools = body["chat_template_kwargs"].get("tools").unwrap_or(&body["tools"]).as_array().into_iter().flatten();
+    let tools = tools.map(|tool| format!("{}{}", tool["function"]["name"], tool["function"]["description"]));
+    let messages = body["messages"].as_array().unwrap().iter();
+    let messages = messages.map(|one| format!("{}: {}\n", one["role"], one["content"].as_str().unwrap_or_default()));
+    Json(json!({"prompt": String::from_iter(tools.chain(messages))}))
+}
+
+async fn tokenize(text: String) -> Json<Value> {
+    let body: Value = serde_json::from_str(&text).unwrap();
+    let token = |run: &[u8]| run.iter().fold(0, |sum, byte| (sum * 31 + u32::from(*byte)) % 30_000);
+    Json(json!({"tokens": Vec::from_iter(body["content"].as_str().unwrap().as_bytes().chunks(4).map(token))}))
 }

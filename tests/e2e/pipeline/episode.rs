@@ -48,6 +48,7 @@ pub struct Tally {
     requests: usize,
     pub with_folds: usize,
     pub with_notes: usize,
+    pub with_tools_held: usize,
     summaries: usize,
     summaries_while_idle: usize,
 }
@@ -260,7 +261,8 @@ impl<'a> Episode<'a> {
         let number = self.first_number + self.expected.len() as u64;
         self.expected.push(expected);
 
-        let tools = json!([{"type": "function", "function": {"name": "shell", "parameters": {"type": "object"}}}]);
+        let tool = |name| json!({"type": "function", "function": {"name": name, "parameters": {"type": "object"}}});
+        let tools = Value::from_iter(self.branch().tools.iter().map(tool));
         let body = format!(r#"{{"model":"local","number":{number},"tools":{tools},"messages":{messages}}}"#);
         let answer = Answer::to(self.proxy.posting(CHAT, body)).await;
         ensure(answer.status.is_success(), Wrong::BadAnswer, || answer.text.clone())?;
@@ -286,6 +288,7 @@ impl<'a> Episode<'a> {
                 self.tally.requests += 1;
                 self.tally.with_folds += usize::from(upstream.has_fold());
                 self.tally.with_notes += usize::from(upstream.has_note());
+                self.tally.with_tools_held += usize::from(upstream.callable != upstream.listed);
             }
         }
         Ok(())

@@ -29,9 +29,18 @@ const THRESHOLD: usize = 1600;
 
 #[tokio::test]
 async fn the_model_reads_its_own_branch_and_nothing_else() {
+    // A proxy that changed no request would keep most of the promises.
+    run(Engine::start(false), 600, |tally| tally.with_folds.min(tally.with_notes) > 0).await;
+}
+
+#[tokio::test]
+async fn the_same_holds_where_the_engine_lets_tools_be_held_back() {
+    run(Engine::start(true), 200, |tally| tally.with_tools_held > 0).await;
+}
+
+async fn run(engine: Engine, operations: u64, is_exercised: fn(&Tally) -> bool) {
     let (seed, alone) = (variable("PIPELINE_SEED").unwrap_or(1), variable("PIPELINE_EPISODE"));
-    let count = variable("PIPELINE_OPERATIONS").unwrap_or(600).div_ceil(OPERATIONS_PER_EPISODE);
-    let engine = Engine::start();
+    let count = variable("PIPELINE_OPERATIONS").unwrap_or(operations).div_ceil(OPERATIONS_PER_EPISODE);
     let mut proxy = proxy_before(&engine).await;
     let (mut tally, mut failures) = (Tally::default(), BTreeMap::<_, Vec<u64>>::new());
     for number in alone.map_or(0..count, |number| number..number + 1) {
@@ -49,8 +58,7 @@ async fn the_model_reads_its_own_branch_and_nothing_else() {
     });
     let failures: String = failures.collect();
     assert!(failures.is_empty(), "with PIPELINE_SEED={seed}:\n{failures}");
-    // A proxy that changed no request would keep most of the promises.
-    assert!(count < 10 || alone.is_some() || tally.with_folds.min(tally.with_notes) > 0, "{tally:?}");
+    assert!(count * OPERATIONS_PER_EPISODE < operations || alone.is_some() || is_exercised(&tally), "{tally:?}");
 }
 
 async fn proxy_before(engine: &Engine) -> Proxy {

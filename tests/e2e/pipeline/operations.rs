@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 
-use super::branch::{Effect, Entry, Kind};
+use super::branch::{Effect, Entry, Kind, TOOLS};
 use super::checks::{Checked, Wrong, ensure};
 use super::episode::Episode;
 use super::marks::{IN_ASIDE, IN_DOCUMENT, IN_GIT_STATUS, IN_MESSAGE, pin_text};
@@ -20,6 +20,7 @@ enum Operation {
     RunTools,
     ChangeGitStatus,
     ChangeDocument,
+    ChangeTools,
     Fork,
     Regenerate,
     EditAndDrop,
@@ -51,6 +52,7 @@ const WEIGHTS: &[(Operation, usize)] = &[
     (Operation::RunTools, 44),
     (Operation::ChangeGitStatus, 8),
     (Operation::ChangeDocument, 4),
+    (Operation::ChangeTools, 10),
     (Operation::Fork, 12),
     (Operation::Regenerate, 6),
     (Operation::EditAndDrop, 6),
@@ -107,6 +109,12 @@ impl Episode<'_> {
                 let place = self.random.choice([IN_DOCUMENT, IN_ASIDE]).unwrap();
                 self.renew(place);
                 self.say(1).await
+            }
+            Operation::ChangeTools => {
+                let mut tools = TOOLS.to_vec();
+                tools.retain(|name| *name == TOOLS[0] || self.random.bool());
+                self.branch().tools = tools;
+                self.go_on().await
             }
             Operation::Fork => {
                 let ends = self.branch().positions(|entry| matches!(entry.kind, Kind::Prompt | Kind::Command));
