@@ -5,7 +5,7 @@ mod text;
 
 use serde_json::{Value, json};
 
-pub use self::text::room;
+pub use self::text::{level, room, within};
 use crate::config::{Image, ToolOutput};
 use crate::wire::{Message, Role, untrimmed_text};
 
@@ -32,14 +32,7 @@ impl Caps {
         let is_result = matches!(message["role"].as_str(), Some("tool" | "function"));
         let cut = is_result.then(|| text::cut(untrimmed_text(&message).trim_end(), self.tool_output, handle)).flatten();
         let (content, mut has_changed) = (message.get_mut("content")?, cut.is_some());
-        match (cut, content.as_array_mut()) {
-            (Some(cut), Some(parts)) => {
-                parts.retain(|part| part.is_object() && !part["text"].is_string());
-                parts.insert(0, json!({"type": "text", "text": cut}));
-            }
-            (Some(cut), None) => *content = cut.into(),
-            (None, _) => {}
-        }
+        cut.into_iter().for_each(|cut| set_text(content, cut));
         let images = content.as_array_mut().into_iter().flatten().filter_map(|part| part.get_mut("image_url"));
         for url in images.filter_map(|image| if image.is_string() { Some(image) } else { image.get_mut("url") }) {
             match picture::scaled(url.as_str().unwrap_or_default(), self.image) {
@@ -49,5 +42,22 @@ impl Caps {
             }
         }
         has_changed.then(|| message.to_string())
+    }
+}
+
+/// A message of any role with its text cut to about this many bytes, if it has more.
+pub fn shortened(mut message: Value, bytes: usize, handle: &str) -> Option<String> {
+    let cut = within(untrimmed_text(&message).trim_end(), bytes, handle)?;
+    set_text(message.get_mut("content")?, cut);
+    Some(message.to_string())
+}
+
+fn set_text(content: &mut Value, text: String) {
+    match content.as_array_mut() {
+        Some(parts) => {
+            parts.retain(|part| part.is_object() && !part["text"].is_string());
+            parts.insert(0, json!({"type": "text", "text": text}));
+        }
+        None => *content = text.into(),
     }
 }

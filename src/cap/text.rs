@@ -1,6 +1,6 @@
 //! Cuts the middle out of a tool result.
 
-use crate::config::ToolOutput;
+use crate::config::{Size, ToolOutput};
 
 /// The start and the end, each within half of the caps, around a line that says how to get the rest. `None` if that
 /// would be no shorter.
@@ -22,6 +22,25 @@ pub fn cut(text: &str, caps: ToolOutput, handle: &str) -> Option<String> {
     );
     let parts = [text[..start].trim_end_matches('\n'), &gap, &text[end..]];
     Some(parts.join("\n").trim_matches('\n').to_owned()).filter(|cut| cut.len() < text.len())
+}
+
+/// The same for a cap of this many bytes.
+pub fn within(text: &str, bytes: usize, handle: &str) -> Option<String> {
+    cut(text, ToolOutput { max_lines: None, max_bytes: Some(Size(bytes as u64)) }, handle)
+}
+
+/// The length to which the longest of some texts must be cut for all to fit in `room`.
+pub fn level(lengths: impl Iterator<Item = usize>, mut room: usize) -> usize {
+    let mut lengths = Vec::from_iter(lengths);
+    lengths.sort_unstable();
+    for (index, length) in lengths.iter().enumerate() {
+        let share = room / (lengths.len() - index);
+        if *length > share {
+            return share;
+        }
+        room -= length;
+    }
+    usize::MAX
 }
 
 /// The lines and the bytes that a result may have.
@@ -47,7 +66,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::config::Size;
 
     proptest! {
         #![proptest_config(crate::seeded::cases(128))]

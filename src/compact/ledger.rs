@@ -2,20 +2,15 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
-use crate::wire::text_of;
+use super::work::{Deed, Step};
 
 const LONGEST_FACT: usize = 300;
 /// Of each sort, from one tool result. A failing build prints hundreds, and the first ones matter.
 const MOST_LINES: usize = 6;
 
-const PATH_KEYS: [&str; 7] = ["path", "filepath", "file", "filename", "targetfile", "absolutepath", "notebookpath"];
-const COMMAND_KEYS: [&str; 3] = ["command", "cmd", "script"];
-const CHANGING: [&str; 12] =
-    ["write", "edit", "patch", "create", "replace", "insert", "delete", "remove", "move", "rename", "save", "append"];
-const LOOKING: [&str; 2] = ["view", "read"];
-const PATCH_HEADINGS: [&str; 4] = ["*** Update File: ", "*** Add File: ", "*** Delete File: ", "+++ b/"];
+/// A line that starts with one of these is source, which a traceback or a compiler may quote.
+const KEYWORDS: [&str; 14] =
+    ["raise", "except", "catch", "}", "throw", "if", "class", "def", "return", "import", "from", "with", "#", "//"];
 const FAILURES: [&str; 12] = [
     "error",
     "exception",
@@ -49,19 +44,26 @@ pub struct Fact {
 }
 
 /// Each distinct fact once, at its latest mention, oldest first.
-pub fn facts(messages: impl Iterator<Item = (usize, Value)>) -> Vec<Fact> {
+pub fn facts(steps: &[Step]) -> Vec<Fact> {
     let mut facts = Vec::new();
-    for (at, message) in messages {
-        let mut found: Vec<_> = message["tool_calls"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .flat_map(|call| of_call(&call["function"]))
-            .collect();
-        if matches!(message["role"].as_str(), Some("tool" | "function")) {
-            found.extend(of_result(&text_of(&message)));
-        }
-        facts.extend(found.into_iter().map(|(sort, text)| Fact { sort, text, at }));
+    for step in steps {
+        let is_run = step.deeds.iter().any(|deed| matches!(deed, Deed::Run(_)));
+        let deeds = step.deeds.iter().filter_map(|deed| match deed {
+            Deed::Run(command) => Some((Sort::Command, command.as_str())),
+            Deed::Read { path, .. } => (!is_run || step.shows_files()).then_some((Sort::Read, path.as_str())),
+            other => other.changed_path().map(|path| (Sort::Changed, path)),
+        });
+        facts.extend(deeds.map(|(sort, text)| Fact { sort, text: clipped(text, 0, LONGEST_FACT), at: step.at }));
+        let Some((at, output)) = &step.result else { continue };
+        let errors = errors(step).take(MOST_LINES).map(|found| (Sort::Error, found));
+        let versions = output.lines().filter_map(|line| Some((line, version_in(line)?)));
+        let versions = versions.filter(|(line, _)| failure_in(line).is_none()).take(MOST_LINES / 2);
+        let found = errors.chain(versions.map(|found| (Sort::Version, found)));
+        facts.extend(found.map(|(sort, (line, focus))| Fact {
+            sort,
+            text: clipped(line, focus, LONGEST_FACT),
+            at: *at,
+        }));
     }
     let mut seen = HashSet::new();
     let mut facts: Vec<Fact> =
@@ -70,37 +72,22 @@ pub fn facts(messages: impl Iterator<Item = (usize, Value)>) -> Vec<Fact> {
     facts
 }
 
-/// Agents name their tools differently, so this goes by the words in names and keys.
-fn of_call(function: &Value) -> Vec<(Sort, String)> {
-    let parsed = function["arguments"].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
-    let arguments = parsed.as_ref().unwrap_or(&function["arguments"]).as_object().into_iter().flatten();
-    let words = |value: &Value| match value {
-        Value::Array(parts) => parts.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
-        other => other.as_str().unwrap_or_default().to_owned(),
-    };
-    let arguments: Vec<_> =
-        arguments.map(|(key, value)| (key.to_lowercase().replace(['_', '-'], ""), words(value))).collect();
-    let under = |keys: &'static [&str]| {
-        arguments.iter().filter(|(key, text)| keys.contains(&key.as_str()) && !text.is_empty()).map(|(_, text)| text)
-    };
-    // Beside a path, a one-word command is an editor's verb.
-    let verb = under(&COMMAND_KEYS).find(|verb| !verb.contains(' ') && under(&PATH_KEYS).next().is_some());
-    let action = verb.map_or(function["name"].as_str().unwrap_or_default(), String::as_str).to_lowercase();
-    let is_change =
-        CHANGING.iter().any(|word| action.contains(word)) && !LOOKING.iter().any(|word| action.starts_with(word));
-
-    let paths = under(&PATH_KEYS).map(|path| (if is_change { Sort::Changed } else { Sort::Read }, clipped(path, 0)));
-    let commands = under(&COMMAND_KEYS).filter(|_| verb.is_none()).map(|command| (Sort::Command, clipped(command, 0)));
-    let lines = arguments.iter().flat_map(|(_, text)| text.lines());
-    let patched = lines.filter_map(|line| PATCH_HEADINGS.iter().find_map(|heading| line.strip_prefix(heading)));
-    paths.chain(commands).chain(patched.map(|path| (Sort::Changed, clipped(path, 0)))).collect()
+pub fn reports_error(step: &Step) -> bool {
+    errors(step).next().is_some()
 }
 
-fn of_result(text: &str) -> Vec<(Sort, String)> {
-    let errors = text.lines().filter_map(|line| Some((Sort::Error, clipped(line, failure_in(line)?))));
-    let versions = text.lines().filter(|line| failure_in(line).is_none());
-    let versions = versions.filter_map(|line| Some((Sort::Version, clipped(line, version_in(line)?))));
-    errors.take(MOST_LINES).chain(versions.take(MOST_LINES / 2)).collect()
+/// Each line that reports a failure, with the place of its word. The text of a file reports none, whatever it says.
+fn errors(step: &Step) -> impl Iterator<Item = (&str, usize)> {
+    let is_source = |line: &str| {
+        let first =
+            line.trim_start_matches(['>', '+', '-', ' ', '\t']).split([' ', '(', ':']).next().unwrap_or_default();
+        let after_number = line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_numbered = after_number.len() < line.trim_start().len()
+            && after_number.trim_start_matches(' ').starts_with(['\t', '→', '|']);
+        KEYWORDS.contains(&first) || is_numbered
+    };
+    let output = if step.shows_files() { "" } else { step.output() };
+    output.lines().filter_map(|line| Some((line, failure_in(line)?))).filter(move |(line, _)| !is_source(line))
 }
 
 /// Where a line reports a failure. Source code and prose mention errors too, so the word must stand out: by its
@@ -133,12 +120,12 @@ pub fn version_in(line: &str) -> Option<usize> {
 }
 
 /// The text, or of a long one the part from a little before `focus`.
-fn clipped(text: &str, focus: usize) -> String {
-    if text.trim().len() <= LONGEST_FACT {
+pub fn clipped(text: &str, focus: usize, most: usize) -> String {
+    if text.trim().len() <= most {
         return text.trim().into();
     }
-    let start = text.floor_char_boundary(focus.saturating_sub(LONGEST_FACT / 4));
-    let end = text.floor_char_boundary(start + LONGEST_FACT);
+    let start = text.floor_char_boundary(focus.saturating_sub(most / 4));
+    let end = text.floor_char_boundary(start + most);
     format!(
         "{}{}{}",
         if start > 0 { "…" } else { "" },

@@ -1,7 +1,6 @@
 //! Cuts a person's message into pieces, and tells their own sentences from what they pasted.
 
 use super::ledger::version_in;
-use crate::wire::after_tags;
 
 /// Nobody types a longer sentence.
 const LONGEST_SENTENCE: usize = 400;
@@ -44,11 +43,8 @@ pub fn pieces(text: &str) -> Vec<(Voice, &str)> {
         let (start, end) = (text.floor_char_boundary(END), text.ceil_char_boundary(text.len() - END));
         return [pieces(&text[..start]), vec![(Voice::Pasted, &text[start..end])], pieces(&text[end..])].concat();
     }
-    // Agents put their own context ahead of what was typed.
-    let typed = after_tags(text);
-    let (context, typed) = text.split_at(text.trim_end().len() - typed.len());
-    let mut pieces = vec![(Voice::Pasted, context)];
-    for (is_fenced, block) in blocks(typed) {
+    let mut pieces = Vec::new();
+    for (is_fenced, block) in blocks(text) {
         let lines: Vec<&str> = block.split_inclusive('\n').collect();
         let written = lines.iter().filter(|line| is_written(line)).count();
         let is_paste = is_fenced || (lines.len() > MOST_TYPED_LINES && 2 * written < lines.len());
@@ -64,6 +60,11 @@ pub fn pieces(text: &str) -> Vec<(Voice, &str)> {
     }
     pieces.retain(|(_, piece)| !piece.is_empty());
     pieces
+}
+
+pub fn is_mostly_pasted(text: &str) -> bool {
+    let pasted = pieces(text).into_iter().filter(|(voice, _)| *voice == Voice::Pasted);
+    2 * pasted.map(|(_, piece)| piece.len()).sum::<usize>() > text.len()
 }
 
 /// Paragraphs and fenced blocks, each with whether it is fenced.
@@ -82,7 +83,7 @@ fn blocks(text: &str) -> Vec<(bool, &str)> {
     blocks
 }
 
-fn is_written(line: &str) -> bool {
+pub fn is_written(line: &str) -> bool {
     let line = line.trim();
     let is_item = line.starts_with("- ")
         || line.starts_with("* ")

@@ -1,5 +1,6 @@
 //! Shares a prompt's token count out among its messages, and finds where a fold may end.
 
+use super::is_result;
 use crate::view::{Item, View};
 use crate::wire::Role;
 
@@ -27,8 +28,11 @@ impl Scale {
         let mut bytes = vec![head];
         sizes.for_each(|size| bytes.push(bytes[bytes.len() - 1] + size));
         let bytes_per_token = bytes[view.items.len()].max(1) as f64 / tokens.max(1) as f64;
+        let is_output = |item: &Item<'_>| item.original.is_some() && is_result(request, item.range.start);
         let is_cut = |index: &usize| match view.items.get(*index) {
-            Some(item) => matches!(item.role, Role::User | Role::Assistant) && !item.range.is_empty(),
+            Some(item) => {
+                matches!(item.role, Role::User | Role::Assistant) && !item.range.is_empty() && !is_output(item)
+            }
             None => !has_open_calls,
         };
         Self {
@@ -50,15 +54,15 @@ impl Scale {
         self.cuts.iter().copied()
     }
 
-    /// Where a tail of about `tokens` begins. A person's unanswered message always stays, and so does the newest tool
-    /// exchange if it is no larger than `most`. `None` if that leaves nothing new to fold.
+    /// Where a tail of about `tokens` begins. An unanswered message or result always stays, and so do notes beside it of
+    /// up to `most`. `None` if that leaves nothing new to fold.
     pub fn tail_start(&self, view: &View<'_>, tokens: usize, most: usize) -> Option<usize> {
         let end = view.items.len();
         let last = view.items.iter().rfind(|item| item.role != Role::System)?;
         let newest = self.cuts().rfind(|cut| *cut < end);
         let must_stay = match last.role {
             Role::User => last.original.is_some(),
-            Role::Tool => tokens > 0 && newest.is_some_and(|cut| self.from(cut) <= most),
+            Role::Tool => true,
             _ => false,
         };
         // A client may put a note of its own after the prompt.

@@ -3,18 +3,26 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
-
+use super::desk::{Desk, files_after};
 use super::ledger::{Fact, Sort, facts};
+use super::opening::has_rules;
 use super::person::Voice;
+use super::words::{LINE_BYTES, Used, Words};
+use super::work::Work;
 use crate::tree::Address;
 use crate::view::{Kind, Standing, View};
-use crate::wire::{ChatRequest, Role, read_json, text_of};
+use crate::wire::{ChatRequest, Role, note, searchable};
 
-/// The share of the budget that the ledger is sure of.
+/// The share of the room for exact details that the ledger is sure of.
 const LEDGER_SHARE: f64 = 0.4;
-/// What a line costs beside its text.
-const LINE_BYTES: usize = 6;
+/// Beside passages, the ledger has one part in this many of the fold, or else this many bytes.
+const LEDGER_PART: usize = 8;
+const LEAST_LEDGER: usize = 1500;
+/// Of the room that is then left. Passages have the rest, and what they do not need goes back to these.
+const STEPS_SHARE: f32 = 0.1;
+const NAMES_SHARE: f32 = 0.22;
+/// For the headings and remarks of the desk's sections.
+const DESK_FRAME: usize = 400;
 
 /// Over the model's part: for all that came before, and for a tangent.
 const HEADINGS: [&str; 2] = ["Summary", "Outcome"];
@@ -31,17 +39,20 @@ pub struct Draft<'a> {
     /// With whether it was cut off.
     pub summary: Option<(&'a str, bool)>,
     pub plan: Option<&'a str>,
-    /// Bytes for the person's messages and the ledger. Pins are kept beyond it.
-    pub budget: usize,
-    /// Plain sentences and pastes are added only up to this many bytes in all, so that the fold saves something.
-    pub spare: usize,
+    pub room: Room,
 }
 
-struct Piece {
-    at: usize,
-    voice: Voice,
-    text: String,
-    is_kept: bool,
+/// In bytes. Pins and a plan are kept beyond all of these.
+#[derive(Clone, Copy, Default)]
+pub struct Room {
+    /// For the first task and the project's rules.
+    pub opening: usize,
+    /// For the person's other messages and the ledger.
+    pub verbatim: usize,
+    /// Plain sentences and pastes are added only up to this many in all, so that the fold saves something.
+    pub spare: usize,
+    /// Passages, steps and names fill the fold up to this size.
+    pub whole: usize,
 }
 
 /// The plan in a handoff's text.
@@ -73,48 +84,80 @@ impl Draft<'_> {
 
     /// `restored` is the opening of a rewind that has put the files back, whose changes are then not listed.
     pub fn write_with(&self, restored: Option<&str>) -> String {
-        let originals = self.originals();
-        // One at a time, as a message takes many times its bytes when it is parsed.
-        let read = |is_wanted: fn(Role) -> bool| {
-            let messages = originals.iter().map(|at| (*at, &self.request.history()[*at]));
-            let wanted = messages.filter(move |(_, message)| is_wanted(message.role));
-            wanted.filter_map(|(at, message)| Some((at, read_json::<Value>(self.request.bytes_of(message)).ok()?)))
-        };
         let is_whole = matches!(self.kind, Kind::Compaction | Kind::Handoff);
-        let mut facts: Vec<(Fact, bool)> = facts(read(|_| true)).into_iter().map(|fact| (fact, false)).collect();
+        let work = Work::of(self.request, self.originals(&self.range).into_iter());
+        let mut facts = Vec::from_iter(facts(&work.steps).into_iter().map(|fact| (fact, false)));
         // What is taken out on purpose leaves only its lasting effects.
         facts.retain(|(fact, _)| is_whole || matches!(fact.sort, Sort::Changed | Sort::Command));
         facts.retain(|(fact, _)| restored.is_none() || fact.sort != Sort::Changed);
-        let mut pieces = Vec::new();
-        for (at, message) in read(|role| role == Role::User).filter(|_| is_whole) {
-            let piece = |(voice, text): (Voice, &str)| Piece { at, voice, text: text.into(), is_kept: false };
-            pieces.extend(super::person::pieces(&text_of(&message)).into_iter().map(piece));
-        }
-        self.choose(&mut pieces, &mut facts);
+        let prompts = if is_whole { self.with_rules(&work.prompts) } else { Vec::new() };
+        let mut words = Words::of(&prompts);
+        self.choose(&mut words, &mut facts);
 
         let mut out = self.opening(restored);
-        let mut section = |heading: &str, body: String| {
-            out.extend((!body.is_empty()).then(|| format!("\n\n## {heading}\n{}", body.trim_end())))
-        };
         if let Some((summary, is_cut)) = self.summary {
             let heading = HEADINGS[usize::from(!is_whole)];
-            section(
-                &format!("{heading}{}", if is_cut { " (cut off at its length limit)" } else { "" }),
-                summary.into(),
-            );
+            out +=
+                &section(&format!("{heading}{}", if is_cut { " (cut off at its length limit)" } else { "" }), summary);
         }
         // A pin from before the range is still there for the model to see.
         let pins = self.standing.pins.iter().filter(|(at, _)| is_whole || self.range.contains(at));
-        section("Pinned by the person", pins.map(|(_, pin)| format!("- {pin}\n")).collect());
-        section("The person's messages, word for word", self.messages(&pieces));
+        out += &section("Pinned by the person", &String::from_iter(pins.map(|(_, pin)| format!("- {pin}\n"))));
+        out += &section("The person's messages, word for word", &self.messages(&words));
         for sort in Sort::ALL {
             let of_sort = || facts.iter().filter(|(fact, _)| fact.sort == sort);
             let lines = of_sort().filter(|(_, is_kept)| *is_kept).map(|(fact, _)| format!("- {}\n", fact.text));
             let left: Vec<usize> = of_sort().filter(|(_, is_kept)| !is_kept).map(|(fact, _)| fact.at).collect();
-            section(sort.heading(), lines.chain(self.left_out(&left, "more")).collect());
+            out += &section(sort.heading(), &String::from_iter(lines.chain(self.left_out(&left, "more"))));
         }
-        section(PLAN, self.plan.unwrap_or_default().into());
-        out
+        let plan = self.plan.map(|plan| format!("\n\n## {PLAN}\n{}", plan.trim_end())).unwrap_or_default();
+        let left = self.room.whole.saturating_sub(out.len() + plan.len() + DESK_FRAME);
+        if is_whole && left > 0 && !work.steps.is_empty() {
+            out += &self.desk(&work, &out, left);
+        }
+        out + &plan
+    }
+
+    /// The sections that fill `room`. What they quote is from tools, so it must not pass for a note.
+    fn desk(&self, work: &Work, written: &str, room: usize) -> String {
+        let (request, later) = (self.request, self.originals(&(self.range.end..self.request.history().len())));
+        let kept =
+            String::from_iter(later.iter().map(|at| searchable(&request.value_of(&request.history()[*at])) + "\n"));
+        let kept_work = Work::of(request, later.into_iter());
+        let restores =
+            Vec::from_iter(self.standing.notices.iter().map(|(at, _)| *at).filter(|at| self.range.contains(at)));
+        let files = files_after(work, &kept_work, &restores);
+        let desk = Desk::new(work, (&kept_work, &kept), &files);
+
+        let share = |part: f32| (room as f32 * part) as usize;
+        let (steps, _) = desk.steps(share(STEPS_SHARE));
+        let names = desk.names(written, share(NAMES_SHARE));
+        let passages = desk.passages(room - steps.len() - names.len());
+        let names = desk.names(&[written, &steps, &passages].concat(), room - steps.len() - passages.len());
+        let (steps, older) = desk.steps(room - passages.len() - names.len());
+        let key = format!("(Messages #N-M are at {}:N-M.)\n", self.anchor.short());
+        let sections = [
+            section("Steps, oldest first", &(self.left_out(&older, "older steps").unwrap_or_default() + &steps + &key)),
+            section("Other names and paths seen", &names),
+            section("Passages of the files in work, as last read or changed", &passages),
+        ];
+        note::escaped(&sections.concat()).into_owned()
+    }
+
+    /// With those system messages of the range that have the project's rules.
+    fn with_rules(&self, prompts: &[(usize, String)]) -> Vec<(usize, String)> {
+        let history = self.request.history();
+        let told =
+            (self.range.start..self.range.end.min(self.first_reply())).filter(|at| history[*at].role == Role::System);
+        let rules = told.map(|at| (at, self.request.text_of(&history[at]))).filter(|(_, text)| has_rules(text));
+        let mut all = Vec::from_iter(rules.chain(prompts.iter().cloned()));
+        all.sort_by_key(|(at, _)| *at);
+        all
+    }
+
+    fn first_reply(&self) -> usize {
+        let mut history = self.request.history().iter();
+        history.position(|one| one.role == Role::Assistant && !one.is_own_answer).unwrap_or(usize::MAX)
     }
 
     fn opening(&self, restored: Option<&str>) -> String {
@@ -137,76 +180,43 @@ impl Draft<'_> {
 
     /// The positions in the range, without commands and without what a tangent or a rewind took out. The effects of
     /// those remain, so their calls stay.
-    fn originals(&self) -> Vec<usize> {
+    fn originals(&self, range: &Range<usize>) -> Vec<usize> {
         let view = View::new(self.request, &self.standing.uncondensed(), Role::Assistant);
         let places = view.items.iter().flat_map(|item| item.range.clone().map(|at| (at, item.original.is_some())));
         let wanted = places.filter(|(at, shows)| {
-            self.range.contains(at) && (*shows || self.request.history()[*at].role == Role::Assistant)
+            range.contains(at) && (*shows || self.request.history()[*at].role == Role::Assistant)
         });
         wanted.map(|(at, _)| at).collect()
     }
 
-    fn choose(&self, pieces: &mut [Piece], facts: &mut [(Fact, bool)]) {
-        let mut used = 0;
-        let mut fits = |size: usize, limit: usize| {
-            (used + size + LINE_BYTES <= limit).then(|| used += size + LINE_BYTES).is_some()
-        };
-        let ledger: usize = facts.iter().map(|(fact, _)| fact.text.len() + LINE_BYTES).sum();
-        let for_person = self.budget - ledger.min((self.budget as f64 * LEDGER_SHARE) as usize);
-        let (first, last) = (pieces.first().map(|piece| piece.at), pieces.last().map(|piece| piece.at));
-        let mut keep_pieces = |fits: &mut dyn FnMut(usize) -> bool, wanted: &dyn Fn(&Piece) -> bool| {
-            // Newest message first, and each from its start.
-            for message in pieces.chunk_by_mut(|a, b| a.at == b.at).rev() {
-                message
-                    .iter_mut()
-                    .filter(|piece| !piece.is_kept && wanted(piece))
-                    .for_each(|piece| piece.is_kept = fits(piece.text.len()));
-            }
-        };
-        for (at, limit) in [(first, for_person / 3), (last, for_person / 2)] {
-            for voice in [Voice::Exact, Voice::Plain] {
-                keep_pieces(&mut |size| fits(size, limit), &|piece| Some(piece.at) == at && piece.voice == voice);
-            }
-        }
-        keep_pieces(&mut |size| fits(size, for_person), &|piece| piece.voice == Voice::Exact);
+    fn choose(&self, words: &mut Words<'_>, facts: &mut [(Fact, bool)]) {
+        let Room { opening, verbatim, spare, whole } = self.room;
+        // A handoff is to start afresh.
+        let environment = if self.kind == Kind::Handoff { 1024 } else { opening / 4 };
+        let taken = words.keep_opening(self.first_reply(), opening, environment);
+        let spare = verbatim.min(spare.saturating_sub(taken));
+
+        let (mut used, size) = (Used::default(), |fact: &Fact| fact.text.len() + LINE_BYTES);
+        let ledger: usize = facts.iter().map(|(fact, _)| size(fact)).sum();
+        // Passages say more for their bytes than old commands do.
+        let ledger = if whole > 0 { ledger.min(LEAST_LEDGER.max(whole / LEDGER_PART)) } else { ledger };
+        words.keep_foremost(&mut used, verbatim - ledger.min((verbatim as f64 * LEDGER_SHARE) as usize));
         // The sorts take turns, so that hundreds of one do not crowd out a few of another.
+        let limit = verbatim.min(used.0 + ledger);
         let mut queues =
             Sort::ALL.map(|sort| (0..facts.len()).filter(|index| facts[*index].0.sort == sort).collect::<Vec<_>>());
         while queues.iter().any(|queue| !queue.is_empty()) {
             for index in queues.iter_mut().filter_map(Vec::pop) {
-                facts[index].1 = fits(facts[index].0.text.len(), self.budget);
+                facts[index].1 = used.take(facts[index].0.text.len(), limit);
             }
         }
-        keep_pieces(&mut |size| fits(size, self.budget), &|piece| piece.voice == Voice::Exact);
-        keep_pieces(&mut |size| fits(size, self.spare.min(self.budget)), &|piece| piece.voice == Voice::Plain);
-        // Scraps of a paste would mislead, so a message's pastes stay whole or not at all.
-        for message in pieces.chunk_by_mut(|a, b| a.at == b.at).rev() {
-            let pasted =
-                message.iter().filter(|piece| piece.voice == Voice::Pasted).map(|piece| piece.text.len()).sum();
-            let stays = pasted > 0 && fits(pasted, self.spare.min(self.budget));
-            message.iter_mut().filter(|piece| piece.voice == Voice::Pasted).for_each(|piece| piece.is_kept = stays);
-        }
+        words.keep_sentences(Voice::Exact, &mut used, verbatim);
+        words.keep_sentences(Voice::Plain, &mut used, spare);
+        words.keep_pastes(&mut used, spare);
     }
 
-    fn messages(&self, pieces: &[Piece]) -> String {
-        let (mut out, mut left) = (String::new(), Vec::new());
-        for message in pieces.chunk_by(|a, b| a.at == b.at) {
-            if message.iter().all(|piece| !piece.is_kept || piece.text.trim().is_empty()) {
-                left.push(message[0].at);
-                continue;
-            }
-            let runs = message.chunk_by(|a, b| a.is_kept == b.is_kept);
-            let text: String = runs
-                .map(|run| {
-                    if run[0].is_kept {
-                        run.iter().map(|piece| piece.text.as_str()).collect()
-                    } else {
-                        "[…] ".to_owned()
-                    }
-                })
-                .collect();
-            out += &format!("#{}: {}\n", message[0].at + 1, text.trim_end());
-        }
+    fn messages(&self, words: &Words<'_>) -> String {
+        let (mut out, left) = words.written();
         if out.contains("[…]") {
             out += &format!("([…] marks text left out. Message #N is at {}:N.)\n", self.anchor.short());
         }
@@ -217,4 +227,10 @@ impl Draft<'_> {
         let range = *places.first()?..places.last()? + 1;
         Some(format!("({} {what} left out, within {})\n", places.len(), handle(self.anchor, &range)))
     }
+}
+
+/// Nothing in its body can pass for a plan.
+fn section(heading: &str, body: &str) -> String {
+    let body = body.trim_end().replace(&format!("## {PLAN}\n"), &format!("## {PLAN} \n"));
+    if body.is_empty() { String::new() } else { format!("\n\n## {heading}\n{body}") }
 }

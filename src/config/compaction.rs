@@ -16,6 +16,7 @@ pub struct Compaction {
     pub keep_tokens: Option<usize>,
     pub summary_tokens: Option<NonZeroUsize>,
     pub verbatim_tokens: Option<usize>,
+    pub detail: Option<Detail>,
     #[serde(deserialize_with = "super::value::some_choice")]
     pub strategy: Option<Strategy>,
     pub prompt: Option<String>,
@@ -31,6 +32,10 @@ pub enum Threshold {
     Tokens(usize),
     Share(f64),
 }
+
+/// The size of a fold as a share of what it replaces, such as `"25%"`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Detail(pub f64);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -75,6 +80,7 @@ impl Compaction {
             keep_tokens: self.keep_tokens.or(general.keep_tokens),
             summary_tokens: self.summary_tokens.or(general.summary_tokens),
             verbatim_tokens: self.verbatim_tokens.or(general.verbatim_tokens),
+            detail: self.detail.or(general.detail),
             strategy: self.strategy.or(general.strategy),
             prompt: self.prompt.or(general.prompt),
             timeout: self.timeout.or(general.timeout),
@@ -119,5 +125,16 @@ impl FromStr for Threshold {
         threshold.ok_or_else(|| {
             format!("{text:?} is not a size of prompt; write tokens like 90000, or a share of the context like \"80%\"")
         })
+    }
+}
+
+impl FromStr for Detail {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let share =
+            text.trim().strip_suffix('%').or((text.trim() == "0").then_some("0")).and_then(|n| n.trim().parse().ok());
+        let share = share.filter(|share: &f64| (0.0..=50.0).contains(share)).map(|share| Self(share / 100.0));
+        share.ok_or_else(|| format!("{text:?} is not a share that a fold may have; write one from \"0%\" to \"50%\""))
     }
 }

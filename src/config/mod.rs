@@ -22,7 +22,7 @@ use serde::Deserialize;
 
 pub use self::agent::{AgentCompaction, Pattern, Words};
 pub use self::caps::{Image, ToolOutput};
-pub use self::compaction::{Compaction, Model, Strategy, Threshold};
+pub use self::compaction::{Compaction, Detail, Model, Strategy, Threshold};
 pub use self::files::Files;
 pub use self::load::load;
 pub use self::prefix::{Hold, Prefix, PrefixMode};

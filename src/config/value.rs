@@ -206,7 +206,7 @@ macro_rules! read_from_text {
     )*};
 }
 
-read_from_text!(Span, Size, BaseUrl, Address, Location, super::Threshold);
+read_from_text!(Span, Size, BaseUrl, Address, Location, super::Threshold, super::Detail);
 
 /// Not from a number, which would not keep its spelling.
 impl<'de> Deserialize<'de> for Secret {

@@ -3,7 +3,7 @@
 use crate::conversation::orders::{Order, carry_out};
 use crate::conversation::status::status;
 use crate::conversation::warm::warm_view;
-use crate::conversation::{FoldError, History};
+use crate::conversation::{FoldError, History, layers};
 use crate::tree::Kind;
 use crate::view::Action;
 use crate::wire::{Command, Role, text_of};
@@ -21,6 +21,8 @@ const HELP: &str = "Commands, which never reach the model:
 ::unpin [N or TEXT]       drop a pin, by default the newest
 ::recall WORDS or HANDLE  search or read what has been folded, and pass that to the model
 ::recall --ask QUESTION   the same with an answer from the unfolded messages; --answers lists those
+::folds                   the folds, nested, with their sizes
+::open N                  show the model what fold N has replaced, until the next compaction
 ::help";
 
 /// The command that the request ends with. A sub-agent's prompt is the model's words, not the person's.
@@ -37,6 +39,7 @@ pub async fn obey(history: &History, command: Command) -> (String, usize) {
     let history = History { next: Role::User, ..history.clone() };
     let answer = match command.name {
         "help" => HELP.into(),
+        "folds" => layers::list(&history, &history.standing()),
         "status" => status(&history, &without_command(&history)).await.to_string(),
         _ => {
             if !order(&command).is_ok_and(|order| order.wants_usual_summary()) {
@@ -97,6 +100,10 @@ fn order(Command { name, argument }: &Command) -> Result<Order, FoldError> {
             steps: number.ok_or_else(|| FoldError::Refused("say how many steps, as in ::rewind 3".into()))?,
         },
         "handoff" => Order::Handoff { plan: given(argument) },
+        "open" => Order::Open {
+            fold: number
+                .ok_or_else(|| FoldError::Refused("say which of those that ::folds lists, as in ::open 1".into()))?,
+        },
         "pin" => Order::Pin { text: argument.clone() },
         "unpin" => Order::Unpin { which: given(argument) },
         _ => Order::Recall { query: argument.clone() },

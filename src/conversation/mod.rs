@@ -17,6 +17,7 @@ mod error;
 pub mod files;
 pub mod forget;
 mod history;
+mod layers;
 pub mod lineage;
 mod logs;
 pub mod memory;

@@ -10,7 +10,7 @@ use crate::conversation::compaction::{Contents, Options, compaction, detour, mak
 use crate::conversation::files::keep_with_files;
 use crate::conversation::recall::typed;
 use crate::conversation::warm::warm_view;
-use crate::conversation::{Actions, Error, FoldError, History};
+use crate::conversation::{Actions, Error, FoldError, History, layers};
 use crate::telemetry;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Fold, Kind, RECALLED, Standing};
@@ -51,6 +51,10 @@ pub enum Order {
     /// Searches the folded messages, and passes the hits to the model.
     Recall {
         query: String,
+    },
+    /// Passes to the model what a fold has replaced. Those in force are numbered from 1, oldest first.
+    Open {
+        fold: usize,
     },
 }
 
@@ -202,6 +206,10 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             let found = standing.pins.iter().enumerate().rfind(|(index, (_, pin))| is_meant(index + 1, pin));
             let Some((_, (_, pin))) = found else { return refused("there is no such pin; ::status lists them") };
             Ok(noted(history, format!("Unpinned: {pin}"), Action::Unpin(pin.clone())))
+        }
+        Order::Open { fold } => {
+            let (note, message) = layers::open(history, standing, fold).await?;
+            Ok(noted(history, message, Action::Note(note)))
         }
         Order::Recall { query } => {
             let hits = typed(history, standing, &query).await?;

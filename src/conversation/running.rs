@@ -11,8 +11,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::History;
+use crate::digest::Digest;
 use crate::steady::SteadyRequest;
 use crate::tree::{Address, ConversationId};
+use crate::view::Fold;
 
 /// For a summary that has been called off to end.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -35,6 +37,12 @@ pub struct Running {
 #[derive(Clone)]
 pub enum Prepared {
     OwnText(Arc<SteadyRequest>),
+    /// To be anchored at this position, as long as the log and the head have this digest.
+    Fold {
+        fold: Arc<Fold>,
+        at: usize,
+        basis: Digest,
+    },
 }
 
 impl Running {
@@ -130,7 +138,6 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::digest::Digest;
 
     fn id(name: &str) -> ConversationId {
         ConversationId(Digest::of(name))

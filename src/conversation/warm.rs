@@ -109,8 +109,12 @@ pub(super) fn warm_view(history: &History, standing: &Standing) {
         history.steady = Arc::new(history.steady.settled());
         standing.updates.clear();
     }
-    let line = Line { id, ..Line::of(history.shown(&standing), clock::now()) };
+    let line = line_of_view(&history, &standing);
     history.backend().inspect(|backend| history.tenant.fleet.follow_up(backend, id, Some(line), false));
+}
+
+pub(super) fn line_of_view(history: &History, standing: &Standing) -> Line {
+    Line { id: history.conversation.0, ..Line::of(history.shown(standing), clock::now()) }
 }
 
 impl Tenant {

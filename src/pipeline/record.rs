@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::identify::{Identity, Lessons, Origin};
 use crate::clock::{self, Seconds};
-use crate::conversation::compaction::auto;
+use crate::conversation::compaction::ahead;
 use crate::conversation::files::Step;
 use crate::conversation::miss::{self, Answered};
 use crate::conversation::{History, Prompt, settle_later};
@@ -188,7 +188,7 @@ impl TurnRecorder {
         if self.identity.is_persons() {
             let counts = self.reply.counts;
             let prompt = counts.prompt.unwrap_or(0).min(self.own_tokens.unwrap_or(usize::MAX));
-            if !auto::prepare_after(&self.history, reply, prompt + counts.generated.unwrap_or(0)) {
+            if !ahead::prepare_after(&self.history, reply, (prompt + counts.generated.unwrap_or(0), shown.size())) {
                 settle_later::if_piled_up(&self.history, reply);
             }
         }

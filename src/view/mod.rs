@@ -22,7 +22,7 @@ pub use self::mend::Mend;
 use self::remarks::OpenLoop;
 pub use self::remarks::has_remarks;
 pub use self::restore::{Notice, Restored};
-pub use self::rewrite::{Carried, RECALLED, Rewrite};
+pub use self::rewrite::{Carried, OPENED, RECALLED, Rewrite};
 use crate::steady::Update;
 use crate::wire::{ChatRequest, Message, Role, json_array, note, read_json};
 
@@ -83,7 +83,13 @@ impl<'a> View<'a> {
                     notice.inspect(|notice| view.write(end..end, Role::User, notice));
                 }
                 if fold.range.start == 0 {
-                    notes.retain(|note| note.at >= end || !standing.was_made_before(note, fold));
+                    // An opened fold closes even in the kept tail, once the model has seen it.
+                    let is_seen = |note: &Note| {
+                        let since = history.iter().take(standing.folded_at.map_or(0, |made| made + 1)).skip(note.at);
+                        since.into_iter().any(|message| message.role == Role::Assistant && !message.is_own_answer)
+                    };
+                    let is_over = |note: &Note| note.at < end || (note.text.starts_with(OPENED) && is_seen(note));
+                    notes.retain(|note| !is_over(note) || !standing.was_made_before(note, fold));
                 }
                 at = end;
             } else if let Some(end) = command_at(history, at, standing) {

@@ -13,6 +13,8 @@ use crate::wire::{ChatRequest, Command, Role};
 
 /// How a note that quotes folded messages begins.
 pub const RECALLED: &str = "Recalled for ";
+/// The same for an opened fold.
+pub const OPENED: &str = "Recalled for you from ";
 
 pub struct Rewrite<'a> {
     pub old: &'a ChatRequest,

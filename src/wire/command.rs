@@ -10,8 +10,10 @@ pub const SIGNATURE: &str = "[keepwarm] ";
 
 const MARK: &str = "\n\n(ref ";
 
-const NAMES: [&str; 11] =
-    ["status", "compact", "undo", "redo", "tangent", "back", "rewind", "handoff", "pin", "unpin", "recall"];
+const NAMES: [&str; 13] = [
+    "status", "compact", "undo", "redo", "tangent", "back", "rewind", "handoff", "pin", "unpin", "recall", "folds",
+    "open",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {

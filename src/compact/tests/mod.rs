@@ -1,3 +1,4 @@
+mod desk;
 mod views;
 
 use serde_json::{Value, json};
@@ -25,6 +26,10 @@ fn call(name: &str, arguments: Value, result: &str) -> [Value; 2] {
 }
 
 fn text(messages: Vec<Value>, pins: &[&str], budget: usize) -> String {
+    fold_text(messages, pins, Room { verbatim: budget, spare: budget, ..Room::default() })
+}
+
+fn fold_text(messages: Vec<Value>, pins: &[&str], room: Room) -> String {
     let (request, mut standing) = (request(json!({"messages": messages})), Standing::default());
     pins.iter().for_each(|pin| standing.apply(0, &Action::Pin(pin.to_string())));
     let (range, node) = (0..request.history().len(), Path::of("", &request).tip());
@@ -36,8 +41,7 @@ fn text(messages: Vec<Value>, pins: &[&str], budget: usize) -> String {
         anchor: crate::tree::Address { conversation: crate::tree::ConversationId(node.0), node },
         summary: None,
         plan: None,
-        budget,
-        spare: budget,
+        room,
     }
     .write()
 }
@@ -68,7 +72,7 @@ fn the_ledger_reads_different_agents_tools() {
 
 #[test]
 fn with_room_a_message_is_kept_to_the_letter() {
-    let message = "<env>\nlinux\n</env>\nFix  it, señor. Like so:\n\n```\nfn a() {}\n\n```\nThanks!";
+    let message = "<file>\nlinux\n</file>\nFix  it, señor. Like so:\n\n```\nfn a() {}\n\n```\nThanks!";
     assert!(text(vec![user(message)], &[], 10_000).contains(message));
 }
 

@@ -202,7 +202,7 @@ async fn lay_fold(history: &History, graft: &Graft) {
         return keep(Action::Fold(fold));
     }
     let standing = history.standing();
-    let (sized, mut budget) = (sized(history, &standing).await, history.budget());
+    let (sized, mut budget) = (sized(history, &standing).await, history.budget().with_detail(0.0));
     budget.verbatim = budget.verbatim.min((sized.tokens / VERBATIM_SHARE).max(LEAST_VERBATIM));
     // It is stored too, for a later fold that asks no model and for a transcript that quotes it.
     let summary = Summary { end: graft.middle.end, basis: Digest::default(), text: graft.said.clone(), is_cut: false };

@@ -1,28 +1,28 @@
-//! Folds that nobody asked for: compaction near the limit or after an overflow, and a handoff by rule.
+//! Folds that a request is due for: compaction at the threshold or after an overflow, and a handoff by rule.
 
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
-use super::{compaction, sized};
+use super::oversize::{Grounds, cut_newest};
+use super::{Options, ahead, compaction, sized};
 use crate::compact::Budget;
 use crate::config::Strategy;
-use crate::conversation::compaction::Options;
 use crate::conversation::orders::{Order, announce, carry_out};
-use crate::conversation::warm::warm_view;
-use crate::conversation::{FoldError, History, Prompt, debt};
+use crate::conversation::{Actions, FoldError, History, Prompt, debt};
 use crate::telemetry;
 use crate::view::{Action, Fold, Kind, Standing};
-use crate::wire::{ChatRequest, Role, json_array, text_of};
+use crate::wire::{ChatRequest, Role, text_of};
 
-/// Why a compaction is considered.
-#[derive(Clone, Copy, PartialEq)]
-enum Occasion {
-    Request,
-    /// The engine refused a prompt of this many tokens.
-    Overflow(usize),
-    Idle,
+/// A compaction that has not been stored yet.
+pub(super) struct Made {
+    pub fold: Arc<Fold>,
+    /// The position at which it is to be anchored.
+    pub at: usize,
+    /// For its summary, if that is new.
+    pub actions: Actions,
+    /// Why it has no new summary.
+    pub trouble: Option<String>,
 }
 
 /// Makes whatever fold is due before this request is sent. Gives what went wrong with that, if anything.
@@ -42,7 +42,7 @@ pub async fn fold_if_due(history: &History, prompt: &Prompt) -> Option<String> {
         };
         trouble = history.exclusively(handoff).await.err().map(|error| format!("the handoff failed: {error}"));
     }
-    if is_due { compact_exclusively(history, Occasion::Request).await.or(trouble) } else { trouble }
+    if is_due { compact_exclusively(history, None).await.or(trouble) } else { trouble }
 }
 
 /// After the engine's overflow error. False if sending the request again is of no use.
@@ -56,112 +56,69 @@ pub async fn recover(history: &History, refused: &ChatRequest) -> bool {
     {
         return false;
     }
-    compact_exclusively(history, Occasion::Overflow(tokens)).await;
+    compact_exclusively(history, Some(tokens)).await;
     history.shown(&history.standing()).size() < refused.size()
 }
 
-/// When the next request is near the threshold, has the summary made while the engine is idle. Gives whether it is.
-pub fn prepare_after(history: &History, reply: &Value, tokens: usize) -> bool {
-    let budget = history.budget();
-    if !history.settings.compaction.is_auto() || tokens + budget.lead() < budget.threshold {
-        return false;
-    }
-    let (echo, stop) = (history.request.echo(reply), history.tenant.running.begin_preparing(history.conversation));
-    let (tenant, history) = (&history.tenant, history.clone());
-    tenant.running.spawn(async move {
-        stop.run_until_cancelled(tokio::time::sleep(history.settings.compaction.prepare_after().0)).await?;
-        let messages = history.request.messages().iter().map(|message| history.request.bytes_of(message));
-        let body = history.request.with_fields(&[("messages", json_array(messages.chain([echo.as_bytes()])))]);
-        let request = Arc::new(ChatRequest::parse(body).ok()?);
-        let history = History { next: Role::User, ..history.along(request) };
-        // A request that has come meanwhile, and wants the summary, makes it itself.
-        let is_alone = |history: &History| {
-            !history.tenant.running.has_request(history.conversation)
-                && history.backend().is_some_and(|backend| backend.status().requests == 0)
-        };
-        history
-            .exclusively(
-                async move |history| {
-                    if is_alone(&history) { compact(&history, Occasion::Idle, &stop).await } else { Ok(None) }
-                },
-            )
-            .await
-            .ok()
-    });
-    true
-}
-
-async fn compact_exclusively(history: &History, occasion: Occasion) -> Option<String> {
-    let compacted =
-        history.exclusively(async move |history| compact(&history, occasion, &CancellationToken::new()).await).await;
+/// `refused` is the tokens of a prompt that the engine has found too long.
+async fn compact_exclusively(history: &History, refused: Option<usize>) -> Option<String> {
+    let compacted = history.exclusively(async move |history| compact(&history, refused).await).await;
     compacted.unwrap_or_else(|error| Some(error.to_string())).map(|reason| format!("compaction failed: {reason}"))
 }
 
 /// Gives the reason if there was no usable summary.
-async fn compact(history: &History, occasion: Occasion, stop: &CancellationToken) -> Result<Option<String>, FoldError> {
-    let standing = history.standing();
-    let sized = sized(history, &standing).await;
-    let (budget, tokens) = match occasion {
-        Occasion::Overflow(refused) => (
-            Budget::new(
-                &history.settings.compaction,
-                Some(history.context().map_or(refused, |known| known.min(refused))),
-            ),
-            sized.tokens,
-        ),
-        _ => (history.budget(), sized.tokens),
-    };
-    let (is_due, must_shrink) = (tokens >= budget.trigger(&standing), tokens >= budget.limit());
-    let is_near = occasion == Occasion::Idle
-        && standing.failure.is_none()
-        && budget.strategy.calls_model()
-        && tokens + budget.lead() >= budget.trigger(&standing);
-    if !is_due && !is_near {
-        return Ok(None);
+async fn compact(history: &History, refused: Option<usize>) -> Result<Option<String>, FoldError> {
+    let budget = Budget::new(&history.settings.compaction, history.context().into_iter().chain(refused).min());
+    cut_newest(history, &budget, Grounds::Hopeless).await?;
+    let (standing, mut trouble) = (history.standing(), None);
+    let tokens = history.count(&standing).await;
+    if tokens >= budget.trigger(&standing) {
+        trouble = match make(history, &standing, &budget).await {
+            Ok(Made { fold, at, mut actions, trouble }) => {
+                actions.push((at, Action::Fold(fold.clone())));
+                history.commit(actions).await?;
+                announce(history, &fold);
+                trouble
+            }
+            Err(error) => Some(note_failure(history, error, tokens).await?),
+        };
+        cut_newest(history, &budget, if refused.is_some() { Grounds::Refused } else { Grounds::AsItIs }).await?;
     }
-    let options = Options { is_automatic: true, ..Options::default() };
+    Ok(trouble)
+}
+
+/// The fold that was prepared, or a new one. A prompt that must shrink is folded even with no summary.
+pub(super) async fn make(history: &History, standing: &Standing, budget: &Budget) -> Result<Made, FoldError> {
+    let sized = sized(history, standing).await;
+    if let Some((at, fold)) = ahead::prepared(history, &sized, budget).await {
+        return Ok(Made { fold, at, actions: Vec::new(), trouble: None });
+    }
+    let (options, must_shrink) = (Options { is_automatic: true, ..Options::default() }, sized.tokens >= budget.limit());
     // With a head that nearly fills the room, compacting would only repeat itself.
     let made = match sized.scale.from(0) < budget.tail(sized.scale.from(0)) + budget.lead() && !must_shrink {
-        true => Some(Err(FoldError::Refused(
-            "the tools, the system prompt and the kept tail leave too little to fold".into(),
-        ))),
-        false => stop.run_until_cancelled(compaction(history, &sized, &budget, &options)).await,
-    };
-    let (made, trouble) = match made {
-        None => return Ok(None),
-        Some(Err(error)) if must_shrink && budget.strategy.calls_model() => {
-            telemetry::fold_failed();
-            let fallback = compaction(history, &sized, &budget.by(Strategy::Window), &options).await;
-            let method = format!("window, because {error}");
-            (
-                fallback.map(|(fold, actions)| (Arc::new(Fold { method, ..Fold::clone(&fold) }), actions)),
-                Some(error.to_string()),
-            )
+        true => {
+            Err(FoldError::Refused("the tools, the system prompt and the kept tail leave too little to fold".into()))
         }
-        Some(made) => (made, None),
+        false => compaction(history, &sized, budget, &options).await,
     };
+    let at = history.tip();
     match made {
-        Ok((fold, mut actions)) => {
-            let is_new = !actions.is_empty();
-            actions.extend(is_due.then(|| (history.tip(), Action::Fold(fold.clone()))));
-            history.commit(actions).await?;
-            if is_due {
-                announce(history, &fold);
-            } else if is_new {
-                tracing::info!("conversation {}: a summary is ready ahead of need", history.conversation.0.short());
-            }
-            if occasion == Occasion::Idle {
-                warm_view(history, &history.standing());
-            }
-            Ok(trouble)
-        }
-        Err(error) => {
+        Err(error) if must_shrink && budget.strategy.calls_model() => {
             telemetry::fold_failed();
-            tracing::warn!("conversation {}: compaction failed: {error}", history.conversation.0.short());
-            history.commit(vec![(history.tip(), Action::Failure { reason: error.to_string(), tokens })]).await?;
-            Ok(Some(error.to_string()))
+            let (fold, actions) = compaction(history, &sized, &budget.by(Strategy::Window), &options).await?;
+            let fold = Arc::new(Fold { method: format!("window, because {error}"), ..Fold::clone(&fold) });
+            Ok(Made { fold, at, actions, trouble: Some(error.to_string()) })
         }
+        made => made.map(|(fold, actions)| Made { fold, at, actions, trouble: None }),
     }
+}
+
+/// Compaction then holds off for a while. Gives the reason.
+pub(super) async fn note_failure(history: &History, error: FoldError, tokens: usize) -> Result<String, FoldError> {
+    telemetry::fold_failed();
+    tracing::warn!("conversation {}: compaction failed: {error}", history.conversation.0.short());
+    history.commit(vec![(history.tip(), Action::Failure { reason: error.to_string(), tokens })]).await?;
+    Ok(error.to_string())
 }
 
 /// The plan, if the request brings the result of the tool that `compaction.handoff_tool` names.

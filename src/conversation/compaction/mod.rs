@@ -1,7 +1,9 @@
 //! Makes a fold: gets its summary, in stages if the history does not fit, and writes its text.
 
 pub mod again;
+pub mod ahead;
 pub mod auto;
+mod oversize;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,8 +20,6 @@ use crate::wire::{ChatRequest, Role, after_tags, text_of};
 const MARGIN: usize = 128;
 /// Times that a summary request is shortened after the engine has found it too long.
 const MOST_OVERFLOWS: usize = 4;
-/// However little is folded, this many tokens may be kept word for word.
-const LEAST_SPARE: usize = 1000;
 
 /// A compaction to be made.
 #[derive(Clone, Default)]
@@ -210,7 +210,9 @@ async fn ask_for_summary(
         let range = 0..sized.position(reached);
         let stage =
             Contents { kind: Kind::Compaction, range, summary: so_far.as_ref(), plan: None, method: String::new() };
-        let text = write(history, &sized, budget, &stage);
+        // What comes after it is not in the request for the next part's summary.
+        let alone = SizedView { tokens: sized.scale.before(reached), ..sized };
+        let text = write(history, &alone, &budget.with_detail(0.0), &stage);
         standing = standing.with(Arc::new(stage.into_fold(text, 0)));
     }
 }
@@ -225,8 +227,11 @@ fn write(history: &History, sized: &SizedView<'_>, budget: &Budget, contents: &C
     let Contents { kind, range, summary, plan, .. } = contents;
     let folded =
         sized.scale.before(sized.items_before(range.end)) - sized.scale.before(sized.items_before(range.start));
-    // Paths and numbers take more tokens for their bytes than the prose that the ratio may come from.
-    let bytes = |tokens: usize| (tokens as f64 * sized.scale.bytes_per_token.min(3.5)) as usize;
+    let (bytes_per_token, others) = (sized.scale.bytes_per_token, sized.tokens.saturating_sub(folded));
+    let bytes = |tokens: usize| (tokens as f64 * bytes_per_token.min(3.5)) as usize;
+    let written = summary.map_or(0, |summary| (summary.text.len() as f64 / bytes_per_token) as usize);
+    // A handoff is to start afresh.
+    let budget = if *kind == Kind::Handoff { budget.with_detail(budget.detail / 2.0) } else { *budget };
     // A plan holds until the next handoff, unless it would leave a compaction too little to save.
     let in_force = history.standing().folds;
     let mut in_force = sized.standing.folds.iter().chain(&in_force);
@@ -242,8 +247,7 @@ fn write(history: &History, sized: &SizedView<'_>, budget: &Budget, contents: &C
         anchor: sized.anchor,
         summary: summary.map(|summary| (summary.text.as_str(), summary.is_cut)),
         plan: plan.or(carried),
-        budget: bytes(budget.verbatim),
-        spare: bytes((folded / 2).max(LEAST_SPARE)),
+        room: budget.room((folded, others), written, bytes_per_token),
     };
     draft.write()
 }

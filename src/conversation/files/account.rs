@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::aim::Effect;
-use crate::compact::Draft;
+use crate::compact::{Draft, Room};
 use crate::conversation::History;
 use crate::conversation::files::RestoreReport;
 use crate::digest::Digest;
@@ -62,8 +62,7 @@ pub async fn rewind_fold(
         anchor: history.address(history.tip()),
         summary: None,
         plan: None,
-        budget: LEDGER_BYTES.min(history.budget().verbatim),
-        spare: 0,
+        room: Room { verbatim: LEDGER_BYTES.min(history.budget().verbatim), ..Room::default() },
     };
     let (text, method) = (draft.write_with(Some(&what)), "files restored".into());
     let tokens_before = history.count(standing).await;

@@ -79,3 +79,28 @@ async fn with_warming_a_summary_follows_what_was_read_ahead_and_the_folded_promp
         rig.send(agent.body()).await.assert_read_only(20);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn in_a_loop_with_pauses_no_step_waits_for_a_fold() {
+    let settings =
+        ["warming.enabled=true", "compaction.summary_tokens=12", "compaction.at=4000", "compaction.prepare_after=1ms"];
+    let args = Vec::from_iter(settings.into_iter().flat_map(|setting| ["--set", setting]));
+    let ((rig, tap), mut chat) = (Rig::tapped(Model::Hybrid, &[], &args).await, Chat::new(7, 300));
+    let folds = async || rig.proxy.metric("keepwarm_folds_total", &[]).await as usize;
+    let mut body = chat.ask(20);
+    for step in 0.. {
+        let (id, made) = (format!("call{step:05}"), folds().await);
+        tap.script_reply(calling(&[&id]));
+        let turn = rig.send(body).await;
+        turn.assert_read_only(if step == 0 { 320 } else { 300 });
+        if made == 2 {
+            break;
+        } else if turn.answer.json["usage"]["prompt_tokens"].as_u64() >= Some(3500) {
+            eventually("the fold is made in the pause", async || folds().await > made).await;
+        }
+        let output = chat.text(300);
+        chat.messages.extend([calling(&[&id]), result(&id, &output)]);
+        body = chat.body();
+    }
+}

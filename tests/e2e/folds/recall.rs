@@ -37,6 +37,7 @@ async fn the_handle_in_a_fold_reads_all_of_it_page_by_page() {
     agent.prepare("first");
     agent.call("read", &json!({}), &long);
     agent.finish(&proxy).await;
+    proxy.cli(&["compact", "--strategy", "checkpoint"]).await;
     let text = folds(&proxy).await[0]["text"].as_str().unwrap().to_owned();
     let mut handle = text.split_once("--read ").unwrap().1.split('`').next().map(String::from);
     let (mut all, mut pages) = (String::new(), 0);

@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn each_strategy_cuts_deeply_and_keeps_the_persons_words() {
     for (strategy, summaries, tail) in
-        [("summary", 1, 1..=2), ("checkpoint", 1, 0..=0), ("window", 0, 1..=2), ("truncate", 0, 4..=5)]
+        [("summary", 1, 1..=2), ("checkpoint", 1, 1..=1), ("window", 0, 1..=2), ("truncate", 0, 4..=5)]
     {
         let (scribe, proxy, mut agent) = scene(&[&format!("compaction.strategy={strategy}")]).await;
         agent.work(&proxy, [0]).await;
