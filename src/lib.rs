@@ -15,6 +15,7 @@ mod disk;
 mod engine;
 #[cfg(test)]
 mod fuzz;
+mod launch;
 mod pipeline;
 mod plan;
 #[cfg(test)]

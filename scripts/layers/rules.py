@@ -7,7 +7,7 @@ from pathlib import Path
 from .rust import Use, uses
 
 BASE = ["aside", "clock", "digest", "disk", "config", "wire"]
-LOGIC = ["tree", "steady", "view", "compact", "agent", "cap", "plan", "warm", "turn"]
+LOGIC = ["tree", "steady", "view", "compact", "agent", "cap", "plan", "warm", "turn", "launch"]
 SERVICES = ["telemetry", "workspace", "store", "engine"]
 APPLICATION = ["conversation", "pipeline"]
 EDGES = ["server", "cli"]

@@ -9,6 +9,7 @@ mod file;
 mod fold;
 mod forget;
 mod import;
+mod launch;
 mod ls;
 mod progress;
 mod recall;
@@ -31,13 +32,15 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-const START: &str = "Start with `keepwarm serve`, and give your agent the base URL that it prints.
+const START: &str =
+    "Start with `keepwarm launch AGENT`. Or run `keepwarm serve`, and give your agent the base URL that it prints.
 If turns are slow, run `keepwarm doctor`. Each command's --help has examples.";
 
 /// A proxy for coding agents, so that a local LLM engine reads each token once
 #[derive(Parser)]
 #[command(version, after_help = format!("{START}\n\n{}", exit::HELP))]
 enum Command {
+    Launch(launch::Launch),
     Serve(serve::Serve),
     Doctor(doctor::Doctor),
     Ls(ls::Ls),
@@ -70,6 +73,7 @@ pub fn run() -> ExitCode {
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         runtime.block_on(async {
             match command {
+                Command::Launch(launch) => launch.run().await,
                 Command::Serve(serve) => serve.run().await,
                 Command::Doctor(doctor) => doctor.run().await,
                 Command::Ls(ls) => ls.run().await,

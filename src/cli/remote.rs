@@ -1,5 +1,7 @@
 //! How commands reach the running server.
 
+use std::io::ErrorKind;
+
 use anyhow::{Context, anyhow};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
@@ -29,10 +31,23 @@ pub struct Remote {
 pub struct FilesRewound;
 
 impl Remote {
+    pub fn at(url: BaseUrl, key: Option<String>) -> Self {
+        Self { url, key, json: false }
+    }
+
+    /// For a route outside the admin API.
+    pub fn asking(&self, route: &str) -> anyhow::Result<RequestBuilder> {
+        self.with_key(Method::GET, self.url.join(route).parse()?)
+    }
+
     /// `route` is a list of path segments under the admin API.
     pub fn request(&self, method: Method, route: &[&str]) -> anyhow::Result<RequestBuilder> {
         let mut url = url::Url::parse(&self.url.join("/keepwarm/v1"))?;
         url.path_segments_mut().ok().context("the URL has no path")?.extend(route);
+        self.with_key(method, url)
+    }
+
+    fn with_key(&self, method: Method, url: url::Url) -> anyhow::Result<RequestBuilder> {
         let request = http_client(&self.url).build()?.request(method, url);
         Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
     }
@@ -42,6 +57,10 @@ impl Remote {
         let url = &self.url;
         let response = self.waiting(request.send()).await.map_err(|error| {
             Cause::NoServer.error(match error.is_connect() {
+                true if is_walled_in(&error) => format!(
+                    "this command runs in a sandbox with no network, so it cannot reach keepwarm at {url}. An agent can \
+                     use keepwarm's MCP tools instead, which `keepwarm launch` gives it; a person can type ::recall"
+                ),
                 true => format!(
                     "no keepwarm answers at {url}. Start one with `keepwarm serve`, or name yours with --url or KEEPWARM_URL"
                 ),
@@ -90,4 +109,15 @@ impl Remote {
         let screen = render(answer).into();
         Ok(if self.json { print_json(&body) } else { screen.print() }?)
     }
+}
+
+/// Codex says so in a variable. Other sandboxes forbid sockets, or have no route even to loopback.
+fn is_walled_in(error: &reqwest::Error) -> bool {
+    let causes = std::iter::successors(Some(error as &(dyn std::error::Error + 'static)), |error| error.source());
+    let kind = causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()).last().map(std::io::Error::kind);
+    let is_local =
+        error.url().and_then(|url| url.as_str().parse::<BaseUrl>().ok()).is_some_and(|url| url.is_loopback());
+    std::env::var_os("CODEX_SANDBOX_NETWORK_DISABLED").is_some()
+        || kind == Some(ErrorKind::PermissionDenied)
+        || (is_local && kind == Some(ErrorKind::NetworkUnreachable))
 }

@@ -4,8 +4,10 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use futures_util::future::select_all;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -49,6 +51,9 @@ pub struct Serve {
     /// Override one setting; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Stop when the last agent of `keepwarm launch` has ended
+    #[arg(long)]
+    until_unused: bool,
     /// Print the address as JSON
     #[arg(long)]
     json: bool,
@@ -60,7 +65,7 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         spare_address_space();
-        let (json, (config, slips)) = (self.json, self.settings()?);
+        let (json, until_unused, (config, slips)) = (self.json, self.until_unused, self.settings()?);
         let kept = config.warming.keep.iter().map(|path| file::request(&path.0, ChatRequest::from_document));
         let mut kept = kept.collect::<anyhow::Result<_>>().context("warming.keep")?;
         telemetry::start_log();
@@ -85,7 +90,9 @@ impl Serve {
         let stores: Vec<_> = accounts.iter().map(|(_, store)| store.clone()).collect();
         let notes = |backend: &str| Notes::new(store.clone(), backend.into(), &stores);
         let backends = backends(&config, child.as_ref(), notes, address).await?;
-        let managed = child.as_ref().and(backends.first().cloned());
+        // No keepwarm will be there to save these later.
+        let saved =
+            Vec::from_iter(backends.iter().take(if until_unused { usize::MAX } else { child.iter().count() }).cloned());
         let (stop_serving, stop_engine) = (CancellationToken::new(), CancellationToken::new());
         let (mut background, mut engine) = (JoinSet::new(), JoinSet::new());
         engine.extend(child.map(|child| child.supervise(config.server.frozen_after.0, stop_engine.clone())));
@@ -113,14 +120,16 @@ impl Serve {
             () = &mut server => {}
             Some(ended) = engine.join_next() => return ended?,
             () = signals.next() => {}
+            () = unused(&tenants), if until_unused => {}
         }
 
         tracing::info!("stopping after the requests in flight; signal again to stop at once");
+        tenants.iter().for_each(|tenant| tenant.launches.closing.cancel());
         stop_serving.cancel();
         let wind_down = async {
             server.await;
             background.join_all().await;
-            if let Some(backend) = managed {
+            for backend in saved {
                 backend.save(true, &CancellationToken::new()).await;
             }
         };
@@ -156,6 +165,17 @@ impl Serve {
         );
         config.engine.args.extend(self.engine_args);
         Ok((config, slips))
+    }
+}
+
+/// Ends once agents have been launched and none is left, or if the first does not come.
+async fn unused(tenants: &[Arc<Tenant>]) {
+    const FIRST_WITHIN: Duration = Duration::from_secs(60);
+
+    let mut counts = Vec::from_iter(tenants.iter().map(|tenant| tenant.launches.count.subscribe()));
+    _ = tokio::time::timeout(FIRST_WITHIN, select_all(counts.iter_mut().map(|count| Box::pin(count.changed())))).await;
+    while let Some(used) = counts.iter_mut().find(|count| *count.borrow() > 0) {
+        _ = used.wait_for(|count| *count == 0).await;
     }
 }
 
@@ -207,14 +227,12 @@ async fn backends(
     Ok(backends)
 }
 
-fn announce(mut address: SocketAddr, config: &Config, json: bool) {
+fn announce(address: SocketAddr, config: &Config, json: bool) {
     if !config.server.listen.is_loopback() && config.keys.is_empty() {
         tracing::warn!("anyone who can reach {address} can use the engine and read every conversation");
     }
-    if address.ip().is_unspecified() {
-        address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
-    }
-    let (url, base_url) = (format!("http://{address}"), format!("http://{address}/v1"));
+    let url = Address(address).url();
+    let (url, base_url) = (url.to_string(), url.join("/v1"));
     _ = match json {
         true => writeln!(std::io::stdout(), "{}", serde_json::json!({"url": url, "base_url": base_url})),
         false => writeln!(std::io::stdout(), "keepwarm is listening. Give your agent this base URL: {base_url}"),

@@ -136,6 +136,15 @@ impl fmt::Display for BaseUrl {
 }
 
 impl Address {
+    /// By which this machine reaches it.
+    pub fn url(self) -> BaseUrl {
+        let Self(mut address) = self;
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        address.to_string().parse().unwrap_or_else(|_| BaseUrl::loopback(address.port()))
+    }
+
     pub fn is_loopback(self) -> bool {
         self.0.ip().to_canonical().is_loopback()
     }

@@ -17,6 +17,7 @@ mod error;
 pub mod files;
 pub mod forget;
 mod history;
+pub mod launches;
 mod layers;
 pub mod lineage;
 mod logs;
@@ -69,6 +70,7 @@ pub struct Tenant {
     pub running: Running,
     pub files: files::Files,
     pub agents: agent::Agents,
+    pub launches: launches::Launches,
     pub logs: Logs,
     /// Held by the one forgetting that may be under way.
     forgetting: tokio::sync::Mutex<()>,
@@ -84,6 +86,7 @@ impl Tenant {
             running: Running::default(),
             files: files::Files::new(config, &account),
             agents: agent::Agents::new(config),
+            launches: launches::Launches::new(config),
             logs: Logs::new(store.clone()),
             forgetting: tokio::sync::Mutex::default(),
             account,

@@ -119,7 +119,7 @@ pub(super) fn line_of_view(history: &History, standing: &Standing) -> Line {
 
 impl Tenant {
     /// Two keys may keep the same prefix, and neither may release the other's.
-    fn line_of(&self, request: ChatRequest, used: Seconds) -> Line {
+    pub(super) fn line_of(&self, request: ChatRequest, used: Seconds) -> Line {
         let line = Line::of(Arc::new(request), used);
         Line { id: line.id.then(Digest::of(&self.account.name)), ..line }
     }

@@ -10,7 +10,7 @@ use crate::clock::{self, Seconds};
 use crate::conversation::compaction::ahead;
 use crate::conversation::files::Step;
 use crate::conversation::miss::{self, Answered};
-use crate::conversation::{History, Prompt, settle_later};
+use crate::conversation::{History, Prompt, launches, settle_later};
 use crate::engine::{EngineError, Receipt, Ticket};
 use crate::plan::Ending;
 use crate::steady::SteadyRequest;
@@ -194,6 +194,9 @@ impl TurnRecorder {
         }
         if !backend.has_background_work() {
             return;
+        }
+        if self.identity.is_persons() {
+            launches::note_turn(&self.history, self.identity.sighting.is_none());
         }
         let used = backend.claim_warmed(id, shown, receipt.cached.unwrap_or(0));
         telemetry::warmed_used(Source { backend: &backend.name, model: &receipt.model }, used);

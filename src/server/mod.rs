@@ -10,6 +10,7 @@ mod guard;
 mod headers;
 mod intake;
 mod keep_alive;
+mod launched;
 mod mcp;
 mod models;
 mod openapi;
@@ -25,7 +26,6 @@ use axum::{Json, Router, middleware};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-pub use self::access::router;
 pub use self::connection::serve;
 use self::error::Refusal;
 use crate::config;
@@ -36,6 +36,10 @@ pub struct App {
     tenant: Arc<Tenant>,
     settings: config::Server,
     queue: Arc<Semaphore>,
+}
+
+pub fn router(tenants: &[Arc<Tenant>]) -> Router {
+    launched::under_names(access::router(tenants))
 }
 
 impl App {

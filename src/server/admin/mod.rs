@@ -4,6 +4,7 @@ mod branch;
 mod files;
 pub mod folds;
 mod forget;
+mod launches;
 mod overview;
 mod transfer;
 mod tree;
@@ -48,6 +49,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(warm::warm))
         .routes(routes!(warm::kept))
         .routes(routes!(warm::release))
+        .routes(routes!(launches::launches, launches::hold))
         .routes(routes!(backends))
         .routes(routes!(doctor))
         .routes(routes!(overview::activity))

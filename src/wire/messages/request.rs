@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::tools;
 use crate::wire::foreign::{Content, Draft, ENCRYPTED, FAILED, Field, Source, Translation, Untranslatable};
 
-/// These are about billing, routing and caching at the hosted service, and play no part in a reply.
-const WITHOUT_EFFECT: [&str; 14] = [
+/// These are about billing, routing, caching and checks at the hosted service, and play no part in a reply.
+const WITHOUT_EFFECT: [&str; 15] = [
     "betas",
     "billing_policy",
     "cache_control",
@@ -16,6 +16,7 @@ const WITHOUT_EFFECT: [&str; 14] = [
     "inference_geo",
     "metadata",
     "resumption",
+    "safeguards",
     "server_timeout_minutes",
     "service_tier",
     "speed",

@@ -17,6 +17,7 @@ mod history;
 mod identity;
 mod keep_alive;
 mod keys;
+pub mod launch;
 mod limits;
 mod mcp;
 mod openapi;

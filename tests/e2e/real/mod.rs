@@ -11,6 +11,7 @@ mod forget;
 mod hang_ups;
 mod hybrid_traps;
 mod images;
+mod launch;
 mod managed;
 mod metrics;
 mod pre_emption;

@@ -1,0 +1,26 @@
+//! A launched agent's head is warm at its next launch, though the engine has been stopped meanwhile.
+
+use crate::harness::*;
+use crate::mocked::launch::{Launched, home_with};
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn the_second_launch_finds_its_head_cached() {
+    const HEAD: usize = 3000;
+
+    for model in Model::BOTH {
+        let ((home, server), file) = (home_with(&["qwen"]), model.file());
+        home.configure(&format!("[engine]\nargs = {STEADY_FLAGS:?}"));
+        let mut read = Vec::new();
+        for prompt in ["Fix the build", "Test the cache"] {
+            let launched = Launched::start(&home, "qwen", &["--model", file.to_str().unwrap()]).await;
+            let (mut chat, url) = (Chat::new(1, HEAD), launched.variable("OPENAI_BASE_URL").trim_end_matches("/v1"));
+            chat.messages.push(user(prompt));
+            Client::new(url.into()).chat(&chat.body()).await;
+            let row = server.get("/keepwarm/v1/conversations").await.ok().json[0].take();
+            read.push((row["prompt_tokens"].as_u64().unwrap() - row["cached_tokens"].as_u64().unwrap()) as usize);
+            launched.end().await;
+        }
+        assert!(read[0] > HEAD && read[1] < HEAD * 3 / 100, "the engine read {read:?} tokens");
+    }
+}
