@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::remote::Remote;
 use super::target::{Within, looks_like_id};
 use super::{file, text};
-use crate::conversation::warm::{WarmOrder, WarmReport};
+use crate::conversation::warm::{WarmOrder, WarmReport, in_words};
 use crate::store::Kept;
 use crate::wire::ChatRequest;
 
@@ -74,25 +74,7 @@ impl Warm {
 }
 
 fn describe(report: &WarmReport) -> String {
-    let lines = report.backends.iter().map(|warmed| {
-        let outcome = match warmed.outcome.as_str() {
-            "warm" => format!(
-                "{} tokens are warm; read {} and restored {} in {:.1}s",
-                warmed.tokens, warmed.read, warmed.restored, warmed.seconds
-            ),
-            "no_room" => "it would push out the latest conversation or another kept prefix".into(),
-            "unfit" => {
-                "it cannot be warmed here: it is too long, the template refuses it, the backend has no cache control, \
-                 or a router needs --model"
-                    .into()
-            }
-            "asleep" => {
-                "the engine is asleep or has not loaded the model; `warming.wake = true` lets warming wake it".into()
-            }
-            other => other.into(),
-        };
-        format!("{} on {}: {outcome}\n", report.name, warmed.backend)
-    });
+    let lines = report.backends.iter().map(|one| format!("{} on {}: {}\n", report.name, one.backend, in_words(one)));
     let id = report.id.short();
     lines
         .chain(report.kept.then(|| format!("It is kept for good. To stop that: keepwarm warm --release {id}")))

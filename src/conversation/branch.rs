@@ -12,9 +12,16 @@ use crate::steady::SteadyRequest;
 use crate::view::Standing;
 use crate::wire::{ChatRequest, Role, json_array};
 
-/// With nothing to ask, the node is answered again, or made again if it is itself a reply.
-pub fn alternatives(base: &ChatRequest, asks: &[String], fields: &BTreeMap<String, Box<RawValue>>) -> Vec<Bytes> {
-    let is_redone = asks.is_empty() && base.messages().last().is_some_and(|last| last.role == Role::Assistant);
+/// Each question follows the node, or comes `instead` of it. With nothing to ask, the node is answered again, or made
+/// again if it is itself a reply.
+pub fn alternatives(
+    base: &ChatRequest,
+    asks: &[String],
+    instead: bool,
+    fields: &BTreeMap<String, Box<RawValue>>,
+) -> Vec<Bytes> {
+    let is_reply = base.messages().last().is_some_and(|last| last.role == Role::Assistant);
+    let is_redone = instead || (asks.is_empty() && is_reply);
     let kept = &base.messages()[..base.messages().len() - usize::from(is_redone)];
     let results = if is_redone { Vec::new() } else { base.missing_results() };
     let questions = asks.iter().map(|ask| Some(json!({"role": "user", "content": ask}).to_string()));
@@ -51,7 +58,7 @@ mod tests {
     fn branches(base: Value, asks: &[&str], fields: Value) -> Vec<Value> {
         let (base, asks) =
             (ChatRequest::parse(base.to_string()).unwrap(), Vec::from_iter(asks.iter().map(ToString::to_string)));
-        let bodies = alternatives(&base, &asks, &serde_json::from_str(&fields.to_string()).unwrap());
+        let bodies = alternatives(&base, &asks, false, &serde_json::from_str(&fields.to_string()).unwrap());
         bodies.iter().map(|body| serde_json::from_slice(body).unwrap()).collect()
     }
 

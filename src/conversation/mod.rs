@@ -17,6 +17,7 @@ mod error;
 pub mod files;
 pub mod forget;
 mod history;
+pub mod kept;
 pub mod launches;
 mod layers;
 pub mod lineage;

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use crate::compact::Topic;
 use crate::config::Strategy;
-use crate::conversation::compaction::{Contents, Options, compaction, detour, make_fold, sized, summarise};
+use crate::conversation::compaction::{Contents, Options, compaction, detour, make_fold, preview, sized, summarise};
 use crate::conversation::files::keep_with_files;
 use crate::conversation::recall::typed;
 use crate::conversation::warm::warm_view;
 use crate::conversation::{Actions, Error, FoldError, History, layers};
+use crate::digest::Digest;
 use crate::telemetry;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Fold, Kind, RECALLED, Standing};
@@ -25,6 +27,10 @@ pub enum Order {
         strategy: Option<Strategy>,
         #[serde(default)]
         dry_run: bool,
+    },
+    /// Makes the very fold that a dry run has given, unless the conversation has changed since.
+    Accept {
+        fold: Digest,
     },
     Undo {
         instruction: Option<String>,
@@ -93,8 +99,11 @@ pub async fn give(history: &History, order: Order) -> Result<Report, Error> {
     if !order.wants_usual_summary() {
         history.tenant.running.make_way();
     }
+    let stop = CancellationToken::new();
+    let _on_hang_up = matches!(order, Order::Compact { dry_run: true, .. }).then(|| stop.clone().drop_guard());
     let done = history.exclusively(async move |history| {
-        let report = carry_out(&history, order, history.standing(), false).await?;
+        let report = stop.run_until_cancelled(carry_out(&history, order, history.standing(), false)).await;
+        let report = report.unwrap_or_else(|| refused("the dry run was called off"))?;
         warm_view(&history, &history.standing());
         Ok(report)
     });
@@ -136,6 +145,7 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             let (fold, actions) =
                 compaction(history, &sized, &budget, &Options { instruction, summary, ..Options::default() }).await?;
             if dry_run {
+                preview::keep(history, &fold);
                 return Ok(Done {
                     message: format!("This would fold {}. Nothing has changed.", sizes(&fold)),
                     fold: Some(fold),
@@ -144,6 +154,7 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             }
             Ok(folded(history, "Compacted", fold, actions))
         }
+        Order::Accept { fold } => Ok(folded(history, "Compacted", preview::take(history, standing, fold)?, Vec::new())),
         Order::Undo { instruction: None } => undo(history, standing).await,
         Order::Undo { instruction: Some(instruction) } => make_again(history, standing, instruction).await,
         Order::Redo {} => {

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::History;
+use super::compaction::preview::Preview;
 use crate::digest::Digest;
 use crate::steady::SteadyRequest;
 use crate::tree::{Address, ConversationId};
@@ -29,6 +30,7 @@ pub struct Running {
     preparing: Mutex<Option<(ConversationId, CancellationToken)>>,
     /// What the engine was last given to read beside a conversation, and the message at which that was made.
     prepared: Mutex<Option<(Address, Prepared)>>,
+    pub(super) previews: Mutex<HashMap<ConversationId, Preview>>,
     /// Summaries outlive the requests that asked for them, and end with the process.
     jobs: TaskTracker,
 }
@@ -121,6 +123,7 @@ impl Running {
             let Some(lock) = lock.upgrade() else { continue };
             held.push(tokio::time::timeout(PATIENCE, lock.lock_owned()).await.or(Err(id))?);
         }
+        self.previews.lock().retain(|id, _| !ids.contains(id));
         Ok(held)
     }
 }

@@ -42,6 +42,9 @@ pub struct WarmReport {
     pub name: String,
     pub kept: bool,
     pub backends: Vec<Warmed>,
+    /// How it went on each of them, in words.
+    #[serde(default)]
+    pub outcomes: Vec<String>,
 }
 
 /// Has the engine read a prefix now, and answers when that has ended.
@@ -92,7 +95,24 @@ pub async fn on_order(tenant: Arc<Tenant>, order: WarmOrder) -> Result<WarmRepor
     let _on_hang_up = stop.clone().drop_guard();
     let backends =
         crate::aside::spawn(async move { tenant.fleet.warm(&line, home, &stop).await }).await.unwrap_or_default();
-    Ok(WarmReport { id, name, kept: order.keep, backends })
+    Ok(WarmReport { id, name, kept: order.keep, outcomes: backends.iter().map(in_words).collect(), backends })
+}
+
+pub fn in_words(Warmed { outcome, tokens, read, restored, seconds, .. }: &Warmed) -> String {
+    match outcome.as_str() {
+        "warm" => format!("{tokens} tokens are warm; read {read} and restored {restored} in {seconds:.1}s"),
+        "no_room" => "it would push out the latest conversation or another kept prefix".into(),
+        "unfit" => {
+            "it cannot be warmed here: it is too long, the template refuses it, the backend has no cache control, \
+             or a router needs --model"
+                .into()
+        }
+        "asleep" => {
+            "the engine is asleep or has not loaded the model; `warming.wake = true` lets warming wake it".into()
+        }
+        "failed" => "warming failed with an error of the engine's, which `KEEPWARM_LOG=debug` shows".into(),
+        other => other.into(),
+    }
 }
 
 /// Stops keeping a prefix.

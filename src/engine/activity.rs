@@ -110,6 +110,11 @@ impl ActivityEntry {
         Reporter(Arc::downgrade(&self.0))
     }
 
+    pub fn since(self, started: Seconds) -> Self {
+        self.0.lock().started = started;
+        self
+    }
+
     pub fn in_pieces(self, whole: &Arc<Prompt>) -> Self {
         self.0.lock().whole = Some(whole.clone());
         self

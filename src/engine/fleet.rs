@@ -10,6 +10,7 @@ use reqwest::header::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
 use super::backend::Failure;
+use super::ticket::listed;
 use super::{Backend, Call, Ticket, Warmed, Work};
 use crate::clock;
 use crate::digest::Digest;
@@ -41,7 +42,7 @@ pub enum Unsent {
 impl Fleet {
     /// Tries again, here or elsewhere, only while the request has never reached an engine.
     pub async fn send(&self, call: &Call) -> Result<Sent, Unsent> {
-        let mut first_failure = None;
+        let (mut first_failure, arrived) = (None, clock::now());
         loop {
             let mut faults = Vec::new();
             if self.backends.len() > 1 {
@@ -59,6 +60,9 @@ impl Fleet {
             if first_failure.get_or_insert_with(Instant::now).elapsed() >= self.wait {
                 return Err(Unsent::Unavailable(faults.join("; ")));
             }
+            // Between tries it has no ticket, but it is still waiting.
+            let _listed =
+                self.first_for(call).and_then(|backend| listed(backend, call)).map(|entry| entry.since(arrived));
             tokio::time::sleep(RETRY_PAUSE).await;
         }
     }

@@ -45,6 +45,16 @@ pub struct Receipt {
     pub changes: Vec<String>,
 }
 
+/// Enters a client's work in the backend's activity.
+pub(super) fn listed(backend: &Backend, call: &Call) -> Option<ActivityEntry> {
+    let purpose = if call.aside.is_some() { Purpose::Compact } else { Purpose::Client };
+    match &call.work {
+        Work::Question(_) => None,
+        Work::Chat(request) => Some(backend.activities.enter(purpose, call.conversation.map(|id| (request, id)))),
+        _ => Some(backend.activities.enter(purpose, None)),
+    }
+}
+
 impl Ticket {
     pub(super) fn new(backend: Arc<Backend>, call: &Call) -> Self {
         let work = &call.work;
@@ -54,8 +64,7 @@ impl Ticket {
         }
         let request = if let Work::Chat(request) = work { Some(request.clone()) } else { None };
         request.iter().for_each(|request| backend.recent().open(request));
-        let purpose = if call.aside.is_some() { Purpose::Compact } else { Purpose::Client };
-        let entry = is_client.then(|| backend.activities.enter(purpose, request.as_ref().zip(call.conversation)));
+        let entry = listed(&backend, call);
         Self {
             backend,
             model: String::new(),

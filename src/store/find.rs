@@ -16,13 +16,13 @@ const EXCERPT: usize = 160;
 
 #[derive(Default, Serialize, utoipa::ToSchema)]
 pub struct Found {
-    total: usize,
+    pub total: usize,
     /// The newest, newest first.
-    hits: Vec<Hit>,
+    pub hits: Vec<Hit>,
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
-struct Hit {
+pub struct Hit {
     node: NodeId,
     /// Its index in the history.
     at: usize,

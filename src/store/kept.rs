@@ -8,7 +8,7 @@ use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::wire::{ChatRequest, Role};
 
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Serialize, Deserialize)]
 pub struct Kept {
     pub id: Digest,
     pub name: String,

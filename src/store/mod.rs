@@ -42,7 +42,7 @@ use tokio::sync::oneshot;
 pub use self::clues::{Clues, MOST_WRITERS};
 use self::database::{Database, Survives};
 pub use self::files::{Intent, Links, Moment, Occasion, Watched, folders_of, links};
-pub use self::find::{Found, find, title};
+pub use self::find::{Found, Hit, find, title};
 pub use self::forget::{Choice, Named, Pending, Reason, Removed, set_aside};
 pub use self::history::{Branches, Transcript, TreeNode, branches, preview, transcript};
 pub use self::kept::Kept;

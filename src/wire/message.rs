@@ -148,7 +148,7 @@ impl Message {
 }
 
 /// The id and the function of each of a message's calls.
-fn calls(message: &Value) -> impl Iterator<Item = (&str, &Value)> {
+pub fn calls(message: &Value) -> impl Iterator<Item = (&str, &Value)> {
     let calls =
         items(&message["tool_calls"]).iter().chain(message.get("function_call").filter(|call| call.is_object()));
     calls.map(|call| (string(&call["id"]), call.get("function").unwrap_or(call)))
@@ -168,23 +168,25 @@ pub fn untrimmed_text(message: &Value) -> Cow<'_, str> {
 
 /// Everything that a message says: its reasoning, its text and its tool calls.
 pub fn searchable(message: &Value) -> String {
-    let reasoning = REASONING.iter().map(|field| string(&message[field]).trim()).find(|text| !text.is_empty());
-    let calls = items(&message["tool_calls"]).iter().map(|call| {
-        let arguments = &call["function"]["arguments"];
-        // Unescaped, or a word after a line break would be glued to an `n`.
-        let arguments = read_json(string(arguments)).unwrap_or_else(|_| arguments.clone());
-        let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-        let fields = arguments
-            .as_object()
-            .map(|fields| fields.iter().map(|(key, value)| format!("{key}: {}", words(value))).collect::<Vec<_>>());
-        format!(
-            "{}({})",
-            string(&call["function"]["name"]),
-            fields.map_or_else(|| words(&arguments), |fields| fields.join(", "))
-        )
-    });
-    let parts = reasoning.map(|text| format!("(reasoning) {text}")).into_iter().chain([text_of(message)]).chain(calls);
+    let calls = items(&message["tool_calls"]).iter().map(|call| &call["function"]);
+    let calls = calls.map(|call| format!("{}({})", string(&call["name"]), arguments_of(call).join(", ")));
+    let reasoning = reasoning_of(message).map(|text| format!("(reasoning) {text}"));
+    let parts = reasoning.into_iter().chain([text_of(message)]).chain(calls);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn reasoning_of(message: &Value) -> Option<&str> {
+    REASONING.iter().map(|field| string(&message[field]).trim()).find(|text| !text.is_empty())
+}
+
+/// Each as `name: value`. They are unescaped, or a word after a line break would be glued to an `n`.
+pub fn arguments_of(function: &Value) -> Vec<String> {
+    let arguments = read_json(string(&function["arguments"])).unwrap_or_else(|_| function["arguments"].clone());
+    let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    match arguments.as_object() {
+        Some(fields) => fields.iter().map(|(key, value)| format!("{key}: {}", words(value))).collect(),
+        None => vec![words(&arguments)],
+    }
 }
 
 fn text_part(part: &Value) -> Option<&str> {

@@ -30,7 +30,9 @@ pub use bounds::Bounds;
 pub use command::{Command, after_tags, is_context, own_reply, written_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
 pub use habits::{Habits, LateSystem};
-pub use message::{Message, REASONING, Role, canonical, searchable, text_of, untrimmed_text};
+pub use message::{
+    Message, REASONING, Role, arguments_of, calls, canonical, reasoning_of, searchable, text_of, untrimmed_text,
+};
 pub use overflow::{Overflow, lower_limits, opening_error, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, Fields, buffer, json_array, json_object};

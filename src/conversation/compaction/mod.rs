@@ -4,6 +4,7 @@ pub mod again;
 pub mod ahead;
 pub mod auto;
 mod oversize;
+pub mod preview;
 
 use std::ops::Range;
 use std::sync::Arc;

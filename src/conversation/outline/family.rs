@@ -11,7 +11,8 @@ use crate::tree::NodeId;
 const NEIGHBOURS: usize = 3;
 
 pub struct Family<'a> {
-    leaf: NodeId,
+    /// The path to the conversation's leaf, which is the client's branch.
+    main: Vec<NodeId>,
     nodes: HashMap<NodeId, &'a TreeNode>,
     /// Oldest first. First messages are under `None`.
     children: HashMap<Option<NodeId>, Vec<&'a TreeNode>>,
@@ -35,6 +36,8 @@ struct Sibling {
     id: NodeId,
     preview: String,
     messages: usize,
+    /// The client's branch goes through it.
+    is_clients: bool,
 }
 
 impl<'a> Family<'a> {
@@ -46,21 +49,30 @@ impl<'a> Family<'a> {
             heights.insert(node.id, 1 + below.max().unwrap_or(&0));
         }
         let nodes = branches.nodes.iter().map(|node| (node.id, node)).collect();
-        Self { leaf: branches.leaf, nodes, children, heights }
+        let family = Self { main: Vec::new(), nodes, children, heights };
+        Self { main: family.path_to(branches.leaf), ..family }
     }
 
     /// From a first message through `node` to an end: the conversation's leaf if that lies beyond, else the newest.
     /// `None` if the node is not in this conversation.
     pub fn path_through(&self, node: Option<NodeId>) -> Option<Vec<NodeId>> {
-        let main = self.path_to(self.leaf);
-        let Some(node) = node.filter(|node| !main.contains(node)) else { return Some(main) };
+        let Some(node) = node.filter(|node| !self.main.contains(node)) else { return Some(self.main.clone()) };
         let newest = |node: &NodeId| Some(self.children.get(&Some(*node))?.last()?.id);
         Some(self.path_to(std::iter::successors(Some(self.nodes.get(&node)?.id), newest).last()?))
     }
 
+    /// How many of the path's messages are on the client's branch.
+    pub fn shared(&self, path: &[NodeId]) -> usize {
+        path.iter().zip(&self.main).take_while(|(one, other)| one == other).count()
+    }
+
+    pub fn is_fork(&self, node: NodeId) -> bool {
+        self.siblings(node).is_some()
+    }
+
     /// `None` for an only child.
     pub fn fork(&self, node: NodeId) -> Option<Fork> {
-        let siblings = self.children.get(&self.nodes.get(&node)?.parent).filter(|siblings| siblings.len() > 1)?;
+        let siblings = self.siblings(node)?;
         let own = siblings.iter().position(|sibling| sibling.id == node)?;
         let near = siblings.iter().enumerate().filter(|(index, _)| (1..=NEIGHBOURS).contains(&index.abs_diff(own)));
         Some(Fork {
@@ -77,9 +89,14 @@ impl<'a> Family<'a> {
         Fork { number: 0, of: children.len(), others: newest.map(|(at, node)| self.sibling(at, node)).collect() }
     }
 
+    fn siblings(&self, node: NodeId) -> Option<&Vec<&'a TreeNode>> {
+        self.children.get(&self.nodes.get(&node)?.parent).filter(|siblings| siblings.len() > 1)
+    }
+
     fn sibling(&self, index: usize, node: &TreeNode) -> Sibling {
         let messages = self.heights.get(&node.id).copied().unwrap_or(1);
-        Sibling { number: index + 1, id: node.id, preview: node.preview.clone(), messages }
+        let is_clients = self.main.contains(&node.id);
+        Sibling { number: index + 1, id: node.id, preview: node.preview.clone(), messages, is_clients }
     }
 
     fn path_to(&self, node: NodeId) -> Vec<NodeId> {

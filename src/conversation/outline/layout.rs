@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Selection;
 use super::family::Family;
+use super::part::{called, parts};
 use super::row::{Folded, Residence, Row, Said, Text};
 use crate::conversation::shown::ShownHistory;
 use crate::plan::Reach;
@@ -127,16 +128,19 @@ impl<'a> Layout<'a> {
             Slot::Message { at, seen, residence } => (at, seen, residence),
         };
         let (id, ShownHistory { sent, shown, .. }) = (self.path[at], self.history);
-        let (role, text) = match seen.filter(|_| self.selection.seen) {
-            Some(message) => read(shown, message),
-            None => read(sent, &sent.history()[at]),
+        let (request, message) = match seen.filter(|_| self.selection.seen) {
+            Some(message) => (shown, message),
+            None => (sent, &sent.history()[at]),
         };
+        let (role, text) = read(request, message);
         Row::Message(Box::new(Said {
             at,
             id,
             parent: at.checked_sub(1).map(|parent| self.path[parent]),
             role,
             text: self.text(&id.to_string(), text),
+            parts: parts(request, message, &id.to_string(), &self.selection.whole),
+            call: called(sent, at),
             residence,
             folded: seen.is_none(),
             fork: self.family.fork(id),
@@ -157,14 +161,8 @@ impl<'a> Layout<'a> {
         Row::Fold(Folded { id, kind, range, method, tokens_before, tokens_after, text, residence })
     }
 
-    /// Of these bytes of the prompt. Snapshots are measured in tokens, so the greater part decides.
     fn residence(&self, bytes: Range<usize>) -> Option<Residence> {
-        let (Reach { resident, on_disk }, middle) = (self.reach?, bytes.start.midpoint(bytes.end));
-        Some(match middle {
-            _ if middle < resident => Residence::Resident,
-            _ if middle < on_disk => Residence::Disk,
-            _ => Residence::Cold,
-        })
+        Some(Residence::of(bytes, self.reach?))
     }
 
     fn text(&self, key: &str, text: String) -> Text {
@@ -172,7 +170,7 @@ impl<'a> Layout<'a> {
     }
 
     fn is_fork(&self, at: usize) -> bool {
-        self.family.fork(self.path[at]).is_some()
+        self.family.is_fork(self.path[at])
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod family;
 mod layout;
+mod part;
 mod row;
 
 use std::ops::Range;
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 use self::family::{Family, Fork};
 use self::layout::Layout;
+pub use self::row::Residence;
 use self::row::Row;
 use crate::conversation::{Error, History, Tenant, shown};
 use crate::store::{self, StoreError};
@@ -34,6 +36,8 @@ pub struct Outline {
     leaf: NodeId,
     tip: NodeId,
     messages: usize,
+    /// Those of them that the client's branch has too.
+    shared: usize,
     can_undo: bool,
     can_redo: bool,
     rows: Vec<Row>,
@@ -70,6 +74,7 @@ pub async fn draw(
         leaf: branches.leaf,
         tip,
         messages: path.len(),
+        shared: family.shared(&path),
         can_undo: !shown.standing.folds.is_empty(),
         can_redo: !shown.standing.undone.is_empty(),
         rows: Layout {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::family::Fork;
+use super::part::{Called, Part};
+use crate::plan::Reach;
 use crate::store::TurnRow;
 use crate::tree::NodeId;
 use crate::view::Kind;
@@ -45,7 +47,10 @@ pub struct Said {
     pub id: NodeId,
     pub parent: Option<NodeId>,
     pub role: String,
+    /// All its parts as one text.
     pub text: Text,
+    pub parts: Vec<Part>,
+    pub call: Option<Called>,
     /// `None` if the engine does not show it, or the model does not see this message.
     pub residence: Option<Residence>,
     /// The model does not see it: it is under a fold, or it is a chat command.
@@ -80,6 +85,17 @@ pub enum Residence {
     Resident,
     Disk,
     Cold,
+}
+
+impl Residence {
+    /// Of these bytes of a prompt. Snapshots are measured in tokens, so the greater part decides.
+    pub fn of(bytes: Range<usize>, Reach { resident, on_disk }: Reach) -> Self {
+        match bytes.start.midpoint(bytes.end) {
+            middle if middle < resident => Self::Resident,
+            middle if middle < on_disk => Self::Disk,
+            _ => Self::Cold,
+        }
+    }
 }
 
 impl Text {

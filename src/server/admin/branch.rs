@@ -22,7 +22,7 @@ use crate::engine::Call;
 use crate::pipeline::{self, Origin};
 use crate::server::{App, Refusal, chat, headers};
 use crate::tree::{Address, NodeId};
-use crate::wire::{EventReader, Message, Reply};
+use crate::wire::{EventReader, Message, Reply, Role};
 
 const MOST_BRANCHES: usize = 64;
 /// Together they may be as large as this many bodies of the largest size.
@@ -37,7 +37,8 @@ enum Asks {
 
 /// Continues from a message with one or more questions, each as a branch.
 ///
-/// `ask` is a text or an array of texts. Any other field but `conversation` replaces that of the original request.
+/// `ask` is a text or an array of texts. With `"instead": true` each takes the place of the message, which must be a
+/// user's. Any other field but `conversation` replaces that of the original request.
 /// The answer is a chat completion, or its stream, with a choice for each question.
 #[utoipa::path(post, path = "/nodes/{id}/branch", params(Within), request_body = Object,
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
@@ -55,12 +56,22 @@ pub async fn branch(
         Ok(None) => Vec::new(),
         Err(error) => return Err(Refusal::BadInput(error.to_string())),
     };
+    let instead = fields.remove("instead").map_or(Ok(false), |raw| serde_json::from_str(raw.get()));
+    let instead = instead.map_err(|_| Refusal::BadInput("`instead` must be true or false".into()))?;
     if asks.len() > MOST_BRANCHES || asks.iter().any(|ask| ask.trim().is_empty()) {
         return Err(Refusal::BadInput(format!("`ask` takes up to {MOST_BRANCHES} texts, none of them empty")));
     } else if let Some(name) = ["messages", "n"].into_iter().find(|name| fields.contains_key(*name)) {
         return Err(Refusal::BadInput(format!("a branch takes no `{name}`; give one `ask` for each alternative")));
     }
     let replay = app.tenant.replay(within.name(&id)).await?;
+    let mut from = Address { conversation: replay.conversation, node: replay.node };
+    if instead {
+        if asks.is_empty() || replay.request.history().last().is_none_or(|last| last.role != Role::User) {
+            return Err(Refusal::BadInput("`instead` needs an `ask`, and a user's message for it to replace".into()));
+        }
+        let parent = replay.nodes.iter().rev().nth(1);
+        from.node = parent.copied().unwrap_or_else(|| app.tenant.path_of(&replay.request).root);
+    }
     // Each branch is a whole request of its own.
     let each = replay.request.body().len() + fields.values().map(|raw| raw.get().len()).sum::<usize>();
     let most = (MOST_BODIES * app.settings.max_body.0 / each as u64).max(1);
@@ -70,17 +81,8 @@ pub async fn branch(
     let mut call = Call { home: Some(replay.backend), is_own: true, ..headers::chat_call(parts) };
     call.route = Within::taken_from(&call.route);
     let mut branches = Vec::new();
-    for body in alternatives(&replay.request, &asks, &fields) {
-        branches.push(
-            pipeline::serve(
-                app.tenant.clone(),
-                body,
-                call.clone(),
-                Origin::Branch(Address { conversation: replay.conversation, node: replay.node }),
-                Vec::new(),
-            )
-            .await?,
-        );
+    for body in alternatives(&replay.request, &asks, instead, &fields) {
+        branches.push(pipeline::serve(app.tenant.clone(), body, call.clone(), Origin::Branch(from), Vec::new()).await?);
     }
     let streams = branches[0].request.streams();
     let answers = branches.into_iter().map(async |branch| (branch.node, chat::response(branch.answer.await)));

@@ -14,7 +14,7 @@ use crate::conversation::status::{self, Status};
 use crate::server::{App, Refusal};
 
 /// A tangent's mark and recalled text are left out, as they make sense only between the messages of a chat.
-pub const ORDERS: &[&str] = &["compact", "undo", "redo", "back", "rewind", "handoff", "pin", "unpin"];
+pub const ORDERS: &[&str] = &["compact", "accept", "undo", "redo", "back", "rewind", "handoff", "pin", "unpin"];
 
 /// Does what the chat command of the same name does, and answers once the change is stored.
 #[utoipa::path(post, path = "/conversations/{id}/{order}", params(Within), request_body = Order,

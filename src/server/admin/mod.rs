@@ -6,6 +6,7 @@ pub mod folds;
 mod forget;
 mod launches;
 mod overview;
+mod search;
 mod transfer;
 mod tree;
 mod warm;
@@ -57,15 +58,22 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(overview::savings))
         .routes(routes!(overview::revision))
         .routes(routes!(tree::outline))
-        .routes(routes!(tree::search))
+        .routes(routes!(search::within))
+        .routes(routes!(search::everywhere))
         .routes(routes!(stats))
 }
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Page {
+pub struct Page {
     /// 50 by default.
     limit: Option<u32>,
+}
+
+impl Page {
+    fn limit(page: Result<Query<Self>, QueryRejection>) -> Result<u32, Refusal> {
+        Ok(page.map_err(|error| Refusal::BadInput(error.body_text()))?.limit.unwrap_or(50))
+    }
 }
 
 /// Conversations, newest first.
@@ -74,7 +82,7 @@ async fn conversations(
     State(app): State<Arc<App>>,
     page: Result<Query<Page>, QueryRejection>,
 ) -> Answer<Vec<ConversationRow>> {
-    let limit = page.map_err(|error| Refusal::BadInput(error.body_text()))?.limit.unwrap_or(50);
+    let limit = Page::limit(page)?;
     Ok(Json(app.tenant.store.run(move |db| store::conversations(db, limit)).await?))
 }
 

@@ -1,4 +1,4 @@
-//! The admin routes that draw and search a conversation.
+//! The admin routes that draw a conversation.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,6 @@ use super::Answer;
 use crate::conversation::drawing::{self, Drawing};
 use crate::conversation::outline::{self, Outline, Selection};
 use crate::server::{App, Refusal};
-use crate::store::{self, Found};
 use crate::tree::NodeId;
 
 /// Messages that one request may open.
@@ -32,14 +31,8 @@ pub struct Asked {
     open: String,
     /// Folds whose originals are to follow them, with commas between.
     unfold: String,
-    /// Nodes, folds and `head`, whose texts are not to be clipped, with commas between.
+    /// Nodes, their parts, folds and `head`, whose texts are not to be clipped, with commas between.
     whole: String,
-}
-
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Search {
-    words: String,
 }
 
 /// A conversation's nodes, turns and folds.
@@ -58,20 +51,6 @@ pub async fn outline(
     let Query(asked) = asked.map_err(|error| Refusal::BadInput(error.body_text()))?;
     let selection = asked.selection()?;
     Ok(Json(outline::draw(app.tenant.clone(), id, asked.through, selection).await?))
-}
-
-/// The messages, on any branch, that hold all the words.
-#[utoipa::path(get, path = "/conversations/{id}/search", params(Search), responses((status = OK, body = Found)))]
-pub async fn search(
-    State(app): State<Arc<App>>,
-    Path(id): Path<String>,
-    search: Result<Query<Search>, QueryRejection>,
-) -> Answer<Found> {
-    let Query(Search { words }) = search.map_err(|error| Refusal::BadInput(error.body_text()))?;
-    if words.trim().is_empty() {
-        return Err(Refusal::BadInput("say what to look for in `words`".into()));
-    }
-    Ok(Json(app.tenant.store.run(move |db| store::find(db, store::resolve(db, &id)?.conversation, &words)).await?))
 }
 
 impl Asked {

@@ -6,9 +6,9 @@ use axum::Json;
 use axum::extract::{Path, Request, State};
 
 use super::Answer;
+use crate::conversation::kept::{self, KeptPrefix};
 use crate::conversation::warm::{self, WarmOrder, WarmReport};
 use crate::server::{App, intake};
-use crate::store::Kept;
 
 /// Has the engine read a prefix now, and answers when that has ended.
 #[utoipa::path(post, path = "/warm", request_body = WarmOrder, responses((status = OK, body = WarmReport)))]
@@ -19,13 +19,13 @@ pub async fn warm(State(app): State<Arc<App>>, request: Request) -> Answer<WarmR
 }
 
 /// The prefixes that are kept warm for good.
-#[utoipa::path(get, path = "/kept", responses((status = OK, body = Vec<Kept>)))]
-pub async fn kept(State(app): State<Arc<App>>) -> Answer<Vec<Kept>> {
-    Ok(Json(app.tenant.store.run(Kept::all).await?))
+#[utoipa::path(get, path = "/kept", responses((status = OK, body = Vec<KeptPrefix>)))]
+pub async fn kept(State(app): State<Arc<App>>) -> Answer<Vec<KeptPrefix>> {
+    Ok(Json(kept::list(&app.tenant).await?))
 }
 
 /// Stops keeping a prefix.
-#[utoipa::path(delete, path = "/kept/{id}", responses((status = OK, body = Kept)))]
-pub async fn release(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Kept> {
-    Ok(Json(warm::release(&app.tenant, id).await?))
+#[utoipa::path(delete, path = "/kept/{id}", responses((status = OK, body = KeptPrefix)))]
+pub async fn release(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<KeptPrefix> {
+    Ok(Json(kept::describe(&app.tenant, warm::release(&app.tenant, id).await?).await))
 }

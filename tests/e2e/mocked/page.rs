@@ -73,3 +73,74 @@ async fn an_outline_accounts_for_every_message_once_and_refuses_what_it_cannot_d
     let astray = proxy.get(&format!("{LATEST}/outline?through={}", other.as_str().unwrap())).await;
     assert_mentions(astray.error(404), &["not in this conversation"]);
 }
+
+#[tokio::test]
+async fn only_the_latest_preview_is_accepted_once_and_only_while_nothing_has_changed() {
+    let engine = Mock::start();
+    let (proxy, mut chat) = (Proxy::start(&engine.url, &["--set", "compaction.keep_tokens=10"]).await, Chat::new(1, 9));
+    let history: Value = (0..8).map(|at| [user, assistant][at % 2](&chat.text(1 + at % 2 * 3000))).collect();
+    proxy.post("/keepwarm/v1/import", &history).await.ok();
+    let order = async |name: &str, body: Value| proxy.post(&format!("{LATEST}/{name}"), &body).await;
+    let preview = async || order("compact", json!({"dry_run": true})).await.ok().json["fold"].take();
+    let accept = async |fold: &Value| order("accept", json!({"fold": fold["id"]})).await;
+
+    let (replaced, outdated) = (preview().await, preview().await);
+    assert_mentions(accept(&replaced).await.error(409), &["no longer held"]);
+    order("pin", json!({"text": "Use tabs"})).await.ok();
+    assert_mentions(accept(&outdated).await.error(409), &["has changed since"]);
+    // After an undo, a `compact` would not use a stored summary.
+    for _ in 0..2 {
+        let shown = preview().await;
+        assert_eq!(accept(&shown).await.ok().json["fold"], shown);
+        assert_eq!(proxy.get(&format!("{LATEST}/status")).await.json["folds"][0]["text"], shown["text"]);
+        accept(&shown).await.error(409);
+        order("undo", json!({})).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn only_a_users_message_is_replaced_and_the_new_one_stands_beside_it() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let history = [user("One"), assistant("Two"), user("Three")];
+    proxy.post("/keepwarm/v1/import", &json!(history)).await.ok();
+    let nodes = async || proxy.get(&format!("{LATEST}/tree")).await.ok().json["nodes"].take();
+    let old = nodes().await;
+    let branch = async |at: usize, body: Value| {
+        proxy.post(&format!("/keepwarm/v1/nodes/{}/branch", old[at]["id"].as_str().unwrap()), &body).await
+    };
+    for at in [0, 2] {
+        let words = format!("In place of {at}");
+        branch(at, json!({"ask": words, "instead": true})).await.ok();
+        let sent = engine.last().json();
+        assert_eq!(sent["messages"], json!([&history[..at], &[user(&words)]].concat()));
+        assert_eq!(sent.get("instead"), None);
+        let new = nodes().await;
+        let new = new.as_array().unwrap().iter().find(|node| node["preview"] == words).unwrap();
+        assert_eq!(new["parent"], old[at]["parent"]);
+    }
+    branch(1, json!({"ask": "No", "instead": true})).await.error(400);
+    branch(0, json!({"instead": true})).await.error(400);
+    branch(0, json!({"ask": "No", "instead": "yes"})).await.error(400);
+}
+
+#[tokio::test]
+async fn conversations_are_found_by_any_message_or_by_their_id_and_words_are_no_syntax() {
+    let engine = Mock::start();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let mut ids = Vec::new();
+    for (question, reply) in [("Oldest", "100% SURE of it"), ("Middle", "not sure"), ("Newest", "no")] {
+        let imported = proxy.post("/keepwarm/v1/import", &json!([user(question), assistant(reply)])).await;
+        ids.push(imported.ok().json["conversation"].as_str().unwrap().to_owned());
+    }
+    let titles = async |query: &str| {
+        let found = proxy.get(&format!("/keepwarm/v1/search?{query}")).await.ok().json;
+        found.as_array().unwrap().iter().map(|one| one["conversation"]["title"].clone()).collect::<Value>()
+    };
+    assert_eq!(titles("words=sure").await, json!(["Middle", "Oldest"]));
+    assert_eq!(titles("words=sure&limit=1").await, json!(["Middle"]));
+    assert_eq!(titles("words=%25").await, json!(["Oldest"]));
+    assert_eq!(titles("words=assistant").await, json!([]));
+    assert_eq!(titles(&format!("words={}", &ids[2][..8])).await, json!(["Newest"]));
+    proxy.get("/keepwarm/v1/search?words=+").await.error(400);
+}
