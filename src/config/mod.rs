@@ -100,7 +100,10 @@ pub struct Backend {
 pub enum Kind {
     #[serde(rename = "llama.cpp", alias = "llamacpp", alias = "llama")]
     Llama,
+    #[serde(rename = "llama-swap", alias = "llamaswap")]
+    LlamaSwap,
     Sglang,
+    Vllm,
     Ollama,
     Generic,
 }

@@ -12,7 +12,22 @@ impl ModelList {
     /// Empty if the server has no such route.
     pub async fn ask(link: &Link) -> Result<Self, EngineError> {
         let list = optional(link.ask::<Value>("/v1/models").await)?;
-        Ok(Self(list.and_then(|list| list["data"].as_array().cloned()).unwrap_or_default()))
+        Ok(Self::of(list.and_then(|list| list["data"].as_array().cloned()).unwrap_or_default()))
+    }
+
+    /// llama-swap keeps a model's aliases elsewhere, and may also list each as a model.
+    fn of(mut entries: Vec<Value>) -> Self {
+        entries.retain(|entry| entry["meta"]["llamaswap"]["type"] != "alias");
+        for entry in &mut entries {
+            if let Some(aliases) = entry.pointer("/meta/llamaswap/aliases").cloned() {
+                entry["aliases"] = aliases;
+            }
+        }
+        Self(entries)
+    }
+
+    pub fn is_owned_by(&self, owner: &str) -> bool {
+        self.0.iter().any(|model| model["owned_by"] == owner)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {

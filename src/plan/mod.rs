@@ -60,7 +60,7 @@ use crate::digest::Digest;
 /// some room.
 pub const TOKENS_PER_IMAGE: usize = 2048;
 /// A saving of fewer tokens than this is not worth an extra exchange with the engine.
-const WORTHWHILE: usize = 256;
+pub const WORTHWHILE: usize = 256;
 /// A job that has needed this many scripts does nothing more that is optional.
 const MOST_SCRIPTS: usize = 24;
 

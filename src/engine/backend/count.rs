@@ -15,7 +15,7 @@ impl Backend {
     /// From the engine; else from the configured tokenizer; else estimated from the usage that it has reported.
     pub async fn count(&self, call: &Call, request: &ChatRequest) -> usize {
         let link = self.link_for(call);
-        let by_engine = async { self.driver(&link).await.ok()?.count(&link, request).await };
+        let by_engine = async { self.driver(&link).await.ok()?.count(&link, request, !call.is_own).await };
         let images = request.messages().iter().filter(|message| message.has_media).count();
         let counted = match (self.watching(by_engine).await.ok().flatten(), &self.tokenizer) {
             (None, Some(tokenizer)) => tokenizer.count(request).await.map(|text| text + images * TOKENS_PER_IMAGE),

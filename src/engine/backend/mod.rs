@@ -204,10 +204,11 @@ impl Backend {
             request = request.headers(claim.headers(&call.work));
         }
         let response = self.watching(request.send()).await.map_err(Failure::Lost)?;
-        response.map(|response| self.watched(response)).map_err(|error| match self.note_outage(error.into()) {
+        let response = self.watched(response.map_err(|error| match self.note_outage(error.into()) {
             error @ EngineError::Down(_) => Failure::NotStarted(error),
             error => Failure::Lost(error),
-        })
+        })?);
+        Ok(self.detected().into_iter().fold(response, |response, driver| driver.tidy(response)))
     }
 
     fn link_for(&self, call: &Call) -> Link {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::generic::{self, Generic, LmStudio};
-use super::llama::{self, Llama, Mode, Router};
+use super::llama::{self, Llama, Mode, Router, Swap};
 pub use super::llama::{Child, forget_stored};
 use super::ollama::{self, Ollama};
-use super::sglang::{self, ServerInfo, Sglang};
+use super::pooled::{self, Pooled, Server};
+use super::sglang::{self, Sglang};
+use super::vllm::{self, Vllm};
 use super::{Common, Driver, with_models};
 use crate::config::{self, Kind};
 use crate::engine::exam::{Exam, Examiner};
@@ -20,29 +22,39 @@ pub struct Drivers {
     common: Arc<Common>,
     llama: OnceCell<Arc<Llama>>,
     router: Arc<Router>,
-    sglang: Arc<Sglang>,
+    swap: Arc<Swap>,
+    pooled: OnceCell<Arc<Pooled>>,
     ollama: Arc<Ollama>,
     generic: Arc<Generic>,
 }
 
 enum Engine {
     Llama(Mode),
-    Sglang(ServerInfo),
+    /// With the flags that turn on its cache, and its reports of that.
+    Pooled(Box<dyn Server>, [&'static str; 2]),
     Ollama,
     Generic(Option<LmStudio>),
 }
 
 /// Only the `configured` kind is tried, if there is one.
 async fn identify(link: &Link, configured: Option<Kind>, models: &ModelList) -> Result<Engine, EngineError> {
+    if configured == Some(Kind::LlamaSwap) {
+        return Ok(Engine::Llama(Mode::Swap));
+    }
+    if (configured == Some(Kind::Vllm) || (configured.is_none() && models.is_owned_by("vllm")))
+        && let Some(server) = Vllm::ask(link, models).await?
+    {
+        return Ok(Engine::Pooled(Box::new(server), vllm::FLAGS));
+    }
     if may_be(configured, Kind::Llama)
         && let Some(mode) = Mode::ask(link, models, configured.is_some()).await?
     {
         return Ok(Engine::Llama(mode));
     }
     if may_be(configured, Kind::Sglang)
-        && let Some(info) = ServerInfo::ask(link).await?
+        && let Some(server) = Sglang::ask(link).await?
     {
-        return Ok(Engine::Sglang(info));
+        return Ok(Engine::Pooled(Box::new(server), sglang::FLAGS));
     }
     if configured == Some(Kind::Ollama) || (configured.is_none() && ollama::is_ollama(link, models).await?) {
         return Ok(Engine::Ollama);
@@ -60,7 +72,8 @@ impl Drivers {
             common: common.clone(),
             llama: OnceCell::new(),
             router: Arc::new(Router::new(common.clone())),
-            sglang: Arc::new(Sglang::new(common.clone())),
+            swap: Arc::new(Swap::new(common.clone())),
+            pooled: OnceCell::new(),
             ollama: Arc::new(Ollama::new(common.clone())),
             generic: Arc::new(Generic::new(common.clone())),
         }
@@ -69,17 +82,19 @@ impl Drivers {
     /// The driver for the server that has listed these models.
     pub async fn detect(&self, link: &Link, models: &ModelList) -> Result<Arc<dyn Driver>, EngineError> {
         Ok(match identify(link, self.common.settings.kind, models).await? {
-            Engine::Llama(Mode::Single) => {
-                self.llama.get_or_init(|| Llama::new(self.common.clone(), None)).await.clone()
-            }
+            Engine::Llama(Mode::Single) => self.llama.get_or_init(|| Llama::alone(self.common.clone())).await.clone(),
             Engine::Llama(Mode::Router { most_loaded }) => {
                 self.router.set_most_loaded(most_loaded);
                 self.router.clone()
             }
-            Engine::Sglang(info) => {
-                self.sglang.meet(link, info).await?;
-                self.sglang.clone()
-            }
+            Engine::Llama(Mode::Swap) => self.swap.clone(),
+            Engine::Pooled(server, _) => match self.pooled.get() {
+                Some(pooled) => pooled.meet(link, server).await.map(|()| pooled.clone())?,
+                None => {
+                    let new = async || Pooled::new(self.common.clone(), link, server).await.map(Arc::new);
+                    self.pooled.get_or_try_init(new).await?.clone()
+                }
+            },
             Engine::Ollama => self.ollama.clone(),
             Engine::Generic(lm_studio) => {
                 self.generic.meet(lm_studio);
@@ -91,9 +106,10 @@ impl Drivers {
     /// In use or not, and with those of their models.
     pub fn all(&self) -> Vec<Arc<dyn Driver>> {
         let llama = self.llama.get().map(|llama| llama.clone() as Arc<dyn Driver>);
+        let pooled = self.pooled.get().map(|pooled| pooled.clone() as Arc<dyn Driver>);
         let others: [Arc<dyn Driver>; _] =
-            [self.router.clone(), self.sglang.clone(), self.ollama.clone(), self.generic.clone()];
-        llama.into_iter().chain(others).flat_map(with_models).collect()
+            [self.router.clone(), self.swap.clone(), self.ollama.clone(), self.generic.clone()];
+        llama.into_iter().chain(pooled).chain(others).flat_map(with_models).collect()
     }
 
     /// Whether a server that was not recognised now might be. A gateway shows what it is only once it has a worker,
@@ -120,11 +136,12 @@ pub async fn examine(examiner: &Examiner<'_>, drivers: Option<&Drivers>) -> Vec<
         let first = models.0.first().ok_or(EngineError::Down("what listens there lists no model".into()))?;
         Ok(match engine {
             Engine::Llama(mode) => {
-                let llamas =
-                    |drivers: &Drivers| drivers.llama.get().cloned().into_iter().chain(drivers.router.llamas());
+                let llamas = |drivers: &Drivers| {
+                    drivers.llama.get().cloned().into_iter().chain(drivers.router.llamas()).chain(drivers.swap.llamas())
+                };
                 llama::examine(examiner, mode, &models, &drivers.into_iter().flat_map(llamas).collect::<Vec<_>>()).await
             }
-            Engine::Sglang(info) => vec![sglang::examine(examiner, first, &info).await?],
+            Engine::Pooled(server, flags) => vec![pooled::examine(examiner, first, &*server, flags).await?],
             Engine::Ollama => vec![ollama::examine(examiner, &models.0).await?],
             Engine::Generic(lm_studio) => vec![generic::examine(examiner, first, lm_studio).await?],
         })

@@ -1,4 +1,4 @@
-//! The one interface to engines. Each has a folder here, and only `detect` names them.
+//! The one interface to engines. Each has a module here, and only `detect` names them.
 
 mod claim;
 mod common;
@@ -7,12 +7,15 @@ mod generic;
 mod llama;
 mod ollama;
 mod ping;
+mod pooled;
 mod reasoning;
 mod sglang;
+mod vllm;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use reqwest::Response;
 use tokio_util::sync::CancellationToken;
 
 pub use self::claim::{Claim, ClaimReport};
@@ -47,8 +50,13 @@ pub trait Driver: Send + Sync {
         Ok(None)
     }
 
-    /// The request's tokens, with those of its images.
-    async fn count(&self, _link: &Link, _request: &ChatRequest) -> Option<usize> {
+    /// The response without what the server has added to its model's.
+    fn tidy(&self, response: Response) -> Response {
+        response
+    }
+
+    /// The request's tokens, with those of its images. Without `is_for_client`, somebody may only be looking.
+    async fn count(&self, _link: &Link, _request: &ChatRequest, _is_for_client: bool) -> Option<usize> {
         None
     }
 

@@ -41,16 +41,24 @@ impl Examiner<'_> {
             exam.find("cache", Verdict::Untried, why);
             return Ok(());
         }
-        match self.ask_twice(model, HeaderMap::new()).await? {
+        match self.ask_twice(model, HeaderMap::new(), 1).await? {
             (Some(cached), total) => exam.find_reuse(cached, total, "prefix caching"),
             (None, _) => exam.find_no_report(),
         }
         Ok(())
     }
 
-    /// The second answer's cached and prompt tokens. The prompt is new, and longer than a page of any usual cache.
-    pub async fn ask_twice(&self, model: &Value, headers: HeaderMap) -> Result<(Option<usize>, usize), EngineError> {
-        let text = std::iter::repeat_with(|| Digest::random().short()).take(48).collect::<Vec<_>>().join(" ");
+    /// The second answer's cached and prompt tokens. The prompt is new, and longer than a `block` of the cache
+    /// and than any usual one.
+    pub async fn ask_twice(
+        &self,
+        model: &Value,
+        headers: HeaderMap,
+        block: usize,
+    ) -> Result<(Option<usize>, usize), EngineError> {
+        // Each word has at least three tokens.
+        let words = std::iter::repeat_with(|| Digest::random().short()).take(48.max(block / 3 + 1));
+        let text = words.collect::<Vec<_>>().join(" ");
         let body = json!({"model": model["id"], "messages": [{"role": "user", "content": text}], "max_tokens": 1});
         let mut counts = Counts::default();
         for _ in 0..2 {

@@ -4,6 +4,9 @@
 mod contexts;
 mod forks;
 mod real_ollama;
+mod real_vllm;
+mod swap;
+mod vllm;
 
 use serde_json::Value;
 

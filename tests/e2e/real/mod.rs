@@ -25,6 +25,7 @@ mod slot_traps;
 mod snapshots;
 mod steady;
 mod survey;
+mod swap;
 mod templates;
 mod tools;
 mod warm_command;

@@ -61,6 +61,10 @@ impl Fake {
         Self { url: port.url(), state, _server: JoinSet::from_iter([axum::serve(port.listen(), router).into_future()]) }
     }
 
+    pub fn set(&self, name: &str, value: Value) {
+        self.state.lock().info[name] = value;
+    }
+
     pub fn seen(&self, route: &str) -> Vec<Seen> {
         self.state.lock().seen.iter().filter(|seen| seen.route == route).cloned().collect()
     }
@@ -73,6 +77,7 @@ async fn handle(State(state): State<Arc<Mutex<Inner>>>, uri: Uri, headers: Heade
     match (uri.path(), state.is_gateway) {
         ("/v1/models", _) => Json(json!({"data": [{"id": "local", "max_model_len": 32768}]})).into_response(),
         ("/server_info", false) | ("/get_server_info", _) => Json(state.info.clone()).into_response(),
+        ("/v1/loads", false) if state.info["startup_time"].is_object() => Json(json!({"loads": []})).into_response(),
         ("/v1/loads", false) => Json(json!({"process_start_time": 1.5})).into_response(),
         ("/v1/tokenize", false) => Json(json!({"tokens": tokens(&body)})).into_response(),
         ("/close_session", false) => StatusCode::OK.into_response(),

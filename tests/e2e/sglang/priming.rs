@@ -40,6 +40,17 @@ async fn a_plain_append_is_sent_at_once() {
 }
 
 #[tokio::test]
+async fn with_no_cache_nothing_is_primed_or_warmed() {
+    let engine = Fake::start(json!({"disable_radix_cache": true}));
+    let proxy = proxy_of(&engine.url, &WARMING).await;
+    proxy.chat(&Chat::new(1, 400).ask(10)).await;
+    proxy.post("/keepwarm/v1/nodes/latest/branch", &json!({"ask": ["One", "Two"]})).await.ok();
+    proxy.wait_for_warmings(&[("outcome", "unfit")], 1).await;
+    assert_eq!(engine.seen(CHAT).len(), 3);
+    assert_mentions(&proxy.log(), &["no prefix cache"]);
+}
+
+#[tokio::test]
 async fn release_closes_the_one_session_that_pins_a_prefix() {
     let engine = Fake::start(json!({"enable_session_radix_cache": true}));
     let (proxy, head) = (proxy_of(&engine.url, &WARMING).await, Chat::new(1, 50));

@@ -63,3 +63,10 @@ async fn with_one_rank_a_small_request_goes_as_it_came() {
     let [only] = &engine.seen(CHAT)[..] else { panic!("{:?}", engine.seen(CHAT)) };
     assert_eq!((only.rank, &only.body), (None, &hello(false)));
 }
+
+#[tokio::test]
+async fn attention_that_is_data_parallel_has_ranks_too() {
+    let engine = Fake::start(json!({"dp_size": 1, "attn_dp_size": 2}));
+    keep(&proxy_of(&engine.url, &[]).await, &Chat::new(1, 50)).await;
+    assert_eq!(ranks(&engine, 0), [Some(0), Some(1)].into());
+}

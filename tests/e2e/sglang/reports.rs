@@ -87,3 +87,11 @@ async fn the_cost_of_warming_is_in_the_stats_of_the_key_that_asked_for_it() {
     assert!(read(laptop).await >= warmed["backends"][0]["read"].as_u64().max(Some(400)), "{warmed}");
     assert_eq!(read(owner).await, Some(0));
 }
+
+#[tokio::test]
+async fn a_restart_shows_in_the_startup_time_of_a_version_with_no_start_time() {
+    let engine = Fake::start(json!({"random_seed": 1, "startup_time": {"load_weight": 3.25}}));
+    let proxy = proxy_of(&engine.url, &[]).await;
+    engine.set("startup_time", json!({"load_weight": 3.5}));
+    proxy.wait_for_log("restarted, and its cache is gone").await;
+}

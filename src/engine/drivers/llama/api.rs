@@ -8,6 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::place::Place;
+use super::swap::Running;
 use crate::engine::activity::Stage;
 use crate::engine::link::{EngineError, Link, QUICK, fetch, optional, send};
 use crate::plan::{FILLER, Odds, Outcome, Prefill, Progress, Reading, SlotStatus, Token, Transfer};
@@ -19,8 +21,7 @@ const INVALID: Token = i32::MAX as Token;
 #[derive(Clone)]
 pub struct Api {
     pub link: Link,
-    /// The model's name in a router.
-    pub routed: Option<String>,
+    pub place: Place,
     /// Whether a sleeping engine may be woken, or a router may load the model if it does that on demand.
     pub may_wake: bool,
 }
@@ -56,22 +57,25 @@ pub fn plain_marker() -> String {
 impl Api {
     /// Does not wake a sleeping engine. `None` if a router has not loaded the model.
     pub async fn props(&self) -> Result<Option<Props>, EngineError> {
+        if let Place::Swapped(name) = &self.place
+            && !self.may_wake
+            && Running::ask(&self.link).await?.get(name).is_none()
+        {
+            return Ok(None);
+        }
         // A router answers once it has loaded the model, which may take minutes.
-        let may_load = self.routed.is_some() && self.may_wake;
+        let may_load = self.place != Place::Alone && self.may_wake;
         match fetch(if may_load { self.get("/props") } else { self.get("/props").timeout(QUICK) }).await {
-            Err(EngineError::Status(StatusCode::BAD_REQUEST, _)) if self.routed.is_some() => Ok(None),
+            Err(EngineError::Status(StatusCode::BAD_REQUEST, _)) if self.place.routed().is_some() => Ok(None),
             props => props.map(Some),
         }
     }
 
     /// Its entry in the list of models. Does not wake a sleeping engine.
     pub async fn listing(&self) -> Result<Value, EngineError> {
-        let list: Value = self.link.ask("/v1/models").await?;
+        let list: Value = self.link.ask(&self.place.route("/v1/models")).await?;
         let mut models = list["data"].as_array().into_iter().flatten();
-        Ok(models
-            .find(|model| self.routed.as_ref().is_none_or(|name| model["id"] == *name))
-            .cloned()
-            .unwrap_or_default())
+        Ok(models.find(|model| self.place.routed().is_none_or(|name| model["id"] == name)).cloned().unwrap_or_default())
     }
 
     /// The LoRA adapters that apply to a request that chooses none.
@@ -171,7 +175,7 @@ impl Api {
         let is_text = as_text.is_some();
         let body = json!({
             "prompt": as_text.unwrap_or_else(|| json!(prefill.tokens)),
-            "model": self.routed,
+            "model": self.place.routed(),
             "id_slot": prefill.slot.map_or(-1, |slot| slot as i64),
             "cache_prompt": !prefill.afresh,
             "n_predict": prefill.generate,
@@ -214,24 +218,24 @@ impl Api {
         Ok(Outcome::Stopped(seen.progress))
     }
 
-    async fn call<T: DeserializeOwned>(&self, route: &str, mut body: Value) -> Result<T, EngineError> {
-        body["model"] = json!(self.routed);
+    pub async fn call<T: DeserializeOwned>(&self, route: &str, mut body: Value) -> Result<T, EngineError> {
+        body["model"] = json!(self.place.routed());
         fetch(self.post(route, body.to_string().into())).await
     }
 
     /// A router finds the model of a POST in its body.
     fn post(&self, route: &str, body: Vec<u8>) -> RequestBuilder {
-        self.sparing(self.link.post(route, body))
+        self.sparing(self.link.post(&self.place.route(route), body))
     }
 
     fn get(&self, route: &str) -> RequestBuilder {
-        let model = self.routed.as_ref().map(|model| ("model", model));
-        self.sparing(self.link.request(Method::GET, route).query(model.as_slice()))
+        let model = self.place.routed().map(|model| ("model", model));
+        self.sparing(self.link.request(Method::GET, &self.place.route(route)).query(model.as_slice()))
     }
 
     /// `autoload=true` would override a router's `--no-models-autoload`, so that is never sent.
     fn sparing(&self, request: RequestBuilder) -> RequestBuilder {
-        if self.routed.is_some() && !self.may_wake { request.query(&[("autoload", false)]) } else { request }
+        if self.place.routed().is_some() && !self.may_wake { request.query(&[("autoload", false)]) } else { request }
     }
 }
 

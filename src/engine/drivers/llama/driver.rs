@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::sync::OwnedRwLockReadGuard;
 use tokio_util::sync::CancellationToken;
 
 use super::job::OpenJob;
@@ -13,7 +14,7 @@ use crate::engine::activity::ActivityList;
 use crate::engine::drivers::{Admitted, Description, Driver};
 use crate::engine::link::{EngineError, Link};
 use crate::engine::{Cache, Call, WarmResult};
-use crate::plan::{Goal, Gone, Mark, Reach, Warm, WarmOutcome};
+use crate::plan::{Goal, Gone, Mark, Prompt, Reach, Warm, WarmOutcome};
 use crate::warm::{Cause, Line, Task};
 use crate::wire::{ChatRequest, Habits};
 
@@ -26,6 +27,26 @@ impl Llama {
         overstates_context: false,
         for_counts: "A fork of llama.cpp may give them in a stream only if the agent asks for usage.",
     };
+
+    /// The claim keeps `in_use`.
+    pub(super) async fn admit_holding(
+        self: Arc<Self>,
+        link: &Link,
+        call: &Call,
+        in_use: Option<OwnedRwLockReadGuard<()>>,
+    ) -> Admitted {
+        let (api, stop, mut ask) = (self.api(link, true), CancellationToken::new(), claim::ask(call));
+        if let Some(request) = ask.prompt.request.clone().filter(|request| self.is_filtered(request)) {
+            ask.prompt = Prompt::unknown_under(request.raw("lora"));
+        }
+        let mut open = OpenJob::new(self, Goal::Answer(ask));
+        open.in_use = in_use;
+        let _on_hang_up = stop.clone().drop_guard();
+        // In a task of its own, because a restore must be followed by its check even if the client has gone.
+        let work = crate::aside::spawn(async move { open.drive(&api, &stop).await.map(|()| open) });
+        let open = work.await.map_err(|_| EngineError::Garbled)??;
+        Ok((!open.llama.is_foreign()).then(|| Box::new(open) as _))
+    }
 }
 
 #[async_trait]
@@ -41,16 +62,10 @@ impl Driver for Llama {
     }
 
     async fn admit(self: Arc<Self>, link: &Link, call: &Call, _: &[Line]) -> Admitted {
-        let (api, stop) = (self.api(link, true), CancellationToken::new());
-        let mut open = OpenJob::new(self, Goal::Answer(claim::ask(call)));
-        let _on_hang_up = stop.clone().drop_guard();
-        // In a task of its own, because a restore must be followed by its check even if the client has gone.
-        let work = crate::aside::spawn(async move { open.drive(&api, &stop).await.map(|()| open) });
-        let open = work.await.map_err(|_| EngineError::Garbled)??;
-        Ok((!open.llama.is_foreign()).then(|| Box::new(open) as _))
+        self.admit_holding(link, call, None).await
     }
 
-    async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
+    async fn count(&self, link: &Link, request: &ChatRequest, _: bool) -> Option<usize> {
         let api = self.api(link, true);
         // Whoever wants a count also wants the context's size, which is known once the engine has been met.
         self.wake(&api).await.ok()?;
@@ -139,7 +154,8 @@ impl Driver for Llama {
     }
 
     fn next_save(&self) -> Option<Seconds> {
-        self.planner.lock().next_save().filter(|_| self.is_awake() && !self.is_foreign())
+        let due = self.planner.lock().next_save();
+        due.filter(|due| self.is_awake() && !self.is_foreign() && self.known.lock().sleep.allows_work_at(*due))
     }
 
     async fn save(self: Arc<Self>, link: &Link, closing: bool, stop: &CancellationToken) -> Result<bool, EngineError> {

@@ -10,7 +10,7 @@ use super::flags::Flags;
 use super::model_file;
 use super::probe::{NoFiles, Probe};
 use super::trial::{self, Findings, Room};
-use super::{Llama, Mode};
+use super::{Llama, Mode, Place};
 use crate::engine::drivers::Driver;
 use crate::engine::exam::{Exam, Examiner, Verdict};
 use crate::engine::link::EngineError;
@@ -23,39 +23,57 @@ use crate::turn::Purpose;
 pub async fn examine(examiner: &Examiner<'_>, mode: Mode, models: &ModelList, llamas: &[Arc<Llama>]) -> Vec<Exam> {
     let mut exams = Vec::new();
     for model in &models.0 {
-        let (mut exam, routed) = (Exam::of(examiner.name), model["id"].as_str().filter(|_| mode != Mode::Single));
-        exam.model = model["id"].as_str().map(Into::into);
-        let ended = examine_model(examiner, llamas, routed, model["meta"]["n_ctx_train"].as_u64(), &mut exam).await;
-        if let Err(error @ EngineError::Unverifiable) = &ended {
-            let why = format!("the engine {error}, so keepwarm does not steer it");
-            ["cache", "restores"].into_iter().for_each(|name| exam.find(name, Verdict::Untried, &why));
+        let (mut exam, id) = (Exam::of(examiner.name), model["id"].as_str().unwrap_or_default());
+        exam.model = Some(id.into());
+        let (engine, place) = match mode {
+            Mode::Single => ("llama.cpp", Place::Alone),
+            Mode::Router { .. } => ("llama.cpp router", Place::Routed(id.into())),
+            Mode::Swap => ("llama-swap", Place::Swapped(id.into())),
+        };
+        exam.engine = Some(engine.into());
+        match examine_model(examiner, llamas, place, model["meta"]["n_ctx_train"].as_u64(), &mut exam).await {
+            Ok(()) => {}
+            Err(error @ EngineError::Unverifiable) => {
+                leave_untried(&mut exam, &format!("the engine {error}, so keepwarm does not steer it"));
+            }
+            Err(error) => exam = exam.failed(&error),
         }
-        exams.push(match ended {
-            Ok(()) | Err(EngineError::Unverifiable) => exam,
-            Err(error) => exam.failed(&error),
-        });
+        exams.push(exam);
     }
     exams
 }
 
-/// `routed` is the model's name in a router, and `trained` the context that it was trained for.
+fn leave_untried(exam: &mut Exam, why: &str) {
+    ["cache", "restores"].into_iter().for_each(|name| exam.find(name, Verdict::Untried, why));
+}
+
+/// `trained` is the context that the model was trained for.
 async fn examine_model(
     examiner: &Examiner<'_>,
     llamas: &[Arc<Llama>],
-    routed: Option<&str>,
+    place: Place,
     trained: Option<u64>,
     exam: &mut Exam,
 ) -> Result<(), EngineError> {
     let Examiner { link, settings, force, .. } = examiner;
-    exam.engine = Some(if routed.is_some() { "llama.cpp router" } else { "llama.cpp" }.into());
     // A router would unload another model to load this one.
-    let api = Api { link: link.clone(), routed: routed.map(Into::into), may_wake: *force && routed.is_none() };
-    let Some(props) = api.props().await?.filter(|props| !props.is_sleeping || api.may_wake) else {
-        let why = if routed.is_some() { "the model is not loaded" } else { "the engine is asleep; --force wakes it" };
-        ["cache", "restores"].into_iter().for_each(|name| exam.find(name, Verdict::Untried, why));
+    let is_alone = place == Place::Alone;
+    let api = Api { link: link.clone(), place, may_wake: *force && is_alone };
+    let props = match api.props().await {
+        Err(EngineError::Status(..) | EngineError::Garbled) if api.place.is_swapped() => {
+            leave_untried(exam, "this model's server is not llama-server");
+            return Ok(());
+        }
+        props => props?,
+    };
+    let Some(props) = props.filter(|props| !props.is_sleeping || api.may_wake) else {
+        leave_untried(
+            exam,
+            if is_alone { "the engine is asleep; --force wakes it" } else { "the model is not loaded" },
+        );
         return Ok(());
     };
-    let steered = llamas.iter().find(|llama| llama.routed.as_deref() == routed && llama.is_awake());
+    let steered = llamas.iter().find(|llama| llama.place == api.place && llama.is_awake());
     let known = steered.map(|llama| llama.profile());
     let flags = Flags::of(&api, &settings.url).await?;
     let by_file = model_file::reuse_if_local(&props.model_path, &settings.url).await;

@@ -5,6 +5,8 @@ use std::fs;
 use serde::Deserialize;
 
 use super::api::Api;
+use super::place::Place;
+use super::swap::Running;
 use crate::clock::Seconds;
 use crate::config::BaseUrl;
 use crate::engine::link::EngineError;
@@ -24,12 +26,20 @@ impl Flags {
         Self(variables.into_iter().filter_map(as_flag).flatten().chain(arguments).collect())
     }
 
-    /// A router lists each model's. Otherwise they can be seen only for a server on this machine.
+    /// A router and llama-swap list each model's. Otherwise they can be seen only for a server on this machine.
     pub async fn of(api: &Api, url: &BaseUrl) -> Result<Option<Self>, EngineError> {
-        if api.routed.is_some() {
-            return Ok(Vec::deserialize(&api.listing().await?["status"]["args"]).ok().map(Self));
-        }
-        Ok(url.name().rsplit(':').next().filter(|_| url.is_loopback()).and_then(Self::of_server_on))
+        Ok(match &api.place {
+            Place::Routed(_) => Vec::deserialize(&api.listing().await?["status"]["args"]).ok().map(Self),
+            Place::Swapped(name) => Running::ask(&api.link).await?.get(name).and_then(|it| Self::of_command(&it.cmd)),
+            Place::Alone => url.name().rsplit(':').next().filter(|_| url.is_loopback()).and_then(Self::of_server_on),
+        })
+    }
+
+    /// `None` if it names no model, as a script then hides the flags.
+    fn of_command(command: &str) -> Option<Self> {
+        let lines = command.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let words = lines.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '\'']).into());
+        Some(Self(words.collect())).filter(|flags| flags.has(&["-m", "--model", "-hf", "--hf-repo"]))
     }
 
     /// `None` unless exactly one llama-server here was given this port. It needs Linux's `/proc`.
@@ -105,6 +115,13 @@ mod tests {
         assert_eq!(flags(&[("LLAMA_ARG_CACHE_RAM", "1")], "").ram_bytes(), Some(1 << 20));
         assert_eq!(flags(&[("LLAMA_ARG_CACHE_RAM", "1")], "-cram 2 --cache_ram 3").ram_bytes(), Some(3 << 20));
         assert_eq!(flags(&[], "--cache-ram -1").ram_bytes(), Some(u64::MAX));
+    }
+
+    #[test]
+    fn a_command_shows_its_flags_but_not_its_comments_nor_those_of_a_script() {
+        let flags = Flags::of_command("llama-server -m 'a.gguf'\n  --cache-ram \"2\"\n  # --cache-ram 3\n").unwrap();
+        assert_eq!(flags.ram_bytes(), Some(2 << 20));
+        assert!(Flags::of_command("./serve.sh 5800").is_none());
     }
 
     #[test]

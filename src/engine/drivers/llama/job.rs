@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::sync::OwnedRwLockReadGuard;
 use tokio_util::sync::CancellationToken;
 
 use super::Llama;
@@ -22,13 +23,15 @@ pub struct OpenJob {
     pub controls: Vec<(&'static str, String)>,
     pub ending: Ending,
     is_for_client: bool,
+    /// See [`Llama::in_use`].
+    pub in_use: Option<OwnedRwLockReadGuard<()>>,
 }
 
 impl OpenJob {
     pub(super) fn new(llama: Arc<Llama>, goal: Goal) -> Self {
         let is_for_client = matches!(goal, Goal::Answer(_));
         let job = llama.planner.lock().open(goal);
-        Self { llama, job, controls: Vec::new(), ending: Ending::Refused, is_for_client }
+        Self { llama, job, controls: Vec::new(), ending: Ending::Refused, is_for_client, in_use: None }
     }
 
     /// Runs until the request is to be sent, the job is done, or `stop` is set and it is safe to stop.
@@ -198,9 +201,13 @@ impl Drop for OpenJob {
             request
                 .zip(counts.prompt)
                 .inspect(|(request, tokens)| llama.image_sizes.lock().note_answer(request, *tokens));
+            request.inspect(|request| llama.note_reuse(request, job.surprises > 0, counts));
             let mut known = llama.known.lock();
             // Only while contact has not been lost: an answer does not say which process gave it.
             known.heard = if known.heard > 0.0 { now } else { 0.0 };
+        }
+        if self.is_for_client {
+            llama.known.lock().sleep.served = now;
         }
         if llama.is_awake() {
             llama.known.lock().sleep.note_work(now);

@@ -16,6 +16,7 @@ mod images;
 mod job;
 mod mode;
 mod model_file;
+mod place;
 mod probe;
 mod profile;
 mod render;
@@ -24,6 +25,7 @@ mod router;
 mod sleep;
 mod state_file;
 mod survey;
+mod swap;
 mod trial;
 
 use std::fmt::Display;
@@ -31,7 +33,7 @@ use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{RwLock, watch};
 
 use self::api::Api;
 pub use self::child::Child;
@@ -39,8 +41,10 @@ pub use self::exam::examine;
 pub use self::forget::forget_stored;
 use self::images::ImageSizes;
 pub use self::mode::{Mode, is_owner_of, shows_props};
+use self::place::Place;
 use self::restart::KnownProcess;
 pub use self::router::Router;
+pub use self::swap::Swap;
 use super::Common;
 use crate::digest::Digest;
 use crate::engine::link::Link;
@@ -52,8 +56,7 @@ use crate::wire::Habits;
 /// One model, and the process that serves it.
 pub struct Llama {
     common: Arc<Common>,
-    /// Its name in a router.
-    routed: Option<String>,
+    place: Place,
     notes: Notes,
     /// In the name of each snapshot file, so that several keepwarms or backends can share a folder.
     tag: String,
@@ -66,11 +69,19 @@ pub struct Llama {
     gate: tokio::sync::Mutex<()>,
     /// Signals that a job has been sent or has ended.
     changes: watch::Sender<()>,
+    /// Behind llama-swap, each request shares this, and a swap that may end the model waits to have it alone.
+    in_use: Arc<RwLock<()>>,
+    /// By a request's options: how many in a row have had less cached than the planner had put in place.
+    misses: Mutex<LruCache<Digest, u8>>,
 }
 
 impl Llama {
-    pub async fn new(common: Arc<Common>, routed: Option<String>) -> Arc<Self> {
-        let notes = common.notes.within(routed.as_deref().unwrap_or_default());
+    pub async fn alone(common: Arc<Common>) -> Arc<Self> {
+        Self::new(common, Place::Alone).await
+    }
+
+    async fn new(common: Arc<Common>, place: Place) -> Arc<Self> {
+        let notes = common.notes.within(place.name().unwrap_or_default());
         let tag = notes.get_or_put("tag", Digest::random().short()).await;
         let snapshot_files = SnapshotFiles::new(
             common.limits,
@@ -80,7 +91,7 @@ impl Llama {
         let known = KnownProcess::new(notes.get("sleeps after").await.pop().flatten());
         Arc::new(Self {
             common,
-            routed,
+            place,
             notes,
             tag,
             planner: Mutex::new(Planner::new(snapshot_files, fastrand::u64(..))),
@@ -89,6 +100,8 @@ impl Llama {
             image_sizes: Mutex::default(),
             gate: tokio::sync::Mutex::default(),
             changes: watch::Sender::new(()),
+            in_use: Arc::default(),
+            misses: Mutex::new(LruCache::new(habits::REMEMBERED)),
         })
     }
 
@@ -97,7 +110,7 @@ impl Llama {
     }
 
     fn model(&self) -> String {
-        self.routed.clone().unwrap_or_else(|| self.known.lock().model.clone())
+        self.place.name().map_or_else(|| self.known.lock().model.clone(), Into::into)
     }
 
     fn is_awake(&self) -> bool {
@@ -109,7 +122,7 @@ impl Llama {
     }
 
     fn api(&self, link: &Link, may_wake: bool) -> Api {
-        Api { link: link.clone(), routed: self.routed.clone(), may_wake }
+        Api { link: link.clone(), place: self.place.clone(), may_wake }
     }
 
     fn file_name(&self, number: impl Display) -> String {

@@ -1,4 +1,4 @@
-//! Recognises llama-server, and which of its two modes it is in.
+//! Recognises llama-server, and how it serves its models.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,11 +14,16 @@ pub enum Mode {
     Router {
         most_loaded: usize,
     },
+    /// Behind llama-swap, which starts one for each model.
+    Swap,
 }
 
 impl Mode {
     /// `None` if it is another server. `is_configured` says that the settings call it llama.cpp.
     pub async fn ask(link: &Link, models: &ModelList, is_configured: bool) -> Result<Option<Self>, EngineError> {
+        if models.is_owned_by("llama-swap") {
+            return Ok(Some(Self::Swap));
+        }
         Self::shown_by(link.ask("/props").await, is_configured || is_owner_of(models))
     }
 
@@ -36,7 +41,7 @@ impl Mode {
 }
 
 pub fn is_owner_of(models: &ModelList) -> bool {
-    models.0.iter().any(|model| model["owned_by"] == "llamacpp")
+    models.is_owned_by("llamacpp")
 }
 
 pub async fn shows_props(link: &Link) -> bool {

@@ -149,7 +149,8 @@ impl Renderer<'_> {
         if let Some(size) = self.sizes.lock().tokens.get(&hash) {
             return Ok(Some(*size));
         }
-        let alone = json!({"model": self.api.routed, "messages": [{"role": "user", "content": [image.0]}]}).to_string();
+        let alone =
+            json!({"model": self.api.place.routed(), "messages": [{"role": "user", "content": [image.0]}]}).to_string();
         if let Some(whole) = optional(self.api.input_tokens(alone.clone().into()).await)? {
             let size = whole.saturating_sub(self.text_len(alone.into()).await?);
             let mut sizes = self.sizes.lock();

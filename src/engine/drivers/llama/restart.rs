@@ -84,9 +84,7 @@ impl Llama {
             self.note_wakefulness(is_up);
         }
         if fell_asleep {
-            let profile = self.profile();
-            self.planner.lock().meet(profile, None, Past::Unused);
-            self.begin_epoch(if props.is_some() { "went to sleep" } else { "unloaded a model" });
+            self.lose_cache(if props.is_some() { "went to sleep" } else { "unloaded a model" });
         }
         let Some(props) = props.filter(|_| is_up || api.may_wake) else { return Ok(()) };
         let shape = format!("{} {}", props.total_slots, props.default_generation_settings.n_ctx);
@@ -99,10 +97,28 @@ impl Llama {
         Ok(())
     }
 
+    /// Whoever runs the model has said that it is not loaded. A job that is under way finds that out itself.
+    pub(super) fn notice_unload(&self) {
+        let Ok(_gate) = self.gate.try_lock() else { return };
+        let mut known = self.known.lock();
+        known.lose_contact();
+        if std::mem::take(&mut known.is_awake) {
+            drop(known);
+            self.lose_cache("unloaded a model");
+        }
+    }
+
+    fn lose_cache(&self, event: &str) {
+        let profile = self.profile();
+        self.planner.lock().meet(profile, None, Past::Unused);
+        self.begin_epoch(event);
+    }
+
     async fn meet(&self, api: &Api, props: &Props, process: Digest) -> Result<(), EngineError> {
         let is_unique = props.media_marker != plain_marker();
         let file_name = props.model_path.rsplit(['/', '\\']).next().unwrap_or_default();
-        self.known.lock().model = if props.model_alias.is_empty() { file_name } else { &props.model_alias }.into();
+        let own_name = if props.model_alias.is_empty() { file_name } else { &props.model_alias };
+        self.known.lock().model = self.place.name().unwrap_or(own_name).into();
         let was_used = api.slots().await?.is_none_or(|statuses| statuses.iter().any(|status| status.task.is_some()));
         let remembered = self.notes.get::<Remembered>("engine").await.pop();
         let probed = match remembered.filter(|known| is_unique && known.process == process) {

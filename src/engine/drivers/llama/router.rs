@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::Llama;
+use super::{Llama, Place};
 use crate::digest::Digest;
 use crate::engine::drivers::{Admitted, Common, Description, Driver};
 use crate::engine::link::{EngineError, Link};
@@ -19,6 +19,8 @@ use crate::wire::{ChatRequest, Habits};
 
 pub struct Router {
     common: Arc<Common>,
+    /// Of the model with this id.
+    place: fn(String) -> Place,
     /// A limit of 0 is none.
     most_loaded: AtomicUsize,
     /// By id, for the models that have been asked for.
@@ -27,7 +29,11 @@ pub struct Router {
 
 impl Router {
     pub fn new(common: Arc<Common>) -> Self {
-        Self { common, most_loaded: AtomicUsize::new(0), llamas: Mutex::default() }
+        Self::of(common, Place::Routed)
+    }
+
+    pub(super) fn of(common: Arc<Common>, place: fn(String) -> Place) -> Self {
+        Self { common, place, most_loaded: AtomicUsize::new(0), llamas: Mutex::default() }
     }
 
     pub fn set_most_loaded(&self, models: usize) {
@@ -38,13 +44,18 @@ impl Router {
         self.llamas.lock().values().cloned().collect()
     }
 
+    /// Only if it has been asked for.
+    pub(super) fn known(&self, id: &str) -> Option<Arc<Llama>> {
+        self.llamas.lock().get(id).cloned()
+    }
+
     /// `None` for a model that the router does not have.
-    async fn llama_for(&self, model: Option<String>) -> Option<Arc<Llama>> {
+    pub(super) async fn llama_for(&self, model: Option<String>) -> Option<Arc<Llama>> {
         let id = self.common.models.lock().named(&model?)?;
-        if let Some(llama) = self.llamas.lock().get(&id) {
-            return Some(llama.clone());
+        if let Some(llama) = self.known(&id) {
+            return Some(llama);
         }
-        let llama = Llama::new(self.common.clone(), Some(id.clone())).await;
+        let llama = Llama::new(self.common.clone(), (self.place)(id.clone())).await;
         Some(self.llamas.lock().entry(id).or_insert(llama).clone())
     }
 
@@ -58,7 +69,7 @@ impl Router {
         if loaded.len() >= most { loaded } else { Vec::new() }
     }
 
-    fn label(&self, request: &ChatRequest) -> String {
+    pub(super) fn label(&self, request: &ChatRequest) -> String {
         self.common.models.lock().label(request.get("model"))
     }
 }
@@ -96,8 +107,8 @@ impl Driver for Router {
         Ok(claim)
     }
 
-    async fn count(&self, link: &Link, request: &ChatRequest) -> Option<usize> {
-        self.llama_for(request.get("model")).await?.count(link, request).await
+    async fn count(&self, link: &Link, request: &ChatRequest, is_for_client: bool) -> Option<usize> {
+        self.llama_for(request.get("model")).await?.count(link, request, is_for_client).await
     }
 
     async fn habits(&self, link: &Link, request: &ChatRequest) -> Option<Habits> {
@@ -131,8 +142,7 @@ impl Driver for Router {
     }
 
     fn context(&self, model: Option<&str>) -> Option<usize> {
-        let llama = self.llamas.lock().get(model?)?.clone();
-        llama.context(model)
+        self.known(model?)?.context(model)
     }
 
     fn epoch(&self) -> Digest {

@@ -7,8 +7,16 @@ const SHORTEST: Seconds = 1.0;
 /// A timer is forgotten once the engine has stayed awake for twice as long, and this much more.
 const GRACE: Seconds = 10.0;
 
+/// Any call starts llama-swap's time to live anew, so our own work keeps to this share of it, and to this long.
+const SHARE_OF_TTL: f64 = 0.1;
+const LONGEST_EXTENSION: Seconds = 60.0;
+
 #[derive(Default)]
 pub struct SleepTimer {
+    /// llama-swap ends the engine after this long without a call.
+    pub ttl: Option<Seconds>,
+    /// When it was last used for a client.
+    pub served: Seconds,
     /// From `--sleep-idle-seconds`, where the engine's flags can be seen.
     pub by_flags: Option<Seconds>,
     /// The shortest time for which it has been seen to stay awake before a nap.
@@ -19,7 +27,16 @@ pub struct SleepTimer {
 
 impl SleepTimer {
     pub fn get(&self) -> Option<Seconds> {
-        self.by_flags.or(self.learnt)
+        self.by_flags.or(self.learnt).into_iter().chain(self.extension()).reduce(f64::min)
+    }
+
+    /// Whether work that no client has asked for may be done at this moment.
+    pub fn allows_work_at(&self, moment: Seconds) -> bool {
+        self.extension().is_none_or(|extension| moment <= self.served + extension)
+    }
+
+    fn extension(&self) -> Option<Seconds> {
+        self.ttl.map(|ttl| LONGEST_EXTENSION.min(ttl * SHARE_OF_TTL))
     }
 
     pub fn note_work(&mut self, now: Seconds) {

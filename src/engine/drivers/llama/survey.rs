@@ -40,7 +40,8 @@ impl Llama {
             let planner = self.planner.lock();
             (planner.reach_into(request, &[]), planner.snapshots().iter().map(|file| file.tokens).max())
         };
-        let Some(longest) = longest.filter(|_| by_messages.resident < request.size()) else { return Some(by_messages) };
+        let may_render = by_messages.resident < request.size() && !self.place.is_swapped();
+        let Some(longest) = longest.filter(|_| may_render) else { return Some(by_messages) };
         // The engine renders only as much as a snapshot could hold.
         let ends = request.messages().iter().scan(0, |end, message| {
             *end += request.bytes_of(message).len();

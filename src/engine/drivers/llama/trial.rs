@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::folder;
 use super::probe::{NoFiles, Probe, Traits, filler, forked};
-use crate::engine::link::{EngineError, fetch};
+use crate::engine::link::EngineError;
 use crate::plan::{Files, Reuse, SlotStatus};
 use crate::wire::Counts;
 
@@ -87,9 +87,9 @@ async fn experiment(
     let line = filler(TOKENS + 2);
     let slot = probe.begin(slot, &line[..TOKENS], true).await?.slot;
     // Without `cache_prompt`, as a client sends it: the engine's default is on trial too.
-    let longer = json!({"model": api.routed, "prompt": line, "id_slot": slot, "n_predict": 0, "temperature": 0});
+    let longer = json!({"prompt": line, "id_slot": slot, "n_predict": 0, "temperature": 0});
     let mut counts = Counts::default();
-    counts.absorb(&fetch::<Value>(api.link.post("/completion", longer.to_string().into())).await?);
+    counts.absorb(&api.call::<Value>("/completion", longer).await?);
     let reused = counts.cached.unwrap_or(0);
     probe.ground.spare = slot;
     probe.ground.rewinds = probe.prefill(Some(slot), &forked(&line, 2), false).await?.cached >= 2;

@@ -34,10 +34,22 @@ pub async fn a_streams_counts_are_read_and_shown_only_if_asked_for(server: &Serv
 pub async fn an_overflow_is_a_nested_error(server: &Server) {
     let proxy = proxy_of(&server.url, &[]).await;
     let long_prompt = Chat::new(2, 9000).ask(5);
-    for body in [long_prompt.clone(), with(long_prompt, "stream", true), with(hello(false), "max_tokens", 9000)] {
+    for body in [long_prompt.clone(), with(long_prompt, "stream", true)] {
         let (flat, nested) = (server.post(CHAT, &body).await, proxy.post(CHAT, &body).await);
         assert_eq!(flat.json["object"], "error");
         assert_mentions(nested.error(400), &[flat.json["message"].as_str().unwrap()]);
         assert_eq!(nested.json["error"]["code"], "context_length_exceeded");
     }
+}
+
+/// The context is 8,192 tokens. The first limit fits only without the prompt.
+pub async fn a_limit_beyond_the_context_is_lowered(server: &Server) {
+    let proxy = proxy_of(&server.url, &[]).await;
+    for (limit, stream) in [(8000, false), (32_000, true)] {
+        let body = with(with(Chat::new(3, 300).ask(5), "max_tokens", limit), "stream", stream);
+        let body = with(body, "stop", json!([" ", "e", "t"]));
+        assert_eq!(server.post(CHAT, &body).await.status, 400);
+        assert_mentions(&proxy.chat(&body).await.text, &[r#""finish_reason":"stop""#]);
+    }
+    assert_eq!(proxy.metric("keepwarm_folds_total", &[]).await, 0.0);
 }

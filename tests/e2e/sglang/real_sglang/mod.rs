@@ -3,15 +3,13 @@
 mod basics;
 mod branches;
 mod eviction;
+mod hybrid;
 mod losses;
 mod server;
 
-use std::panic::AssertUnwindSafe;
-
-use futures_util::FutureExt;
 use serde_json::Value;
 
-use self::server::Server;
+use self::server::{SCRIPT, Server};
 use crate::folds::promises;
 use crate::harness::*;
 
@@ -20,6 +18,7 @@ use crate::harness::*;
 async fn with_a_large_pool() {
     let (server, mut checks) = (Server::start(&[]).await, Checks::default());
     checks.run(basics::a_streams_counts_are_read_and_shown_only_if_asked_for(&server)).await;
+    checks.run(basics::a_limit_beyond_the_context_is_lowered(&server)).await;
     checks.run(basics::an_overflow_is_a_nested_error(&server)).await;
     for (stream, is_busy) in [(false, false), (true, false), (false, true), (true, true)] {
         checks.run(branches::concurrent_branches_read_their_prefix_once(&server, stream, is_busy)).await;
@@ -63,21 +62,23 @@ async fn with_folds() {
     checks.finish();
 }
 
-/// Goes on after a check has failed, so that one run shows every failure.
-#[derive(Default)]
-struct Checks {
-    failed: Vec<&'static str>,
-}
-
-impl Checks {
-    async fn run(&mut self, check: impl Future<Output = ()>) {
-        let name = std::any::type_name_of_val(&check);
-        self.failed.extend(AssertUnwindSafe(check).catch_unwind().await.is_err().then_some(name));
-    }
-
-    fn finish(self) {
-        assert!(self.failed.is_empty(), "these checks failed: {:#?}", self.failed);
-    }
+/// LFM2's architecture with random weights: one layer of convolution, whose state is recurrent, and one of attention.
+#[tokio::test]
+#[ignore = "needs SGLang"]
+async fn with_a_hybrid_model() {
+    let shape = r#"{"architectures": ["Lfm2ForCausalLM"], "model_type": "lfm2", "layer_types": ["conv", "full_attention"],
+        "num_hidden_layers": 2, "hidden_size": 32, "intermediate_size": 32, "block_auto_adjust_ff_dim": false,
+        "num_attention_heads": 1, "num_key_value_heads": 1, "vocab_size": 49152, "max_position_embeddings": 8192}"#;
+    let model = SCRIPT.model(shape);
+    let folder = model.path();
+    let flags = ["--model-path", folder.to_str().unwrap(), "--load-format", "dummy", "--max-mamba-cache-size", "24"];
+    let (server, mut checks) = (Server::start(&flags).await, Checks::default());
+    checks.run(hybrid::the_bare_server_reads_a_prefix_for_each_branch_and_each_touch(&server)).await;
+    checks.run(hybrid::a_kept_head_is_read_once_and_outlasts_the_conversations_under_it(&server)).await;
+    checks.run(hybrid::a_cold_request_is_read_once(&server)).await;
+    checks.run(hybrid::a_branch_point_is_read_once_however_often_it_is_used(&server)).await;
+    checks.run(branches::concurrent_branches_read_their_prefix_once(&server, true, false)).await;
+    checks.finish();
 }
 
 /// The prompt's length and how much of it was cached, by the engine's own count.

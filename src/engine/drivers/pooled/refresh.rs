@@ -1,12 +1,13 @@
-//! Warms lines on SGLang, and touches them so that its LRU eviction takes something else.
+//! Warms lines, and touches them so that the LRU eviction takes something else.
 
 use tokio_util::sync::CancellationToken;
 
-use super::Sglang;
-use super::api::{Primer, ServerInfo, close_session};
+use super::Pooled;
+use super::prime::Target;
+use super::server::{Known, Primer};
 use crate::engine::WarmResult;
 use crate::engine::link::{EngineError, Link};
-use crate::plan::{Mark, PIECE, WarmOutcome, shared};
+use crate::plan::{Mark, PIECE, Token, WarmOutcome, shared};
 use crate::telemetry;
 use crate::turn::Purpose;
 use crate::warm::{Cause, Line, Task};
@@ -15,28 +16,31 @@ use crate::wire::{ChatRequest, Role};
 /// The share of the pool that is counted on. The rest allows for replies and for wrong guesses of size.
 const USABLE: f64 = 0.85;
 
-impl Sglang {
+impl Pooled {
     pub(super) async fn refresh(
         &self,
         link: &Link,
         task: &Task,
         stop: &CancellationToken,
     ) -> Result<WarmResult, EngineError> {
-        let (info, line) = (self.info(), &task.line);
+        let (known, line) = (self.known(), &task.line);
+        if !known.facts.has_cache {
+            return Ok(WarmResult::of(WarmOutcome::Unfit));
+        }
         let lines: Vec<&Line> = task.spare.iter().chain([line]).collect();
         let mut needed = 0;
         for (index, line) in lines.iter().enumerate() {
             if line.prompt.mark(Mark::Tokens).is_none() {
                 let more = line.prompt.expected.as_deref().unwrap_or_default();
-                line.prompt.set_tokens(info.tokenize(link, &line.request, more).await?.unwrap_or_default());
+                line.prompt.set_tokens(known.tokenize(link, &line.request, more).await?.unwrap_or_default());
             }
             let common = lines[..index].iter().map(|other| shared(other.prompt.tokens(), line.prompt.tokens())).max();
             needed += self.length(line).saturating_sub(common.unwrap_or(0));
         }
-        let tokens = line.prompt.tokens();
-        if tokens.len() >= info.max_req_input_len {
+        let tokens = to_read(&known, line);
+        if tokens.len() >= known.facts.context {
             return Ok(WarmResult::of(WarmOutcome::Unfit));
-        } else if lines.len() > 1 && needed as f64 > USABLE * info.max_total_num_tokens as f64 {
+        } else if lines.len() > 1 && needed as f64 > USABLE * known.facts.pool as f64 {
             return Ok(WarmResult::of(WarmOutcome::NoRoom));
         }
 
@@ -45,7 +49,8 @@ impl Sglang {
         for better in task.spare.iter().rev() {
             let is_stale =
                 self.touched.lock().get(&better.id).is_some_and(|(at, _)| *at != self.common.recent.lock().now());
-            if is_stale && stop.run_until_cancelled(self.touch(link, &info, better, None)).await.transpose()?.is_none()
+            if is_stale
+                && stop.run_until_cancelled(self.touch(link, &known, better, None, true)).await.transpose()?.is_none()
             {
                 return Ok(result);
             }
@@ -54,14 +59,18 @@ impl Sglang {
         let mut end = match task.cause {
             Cause::Timer => tokens.len(),
             Cause::Ahead if tokens.len() > PIECE => {
-                shared(tokens, &info.tokenize(link, &line.request, &[]).await?.unwrap_or_default())
+                shared(tokens, &known.tokenize(link, &line.request, &[]).await?.unwrap_or_default())
             }
+            // A hybrid model has no state left at the end of an earlier piece.
+            _ if known.facts.is_hybrid => self.touched.lock().get(&line.id).map_or(0, |(_, length)| *length),
             _ => 0,
         };
         while !stop.is_cancelled() {
             let is_piece = end < tokens.len();
             end = tokens.len().min(end + PIECE);
-            let touch = self.touch(link, &info, line, Some(end));
+            // A conversation's end moves on with its next turn, and each state takes room.
+            let lasts = end == tokens.len() && task.cause != Cause::Ahead;
+            let touch = self.touch(link, &known, line, Some(end), lasts);
             let done = if is_piece { Some(touch.await) } else { stop.run_until_cancelled(touch).await };
             let Some((length, read)) = done.transpose()? else { break };
             (result.read, result.tokens) = (result.read + read, result.tokens.max(length));
@@ -81,10 +90,10 @@ impl Sglang {
         request: &ChatRequest,
         kept: &[Line],
     ) -> Result<(), EngineError> {
-        let info = self.info();
+        let known = self.known();
         // This request comes after any touch, and so do those that arrive meanwhile.
-        let (pool, before) = (info.max_total_num_tokens, self.common.recent.lock().now().saturating_sub(1));
-        for line in kept.iter().rev().filter(|_| !info.enable_session_radix_cache || info.is_gateway) {
+        let (pool, before) = (known.facts.pool, self.common.recent.lock().now().saturating_sub(1));
+        for line in kept.iter().rev().filter(|_| !known.facts.has_sessions) {
             let is_at_risk = {
                 let (mut touched, recent) = (self.touched.lock(), self.common.recent.lock());
                 let Some((at, length)) = touched.get_mut(&line.id) else { continue };
@@ -101,7 +110,7 @@ impl Sglang {
                 is_at_risk
             };
             if is_at_risk {
-                self.touch(link, &info, line, None).await?;
+                self.touch(link, &known, line, None, true).await?;
                 self.touched.lock().entry(line.id).and_modify(|(at, _)| *at = before);
             }
         }
@@ -110,8 +119,11 @@ impl Sglang {
 
     pub(super) async fn let_go(&self, link: &Link, line: &Line) {
         self.touched.lock().remove(&line.id);
-        if let Some(session) = session(&self.info(), line) {
-            _ = close_session(link, &session)
+        let known = self.known();
+        if let Some(session) = session(&known, line) {
+            _ = known
+                .server
+                .close_session(link, &session)
                 .await
                 .inspect_err(|error| tracing::warn!("backend {} {error}", self.common.name));
         }
@@ -121,26 +133,29 @@ impl Sglang {
     async fn touch(
         &self,
         link: &Link,
-        info: &ServerInfo,
+        known: &Known,
         line: &Line,
         end: Option<usize>,
+        lasts: bool,
     ) -> Result<(usize, usize), EngineError> {
-        let tokens = line.prompt.tokens();
+        let tokens = to_read(known, line);
         // A head belongs to no conversation yet, so every rank may need it.
         let is_head = line.request.messages().iter().all(|message| message.role == Role::System);
-        let (own, session) = (info.rank_of(&line.request), session(info, line));
+        let (own, session) = (known.facts.rank_of(&line.request), session(known, line));
         let (mut length, mut read) = (0, 0);
-        for rank in (0..info.ranks()).filter(|rank| is_head || line.is_kept || *rank == own) {
+        for rank in (0..known.facts.ranks).filter(|rank| is_head || line.is_kept || *rank == own) {
             let primer = match tokens {
                 [] => Primer::Followed(line.prompt.expected.as_deref().unwrap_or_default()),
                 tokens => Primer::Exactly(&tokens[..end.unwrap_or(tokens.len())]),
             };
-            let counts = info.prime(link, &line.request, primer, rank, session.as_deref()).await?;
-            length = counts.prompt.unwrap_or(0);
-            if let Some(cached) = counts.cached {
-                self.with_source(|source| telemetry::tokens(source, Purpose::Warm, length, cached));
-                // The last token is always computed.
-                read += length.saturating_sub(cached + 1);
+            let target = Target { link, request: &line.request, rank, session: session.as_deref() };
+            let primed = known.prime(target, primer, lasts).await?;
+            length = primed.length;
+            if let Some(computed) = primed.computed {
+                let whole = length.max(computed);
+                self.with_source(|source| telemetry::tokens(source, Purpose::Warm, whole, whole - computed));
+                // The last token is always computed, and with it all of its block.
+                read += computed.saturating_sub(length.saturating_sub(1) % known.facts.block + 1);
             }
         }
         let now = self.common.recent.lock().now();
@@ -162,8 +177,13 @@ impl Sglang {
     }
 }
 
+/// A hybrid model's state must lie before the last token of a request that is warmed whole.
+fn to_read<'a>(known: &Known, line: &'a Line) -> &'a [Token] {
+    let tokens = line.prompt.tokens();
+    if known.facts.is_hybrid { &tokens[..line.prompt.warm_len()] } else { tokens }
+}
+
 /// A session is a soft pin: untagged entries are evicted first. A closed one stays dead, so the name has a time in it.
-fn session(info: &ServerInfo, line: &Line) -> Option<String> {
-    (info.enable_session_radix_cache && !info.is_gateway && line.is_kept)
-        .then(|| format!("keepwarm-{}-{}", line.id, (line.used * 1000.0) as u64))
+fn session(known: &Known, line: &Line) -> Option<String> {
+    (known.facts.has_sessions && line.is_kept).then(|| format!("keepwarm-{}-{}", line.id, (line.used * 1000.0) as u64))
 }

@@ -1,4 +1,4 @@
-"""Fetch the files that SGLang reads of a model: download_model.py NAME DIR"""
+"""Fetch the files that SGLang and vLLM read of a model: download_model.py NAME DIR"""
 
 import sys
 
