@@ -1,4 +1,4 @@
-"""Prints a sample of every form that the SDKs' types allow in a history, for tests/fixtures/histories.jsonl."""
+"""Prints tests/fixtures/histories.jsonl: every form that the SDKs' types allow in a history."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ PLAIN: dict[object, object] = {str: "x", int: 1, float: 1.5, bool: True}
 TELLING = ["role", "status", "execution"]
 
 
-def forms(hint: Any, depth: int, name: str = "") -> Iterator[Any]:
+def forms(hint: object, depth: int, name: str = "") -> Iterator[Any]:
     """Each choice in the type occurs in at least one of them."""
     origin, inner = get_origin(hint), get_args(hint)
     if origin in (Required, NotRequired, Annotated):

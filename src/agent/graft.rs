@@ -88,6 +88,15 @@ pub fn is_head_split(old: &ChatRequest, new: &ChatRequest, at: usize) -> bool {
     !moved.is_empty() && text(new, &new.history()[..at]).contains(moved)
 }
 
+/// The position of a few words that the agent has put in the model's mouth after the summary at `at`.
+pub fn acknowledgement(old: &[Message], new: &[Message], at: usize) -> Option<usize> {
+    const LONGEST: usize = 64;
+
+    let next = new.get(at + 1).filter(|next| next.role == Role::Assistant && next.weight <= LONGEST)?;
+    let is_followed = new.get(at + 2).is_some_and(|after| after.role != Role::Tool);
+    (is_followed && !next.is_own_answer && old.iter().all(|known| known.meaning != next.meaning)).then_some(at + 1)
+}
+
 /// The positions at which a summary may stand.
 pub fn candidates(history: &[Message]) -> impl Iterator<Item = usize> {
     let mut replies = 0;

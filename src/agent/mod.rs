@@ -9,7 +9,7 @@ pub mod side;
 mod tests;
 mod workplace;
 
-pub use graft::{Seam, candidates, clues_in, grafted, is_head_split};
-pub use pattern::{SummaryRequest, Table};
+pub use graft::{Seam, acknowledgement, candidates, clues_in, grafted, is_head_split};
+pub use pattern::{SummaryRequest, Table, kept_of};
 pub use quote::{Quotation, best};
 pub use workplace::Workplace;

@@ -1,7 +1,7 @@
 //! Knows an agent's request for a summary by its opening words, and takes it apart.
 
 use crate::config::{Pattern, Words};
-use crate::wire::{ChatRequest, Role};
+use crate::wire::{ChatRequest, Role, after_tags};
 
 pub struct Table(Vec<Pattern>);
 
@@ -25,6 +25,8 @@ impl Table {
             transcript: None,
             person: None,
             pair: None,
+            with_tools: false,
+            resumption: None,
         };
         let flattened = |name, opening, tag: &str, person| Pattern {
             transcript: Some([Words(format!("<{tag}>")), Words(format!("</{tag}>"))]),
@@ -39,17 +41,23 @@ impl Table {
             },
             flattened("OpenHands", "You are maintaining a context-aware state summary", "EVENT", "user:"),
             row("Codex", "You are performing a CONTEXT CHECKPOINT COMPACTION"),
+            Pattern {
+                with_tools: true,
+                resumption: Some(words("This session is being continued")),
+                ..row("Claude Code", "CRITICAL: Respond with TEXT ONLY")
+            },
+            Pattern { with_tools: true, ..row("qwen-code", "You are the component that summarizes") },
         ];
         Self(configured.iter().cloned().chain(built_in).collect())
     }
 
-    /// A request that offers tools is the agent at work, whatever it says.
+    /// A request that offers tools is the agent at work, unless its pattern says otherwise.
     pub fn recognise(&self, request: &ChatRequest) -> Option<SummaryRequest> {
         let messages = request.messages();
-        let last = messages.last().filter(|last| last.role == Role::User)?;
         if request.has_tools() {
-            return None;
+            return self.with_tools(request);
         }
+        let last = messages.last().filter(|last| last.role == Role::User)?;
         let is_flat = messages.iter().all(|message| matches!(message.role, Role::System | Role::User));
         let ends = [request.text_of(if is_flat { &messages[0] } else { last }), request.text_of(last)];
         let mut rows = self.0.iter().filter(|row| ends.iter().any(|text| text.starts_with(&row.opening.0)));
@@ -75,6 +83,30 @@ impl Table {
             })
         })
     }
+
+    /// The instruction may be a part of a prompt, and remarks may follow it.
+    fn with_tools(&self, request: &ChatRequest) -> Option<SummaryRequest> {
+        let last =
+            request.history().iter().rfind(|message| !message.is_remark).filter(|last| last.role == Role::User)?;
+        request.history().iter().any(|message| message.role == Role::Assistant).then_some(())?;
+        let message = request.value_of(last);
+        let text = message["content"].as_str().or_else(|| message["content"].as_array()?.last()?["text"].as_str())?;
+        let row = self.0.iter().find(|row| row.with_tools && after_tags(text).starts_with(&row.opening.0))?;
+        let around = [String::new(), text.into()];
+        Some(SummaryRequest { pattern: row.clone(), transcript: None, is_of_part: false, around })
+    }
+
+    /// Whether a message starts as one in which an agent goes on from its summary.
+    pub fn resumes(&self, text: &str) -> bool {
+        self.0.iter().flat_map(|row| &row.resumption).any(|words| after_tags(text).starts_with(&words.0))
+    }
+}
+
+/// The part of a reply that an agent keeps, if it has asked for notes first or for tags around the summary.
+pub fn kept_of(summary: &str) -> &str {
+    let after_notes = summary.split_once("</analysis>").map_or(summary, |(_, rest)| rest);
+    let tagged = after_notes.split_once("<summary>").and_then(|(_, rest)| rest.split_once("</summary>"));
+    Some(tagged.map_or(after_notes, |(inner, _)| inner).trim()).filter(|kept| !kept.is_empty()).unwrap_or(summary)
 }
 
 impl SummaryRequest {

@@ -110,7 +110,15 @@ impl SummaryRequest {
 }
 
 fn pattern(transcript: Option<[Words; 2]>) -> Pattern {
-    Pattern { name: Words("the client".into()), opening: Words(String::new()), transcript, person: None, pair: None }
+    Pattern {
+        name: Words("the client".into()),
+        opening: Words(String::new()),
+        transcript,
+        person: None,
+        pair: None,
+        with_tools: false,
+        resumption: None,
+    }
 }
 
 #[cfg(test)]

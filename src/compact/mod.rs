@@ -17,5 +17,5 @@ mod work;
 pub use budget::Budget;
 pub use instruction::{Topic, appended, usable_summary};
 pub use scale::Scale;
-pub use text::{Draft, Room, has_summary, plan_in, with_opening_of};
+pub use text::{Draft, Room, has_summary, plan_in, section_in, with_opening_of};
 pub use work::is_result;

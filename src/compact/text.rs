@@ -60,6 +60,11 @@ pub fn plan_in(text: &str) -> Option<&str> {
     text.split_once(&format!("\n\n## {PLAN}\n")).map(|(_, plan)| plan)
 }
 
+/// Empty if the fold's text has none with this heading.
+pub fn section_in<'a>(text: &'a str, heading: &str) -> &'a str {
+    text.split("\n\n## ").find_map(|section| section.strip_prefix(heading)?.strip_prefix('\n')).unwrap_or_default()
+}
+
 /// Whether a fold's text has a part that the model wrote.
 pub fn has_summary(text: &str) -> bool {
     let first = text.split_once("\n\n## ").map_or("", |(_, sections)| sections);
@@ -172,6 +177,15 @@ impl Draft<'_> {
             }
         };
         let (anchor, handle) = (self.anchor.short(), handle(self.anchor, &self.range));
+        // An agent's shell may be in a sandbox. Some agents list in a message the tools that are loaded on demand.
+        let has = |json: &[u8], name: &str| memchr::memmem::find(json, name.as_bytes()).is_some();
+        let tools = self.request.raw("tools").unwrap_or_default();
+        if has(tools, "recall_search\"") || has(self.request.body(), "mcp__keepwarm__recall_search") {
+            return format!(
+                "[keepwarm] {what} {ORIGINALS} the tool recall_search searches them, with the id {anchor}, and \
+                 recall_read reads them, with the handle {handle} or any narrower range."
+            );
+        }
         format!(
             "[keepwarm] {what} {ORIGINALS} `keepwarm recall --in {anchor} WORDS` searches them, and \
              `keepwarm recall --read {handle}` reads them, or any narrower range. keepwarm's recall tools do the same."
@@ -184,7 +198,8 @@ impl Draft<'_> {
         let view = View::new(self.request, &self.standing.uncondensed(), Role::Assistant);
         let places = view.items.iter().flat_map(|item| item.range.clone().map(|at| (at, item.original.is_some())));
         let wanted = places.filter(|(at, shows)| {
-            range.contains(at) && (*shows || self.request.history()[*at].role == Role::Assistant)
+            let message = &self.request.history()[*at];
+            range.contains(at) && (*shows || (message.role == Role::Assistant && !message.is_own_answer))
         });
         wanted.map(|(at, _)| at).collect()
     }

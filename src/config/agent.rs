@@ -25,6 +25,11 @@ pub struct Pattern {
     pub person: Option<Words>,
     /// In the instruction of the second of two requests whose summaries the agent joins.
     pub pair: Option<Words>,
+    /// It asks at the end of its history, with its tools. That is cached, so it is only linked.
+    #[serde(default)]
+    pub with_tools: bool,
+    /// What the message that then holds the summary starts with.
+    pub resumption: Option<Words>,
 }
 
 /// Not blank, as that would be found in every request.

@@ -1,5 +1,6 @@
 //! The `[compaction]` settings. Most defaults depend on the engine's context, and are settled in `compact::Budget`.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
@@ -24,6 +25,9 @@ pub struct Compaction {
     prepare_after: Option<Span>,
     pub handoff_tool: Option<String>,
     pub handoff_result: Option<String>,
+    pub announce: Option<bool>,
+    /// Instructions by name.
+    pub prompts: BTreeMap<String, String>,
 }
 
 /// `90000` or `"80%"`.
@@ -71,6 +75,21 @@ impl Compaction {
         self.prepare_after.unwrap_or(Span::seconds(1))
     }
 
+    /// An instruction with the saved one in place of any `@NAME` that it starts with. `@src/a.rs` is no name.
+    pub fn spelt_out(&self, instruction: &str) -> Result<String, String> {
+        let (first, rest) = instruction.split_once(char::is_whitespace).unwrap_or((instruction, ""));
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        match first.strip_prefix('@').map(|name| (name, self.prompts.get(name))) {
+            Some((_, Some(saved))) => Ok(format!("{saved}\n\n{rest}").trim().into()),
+            Some((name, None)) if is_name(name) => {
+                let known = String::from_iter(self.prompts.keys().map(|name| format!(" @{name}")));
+                let known = if known.is_empty() { " none" } else { &known };
+                Err(format!("no prompt is saved as {name} under [compaction.prompts] in the config, which has{known}"))
+            }
+            _ => Ok(instruction.into()),
+        }
+    }
+
     /// These settings, and `general`'s where these are silent.
     pub fn over(self, general: Self) -> Self {
         Self {
@@ -87,6 +106,8 @@ impl Compaction {
             prepare_after: self.prepare_after.or(general.prepare_after),
             handoff_tool: self.handoff_tool.or(general.handoff_tool),
             handoff_result: self.handoff_result.or(general.handoff_result),
+            announce: self.announce.or(general.announce),
+            prompts: general.prompts.into_iter().chain(self.prompts).collect(),
         }
     }
 }

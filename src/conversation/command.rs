@@ -1,16 +1,20 @@
 //! Chat commands: recognising one, and answering it in the model's place.
 
-use crate::conversation::orders::{Order, carry_out};
+use std::sync::Arc;
+
+use crate::conversation::orders::{Order, WITH_THE_NEXT, carry_out};
 use crate::conversation::status::status;
 use crate::conversation::warm::warm_view;
-use crate::conversation::{FoldError, History, layers};
+use crate::conversation::{FoldError, History, layers, walk};
+use crate::steady::SteadyRequest;
+use crate::store;
 use crate::tree::Kind;
-use crate::view::Action;
-use crate::wire::{Command, Role, text_of};
+use crate::view::{Action, Entry, Notice};
+use crate::wire::{Command, Role, text_of, typed};
 
 const HELP: &str = "Commands, which never reach the model:
 ::status                  the prompt's size, folds, pins and open tangents
-::compact [instruction]   summarise the older messages now
+::compact [instruction]   summarise the older messages now; @NAME is an instruction saved in the config
 ::undo [instruction]      take back the last fold; with an instruction, make it again from its originals
 ::redo                    make it again as it was
 ::tangent                 mark the start of a detour
@@ -23,21 +27,87 @@ const HELP: &str = "Commands, which never reach the model:
 ::recall --ask QUESTION   the same with an answer from the unfolded messages; --answers lists those
 ::folds                   the folds, nested, with their sizes
 ::open N                  show the model what fold N has replaced, until the next compaction
+::tree                    this conversation's prompts, numbered, and its other branches
+::goto N or ID            carry on after the answer to prompt N, or from another branch; files are not restored
+::why                     explain the last cache miss
 ::help";
 
-/// The command that the request ends with. A sub-agent's prompt is the model's words, not the person's.
-pub async fn at_end(history: &History) -> Option<Command> {
+/// These take the model somewhere else, so they end the work that they break into.
+const TURNING: [&str; 5] = ["tangent", "back", "rewind", "handoff", "goto"];
+/// Any words after these would be lost.
+const WORDLESS: [&str; 7] = ["status", "redo", "tangent", "folds", "tree", "why", "help"];
+
+/// A command that has not been answered.
+pub struct Pending {
+    pub command: Command,
+    at: usize,
+    pub ends_the_turn: bool,
+}
+
+/// The command that the request ends with; or all that were typed while the agent's tools ran. `earlier` is the request
+/// that this one builds on.
+pub async fn pending(history: &History, earlier: Option<&SteadyRequest>) -> Vec<Pending> {
     let messages = history.request.history();
-    let at = messages.iter().rposition(|message| message.role != Role::System).filter(|at| messages[*at].is_command)?;
-    let message = history.message(at);
-    let is_brief = !history.tenant.follow(vec![Kind::brief(&history.path, &text_of(&message))]).await.is_empty();
-    Command::in_message(&message).filter(|_| !is_brief)
+    let new = messages.iter().rposition(|message| message.role == Role::Assistant).map_or(0, |reply| reply + 1);
+    let mut places = Vec::from_iter((new..messages.len()).filter(|at| messages[*at].is_command));
+    let Some(&first) = places.first() else { return Vec::new() };
+    let last = messages.iter().rposition(|message| message.role != Role::System);
+    // Results that have been sent before were being answered when the person stepped in.
+    let was_stopped = earlier.is_some_and(|earlier| (new + 1..=first).contains(&earlier.client.history().len()))
+        || (new..first).any(|at| typed::is_of_interruption(&history.request.text_of(&messages[at])));
+    let is_at_work = messages[new].role == Role::Tool && !was_stopped;
+    places
+        .retain(|at| is_at_work || messages[*at..].iter().all(|later| later.is_command || later.role == Role::System));
+
+    let head = String::from_iter(history.request.head().iter().map(|message| history.request.text_of(message)));
+    let mut pending = Vec::new();
+    for at in places {
+        let message = history.message(at);
+        // A sub-agent's prompt is the model's words, not the person's.
+        let is_brief = !history.tenant.follow(vec![Kind::brief(&history.path, &text_of(&message))]).await.is_empty();
+        if let Some(mut command) = Command::in_message(&message).filter(|_| !is_brief) {
+            let spaced = format!("\n\n{}", command.argument);
+            command.argument = typed::without_reminder(&spaced, &head).trim().into();
+            let ends_the_turn = Some(at) == last && (!is_at_work || TURNING.contains(&command.name));
+            pending.push(Pending { command, at, ends_the_turn });
+        }
+    }
+    pending
+}
+
+/// No answer will follow it in the history, so only the log keeps it from the model.
+pub async fn obey_in_passing(history: &History, Pending { command, at, .. }: Pending) -> String {
+    let (own, before) = (history.up_to(at), history.standing());
+    let (answer, _) = obey(&own, command).await;
+    let (after, messages) = (history.standing(), history.request.history());
+    if after.commands.iter().all(|(made, _)| *made != at) {
+        history.log.keep(Entry::new(&history.path, at, Action::Command(answer.clone())));
+    }
+    let Some(result) = (0..at).rfind(|at| !messages[*at].is_command).filter(|_| before.notes.len() < after.notes.len())
+    else {
+        return answer;
+    };
+    // A note waits for the next prompt, which may be far off.
+    if messages[at..].iter().all(|later| later.is_command || later.role != Role::User) {
+        let text =
+            Vec::from_iter(after.notes.iter().filter(|note| note.at == at).map(|note| note.text.as_str())).join("\n");
+        let notice = Notice { restores: Vec::new(), text, too_late_for: Vec::new() };
+        history.log.keep(Entry::new(&history.path, result, Action::Notice(Arc::new(notice))));
+    }
+    answer.replace(WITH_THE_NEXT, "now")
 }
 
 /// Gives the answer, and the size of the prompt that the model would now see.
 pub async fn obey(history: &History, command: Command) -> (String, usize) {
     let history = History { next: Role::User, ..history.clone() };
-    let answer = match command.name {
+    let is_lost = WORDLESS.contains(&command.name) && !command.argument.is_empty();
+    let mut answer = match command.name {
+        Command::MISSPELT => format!(
+            "There is no such command; did you mean ::{}? Nothing has changed, and the model has not seen your message.",
+            command.argument
+        ),
+        "tree" => walk::tree(&history, &without_command(&history)).await.unwrap_or_else(unchanged),
+        "why" => last_miss(&history).await.unwrap_or_else(unchanged),
         "help" => HELP.into(),
         "folds" => layers::list(&history, &history.standing()),
         "status" => status(&history, &without_command(&history)).await.to_string(),
@@ -51,7 +121,16 @@ pub async fn obey(history: &History, command: Command) -> (String, usize) {
                 .unwrap_or_else(unchanged)
         }
     };
+    answer.extend(is_lost.then_some("\n\nThe rest of your message was not used, and the model has not seen it."));
     (answer, history.count(&without_command(&history)).await)
+}
+
+async fn last_miss(history: &History) -> Result<String, FoldError> {
+    let conversation = history.conversation;
+    let found = history.tenant.store.run(move |db| store::misses(db, conversation)).await?;
+    Ok(found.misses.first().map_or("This conversation has not missed the cache.".into(), |miss| {
+        format!("The last cache miss was {}", miss.to_string().trim_end())
+    }))
 }
 
 /// A client that retries gets the first answer again.
@@ -104,6 +183,7 @@ fn order(Command { name, argument }: &Command) -> Result<Order, FoldError> {
             fold: number
                 .ok_or_else(|| FoldError::Refused("say which of those that ::folds lists, as in ::open 1".into()))?,
         },
+        "goto" => Order::Goto { place: argument.clone() },
         "pin" => Order::Pin { text: argument.clone() },
         "unpin" => Order::Unpin { which: given(argument) },
         _ => Order::Recall { query: argument.clone() },

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::orders::WITH_THE_NEXT;
 use super::recall::handle_of;
 use super::{FoldError, History};
 use crate::cap;
@@ -72,7 +73,7 @@ pub async fn open(history: &History, standing: &Standing, number: usize) -> Resu
     let mut answer = format!("Opened fold {number}: messages {first} to {last}");
     answer.extend(inside(&standing.folds, Some(index)).map(|inner| format!(", with fold {} still closed", inner + 1)));
     answer.extend((cut + left_out > 0).then(|| format!(". To fit, {cut} are shortened and {left_out} left out")));
-    Ok((note, answer + ". It goes to the model with your next message, and the next compaction closes it."))
+    Ok((note, format!("{answer}. It goes to the model {WITH_THE_NEXT}, and the next compaction closes it.")))
 }
 
 struct Part {

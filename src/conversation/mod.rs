@@ -5,6 +5,7 @@
 
 mod account;
 pub mod agent;
+pub mod announce;
 pub mod branch;
 pub mod caps;
 pub mod carry;
@@ -16,6 +17,7 @@ pub mod drawing;
 mod error;
 pub mod files;
 pub mod forget;
+mod goto;
 mod history;
 pub mod kept;
 pub mod launches;
@@ -36,6 +38,7 @@ mod settings;
 pub mod settle_later;
 mod shown;
 pub mod status;
+mod walk;
 pub mod warm;
 
 use std::sync::Arc;

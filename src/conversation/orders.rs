@@ -9,6 +9,7 @@ use crate::compact::Topic;
 use crate::config::Strategy;
 use crate::conversation::compaction::{Contents, Options, compaction, detour, make_fold, preview, sized, summarise};
 use crate::conversation::files::keep_with_files;
+use crate::conversation::goto::goto;
 use crate::conversation::recall::typed;
 use crate::conversation::warm::warm_view;
 use crate::conversation::{Actions, Error, FoldError, History, layers};
@@ -17,6 +18,9 @@ use crate::telemetry;
 use crate::tree::{ConversationId, NodeId};
 use crate::view::{Action, Fold, Kind, RECALLED, Standing};
 use crate::wire::{Role, is_context, text_of};
+
+/// When a note goes to the model, in an answer's words.
+pub const WITH_THE_NEXT: &str = "with your next message";
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "order", rename_all = "snake_case", deny_unknown_fields)]
@@ -43,6 +47,10 @@ pub enum Order {
     },
     Rewind {
         steps: usize,
+    },
+    /// A prompt's number, or a node of the conversation.
+    Goto {
+        place: String,
     },
     Handoff {
         plan: Option<String>,
@@ -133,8 +141,14 @@ pub fn announce(history: &History, fold: &Fold) {
     tracing::info!("conversation {id}: {} from {tokens_before} to {tokens_after} tokens", fold.kind.name());
 }
 
-async fn work_out(history: &History, order: Order, standing: &Standing) -> Result<Done, FoldError> {
+async fn work_out(history: &History, mut order: Order, standing: &Standing) -> Result<Done, FoldError> {
     keep_with_files(history, &order, standing).await?;
+    if let Order::Compact { instruction: Some(words), .. }
+    | Order::Undo { instruction: Some(words) }
+    | Order::Back { instruction: Some(words), .. } = &mut order
+    {
+        *words = history.settings.compaction.spelt_out(words).map_err(FoldError::Refused)?;
+    }
     match order {
         Order::Compact { instruction, summary, strategy, dry_run } => {
             if summary.as_ref().is_some_and(|summary| summary.trim().is_empty()) {
@@ -162,7 +176,7 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             let tokens = history.count(&standing.with(fold.clone())).await;
             Ok(noted(
                 history,
-                format!("Redid the {}. The prompt is now {tokens} tokens.", fold.kind.name()),
+                format!("Redid the {}. The prompt is now {tokens} tokens.", name_of(standing, fold)),
                 Action::Redo { fold: fold.id },
             ))
         }
@@ -184,7 +198,10 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             back(history, standing, start, instruction).await
         }
         Order::Rewind { steps } => {
-            let prompt = nth_last(history, standing, Role::User, 1, 0, "prompts")?;
+            // What an agent says of an interruption, or of a command of its own, comes after the last step.
+            let step = nth_last(history, standing, Role::Assistant, 1, 0, "model steps")?;
+            let mut prompts = (1..).map_while(|count| nth_last(history, standing, Role::User, count, 0, "").ok());
+            let prompt = prompts.find(|at| *at < step).unwrap_or(0);
             let start =
                 nth_last(history, standing, Role::Assistant, steps, prompt, "model steps since the last prompt")?;
             let sized = sized(history, standing).await;
@@ -198,6 +215,10 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             };
             Ok(folded(history, "Rewound", make_fold(history, &sized, &history.budget(), contents).await, Vec::new()))
         }
+        Order::Goto { place } => {
+            let (message, fold, actions) = goto(history, standing, &place).await?;
+            Ok(Done { message, fold: Some(fold), actions })
+        }
         Order::Handoff { plan } => handoff(history, standing, plan, None).await,
         Order::Pin { text } if text.trim().is_empty() => {
             refused("say what to pin, as in ::pin Never change the public API")
@@ -205,7 +226,7 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
         Order::Pin { text } if standing.pins.iter().any(|(_, pin)| *pin == text) => refused("that is pinned already"),
         Order::Pin { text } => {
             let message = format!(
-                "Pinned as number {}. It goes to the model with your next message, and stays through every compaction.",
+                "Pinned as number {}. It goes to the model {WITH_THE_NEXT}, and stays through every compaction.",
                 standing.pins.len() + 1
             );
             Ok(noted(history, message, Action::Pin(text)))
@@ -229,7 +250,7 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
             }
             Ok(noted(
                 history,
-                format!("{hits}\n\nThis goes to the model with your next message."),
+                format!("{hits}\n\nThis goes to the model {WITH_THE_NEXT}."),
                 Action::Note(format!("{RECALLED}\"{query}\":\n{hits}")),
             ))
         }
@@ -238,7 +259,7 @@ async fn work_out(history: &History, order: Order, standing: &Standing) -> Resul
 
 async fn undo(history: &History, standing: &Standing) -> Result<Done, FoldError> {
     let Some((fold, before)) = last_fold(standing) else { return refused("there is nothing to undo") };
-    let (tokens, budget, kind) = (history.count(&before).await, history.budget(), fold.kind.name());
+    let (tokens, budget, kind) = (history.count(&before).await, history.budget(), name_of(standing, &fold));
     if tokens >= budget.limit() {
         return refused(format!(
             "without the {kind} the prompt would be {tokens} tokens, and the context holds {}. `::undo INSTRUCTION` makes it \
@@ -364,6 +385,10 @@ fn folded(history: &History, verb: &str, fold: Arc<Fold>, mut actions: Actions) 
 
 fn noted(history: &History, message: String, action: Action) -> Done {
     Done { message, fold: None, actions: vec![(history.tip(), action)] }
+}
+
+fn name_of(standing: &Standing, fold: &Fold) -> &'static str {
+    if standing.jump_of(fold).is_some() { "goto" } else { fold.kind.name() }
 }
 
 /// The newest fold, and how things stand without it.

@@ -24,9 +24,12 @@ pub struct Origin {
 pub fn of(history: &History) -> ShownHistory {
     let standing = history.standing();
     let (view, mut folds) = (history.view(&standing), standing.visible().into_iter());
-    let origins = view.items.iter().map(|item| {
-        let is_fold = item.original.is_none() && !item.range.is_empty();
-        Origin { range: item.range.clone(), fold: is_fold.then(|| folds.next().cloned()).flatten() }
+    let origins = view.items.iter().enumerate().map(|(index, item)| {
+        // A jump's messages come before its fold, with the same range.
+        let is_spliced = view.items.get(index + 1).is_some_and(|next| next.range == item.range);
+        let range = item.range.start..if is_spliced { item.range.start } else { item.range.end };
+        let is_fold = item.original.is_none() && !range.is_empty();
+        Origin { range, fold: is_fold.then(|| folds.next().cloned()).flatten() }
     });
     ShownHistory {
         sent: history.request.clone(),

@@ -151,6 +151,11 @@ impl Ticket {
         self.claim.as_ref().map_or(&[], |claim| claim.controls())
     }
 
+    /// The engine has refused it before giving it a slot, whatever its status said.
+    pub fn note_unread(&mut self) {
+        self.expect(Ending::Refused);
+    }
+
     /// Sets how the request counts if the ticket is dropped.
     pub(super) fn expect(&mut self, ending: Ending) {
         if let Some(claim) = &mut self.claim {

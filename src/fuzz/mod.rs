@@ -157,8 +157,9 @@ proptest! {
     fn chat_commands(seed: u64) {
         let typed = mutator(seed).text(samples::COMMAND);
         if let Some(Command { name, argument }) = Command::in_message(&json!({"content": typed})) {
+            prop_assume!(name != Command::MISSPELT);
             prop_assert!(typed.to_ascii_lowercase().contains(&["::", name].concat()));
-            prop_assert!(argument.lines().all(|line| !line.trim().is_empty() && typed.contains(line)));
+            prop_assert!(argument.lines().all(|line| typed.contains(line)));
         }
     }
 

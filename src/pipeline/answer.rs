@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::compact::usable_summary;
 use crate::engine::whole;
-use crate::wire::{EventSplitter, Reply, cap_usage, data_of, nested, overflow};
+use crate::wire::{EventSplitter, Reply, cap_usage, data_of, nested, overflow, preface};
 
 pub struct Answer {
     pub status: StatusCode,
@@ -69,6 +69,24 @@ impl Answer {
         let body = match self.body {
             Body::Whole(page) => Body::Whole(cap_usage(&page, tokens).map_or(page, Into::into)),
             Body::Stream(chunks) => Body::Stream(events(chunks).map_ok(capped).boxed()),
+        };
+        Self { body, ..self }
+    }
+
+    pub(super) fn with_preface(self, words: Option<String>) -> Self {
+        let Some(words) = words.filter(|_| self.status.is_success()) else { return self };
+        let body = match self.body {
+            Body::Whole(page) => Body::Whole(preface::before_whole(&words, &page).unwrap_or(page)),
+            Body::Stream(chunks) => {
+                let mut due = Some(words);
+                let prefaced = move |event: Bytes| {
+                    let page = due.as_ref().and_then(|words| preface::before_event(words, &data_of(&event)?));
+                    let Some(page) = page else { return event };
+                    due = None;
+                    [format!("data: {page}\n\n").as_bytes(), &event].concat().into()
+                };
+                Body::Stream(events(chunks).map_ok(prefaced).boxed())
+            }
         };
         Self { body, ..self }
     }

@@ -22,6 +22,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use self::answer::{Answer, Body};
+use self::command::Obeyed;
 pub use self::identify::Origin;
 use self::record::TurnRecorder;
 use self::send::Sending;
@@ -78,20 +79,22 @@ pub async fn serve(
         steady::prefix(&mut turn).await;
         let (agents_tokens, mut own_tokens) = (rejoined.size_for_agent(&turn.history), None);
 
-        let answer = if let Some(pages) = command::obey(&mut turn).await {
-            relay::stored(&pages, turn).await
-        } else {
-            let prompt = fit::context(&mut turn).await;
-            let sent = send::upstream(&mut turn, prompt).await?;
-            let mut sent = Box::pin(mend::if_refused(&mut turn, sent)).await?;
-            if let Sending::Refused(refusal) = &sent
-                && let Some(limit) = refusal.overflow()
-                && let Some(prompt) = fit::after_overflow(&mut turn, &rejoined.request, limit).await
-            {
-                sent = send::upstream(&mut turn, prompt).await?;
+        let answer = match command::obey(&mut turn).await {
+            Obeyed::Answered(pages) => relay::stored(&pages, turn).await,
+            Obeyed::InPassing(answers) => {
+                let prompt = fit::context(&mut turn).await;
+                let sent = send::upstream(&mut turn, prompt).await?;
+                let mut sent = Box::pin(mend::if_refused(&mut turn, sent)).await?;
+                if let Sending::Refused(refusal) = &sent
+                    && let Some(limit) = refusal.overflow()
+                    && let Some(prompt) = fit::after_overflow(&mut turn, &rejoined.request, limit).await
+                {
+                    sent = send::upstream(&mut turn, prompt).await?;
+                }
+                own_tokens = fit::own_tokens(&mut turn, &rejoined.request).await;
+                let preface = command::preface(&turn, answers);
+                relay::reply(sent, turn).await?.with_preface(preface)
             }
-            own_tokens = fit::own_tokens(&mut turn, &rejoined.request).await;
-            relay::reply(sent, turn).await?
         };
         Ok(summarise::remembering(answer, summarised).await.with_prompt_of_at_most(agents_tokens.await.or(own_tokens)))
     };

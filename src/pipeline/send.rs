@@ -7,6 +7,7 @@ use crate::conversation::Prompt;
 use crate::engine::{Call, Sent, Unsent, Work};
 use crate::turn::Outcome;
 use crate::view::View;
+use crate::wire::mend::Remedy;
 use crate::wire::{as_error, explanation};
 
 pub enum Sending {
@@ -34,8 +35,11 @@ pub async fn upstream(turn: &mut TurnRecorder, prompt: Prompt) -> Result<Sending
         turn.changes.extend(turn.history.steady.changes().into_iter().chain(changes));
         return Ok(Sending::Accepted(sent.into()));
     }
-    let refusal = Answer::refusal(sent.response).await;
+    let (refusal, mut ticket) = (Sending::Refused(Answer::refusal(sent.response).await), sent.ticket);
+    if refusal.complaint().is_some_and(|(status, words)| Remedy::ALL.iter().any(|one| one.fits(status, &words))) {
+        ticket.note_unread();
+    }
     // The claim on the engine is given up now, or a summary would wait behind it.
-    turn.refused_by(sent.ticket);
-    Ok(Sending::Refused(refusal))
+    turn.refused_by(ticket);
+    Ok(refusal)
 }

@@ -88,7 +88,7 @@ impl Recall {
     fn tool(self) -> Tool {
         const ID: (&str, &str) = (
             "id",
-            "The id after --in in the [keepwarm] note that stands for the folded messages, like b17cf6f0.3fa91c07. \
+            "The id in the [keepwarm] note that stands for the folded messages, like b17cf6f0.3fa91c07. \
              Left out, the latest conversation, which may not be this one.",
         );
         let (description, parameters): (_, &[_]) = match self {

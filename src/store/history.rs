@@ -10,7 +10,8 @@ use super::place::Place;
 use super::report::{TurnRow, turns};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, NodeId};
-use crate::wire::{read_json, text_of};
+use crate::wire::typed::is_marker;
+use crate::wire::{after_tags, read_json, text_of};
 
 const PREVIEW_CHARACTERS: usize = 72;
 /// Makes `member` the nodes of conversation `?1`.
@@ -135,6 +136,17 @@ pub(super) fn chain(db: &Connection, table: &'static str, tip: Digest) -> rusqli
 /// The start of a message on one line.
 pub fn preview(message: &Value) -> String {
     let mut text = text_of(message);
+    // Agents put their context before a prompt.
+    if message["role"] == "user" && !after_tags(&text).is_empty() {
+        let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+        let marker = parts.map(after_tags).find(|text| !text.is_empty()).filter(|text| is_marker(text));
+        let typed = after_tags(&text);
+        text = marker
+            .and_then(|marker| typed.strip_prefix(marker))
+            .filter(|rest| !rest.is_empty())
+            .unwrap_or(typed)
+            .into();
+    }
     for call in message["tool_calls"].as_array().into_iter().flatten() {
         let [name, arguments] = ["name", "arguments"].map(|key| call["function"][key].as_str().unwrap_or_default());
         text += &format!(" {name}({arguments})");

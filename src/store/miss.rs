@@ -1,5 +1,7 @@
 //! What each miss cost, and the text that caused it.
 
+use std::fmt;
+
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
@@ -65,4 +67,22 @@ pub fn misses(db: &Connection, conversation: ConversationId) -> Result<Explanati
         })
     });
     Ok(Explanations { conversation, misses: rows?.collect::<Result<_, StoreError>>()? })
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (reason, node) = (self.reason.replace('_', " "), self.node.0.short());
+        writeln!(f, "{reason} at {node}: {}\n  {}", cost(self.tokens, self.seconds), self.explanation)?;
+        if let Some(difference) = &self.difference {
+            let against = if self.reason == "first_sight" { " from the most similar conversation" } else { "" };
+            writeln!(f, "  It first differs{against} in {}:", difference.place)?;
+            difference.before.lines().try_for_each(|line| writeln!(f, "    - {line}"))?;
+            difference.after.lines().try_for_each(|line| writeln!(f, "    + {line}"))?;
+        }
+        writeln!(f, "  What to do: {}", self.advice)
+    }
+}
+
+pub fn cost(tokens: u64, seconds: Option<Seconds>) -> String {
+    seconds.map_or(format!("{tokens} tokens read"), |seconds| format!("{tokens} tokens read in {seconds:.1}s"))
 }

@@ -48,7 +48,7 @@ pub use self::history::{Branches, Transcript, TreeNode, branches, preview, trans
 pub use self::kept::Kept;
 pub use self::leaves::leaves;
 pub use self::log::Unsaved;
-pub use self::miss::{Explanation, Explanations, misses};
+pub use self::miss::{Explanations, cost, misses};
 pub use self::notes::Notes;
 pub use self::place::{place, resolve, resolve_surely};
 pub use self::replay::{Replay, StoredRequest, nodes_to, recent, replay, requests_through};

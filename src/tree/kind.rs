@@ -18,6 +18,8 @@ pub enum Kind {
     SubAgent,
     /// An agent's request for a summary.
     Compaction,
+    /// An agent's request to judge a transcript, as before it runs a tool.
+    Check,
 }
 
 impl Kind {
@@ -39,13 +41,26 @@ impl Kind {
             let has = |stem: &str| words.iter().any(|word| word.starts_with(stem));
             has("title") && ["generat", "write", "creat", "suggest", "give", "summar"].into_iter().any(has)
         };
+        let [first, last] = [0, request.messages().len() - 1].map(|at| &request.messages()[at]);
+        let wants_only_title = || {
+            let format: Value = request.get("response_format").unwrap_or_default();
+            format["json_schema"]["schema"]["properties"].as_object().is_some_and(|fields| fields.keys().eq(["title"]))
+        };
+        // A person who pastes a transcript waits for a stream, and sets no stop sequence.
+        let is_check = || {
+            let is_a_programs = request.raw("stop").is_some() || !request.streams();
+            let text = request.text_of(last);
+            let after = text.split_once("<transcript>").and_then(|(_, rest)| rest.rsplit_once("</transcript>"));
+            first.role == Role::System && is_a_programs && after.is_some()
+        };
         if is_briefed {
             Self::SubAgent
-        } else if request.raw("tools").is_none()
-            && !request.messages()[0].is_command
-            && asks_for_title(&request.text_of(&request.messages()[0]))
-        {
+        } else if request.has_tools() || first.is_command {
+            Self::Chat
+        } else if asks_for_title(&request.text_of(first)) || wants_only_title() {
             Self::Title
+        } else if is_check() {
+            Self::Check
         } else {
             Self::Chat
         }
@@ -77,6 +92,7 @@ impl Kind {
             Self::Title => "title",
             Self::SubAgent => "sub-agent",
             Self::Compaction => "compaction",
+            Self::Check => "check",
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mend, Notice, Restored};
+use super::{Jump, Mend, Notice, Restored};
 use crate::digest::Digest;
 use crate::steady::Update;
 use crate::tree::{NodeId, Path};
@@ -62,6 +62,7 @@ pub enum Action {
     Mend(Arc<Mend>),
     /// The template has refused two messages of one side in a row.
     Alternate,
+    Jump(Arc<Jump>),
     Restored(Arc<Restored>),
     Notice(Arc<Notice>),
 }
@@ -150,6 +151,8 @@ pub struct Standing {
     pub caps: HashMap<usize, Arc<Cap>>,
     pub mends: HashMap<usize, Arc<Mend>>,
     pub alternates: bool,
+    /// By their folds.
+    pub jumps: HashMap<Digest, Arc<Jump>>,
     /// Since the last fold: the size of the prompt at an undo, and the last failure with the size at that time.
     pub undone_at: Option<usize>,
     pub failure: Option<(String, usize)>,
@@ -232,6 +235,7 @@ impl Standing {
             Action::Answer(answer) => self.answers.push(answer),
             Action::Cap(cap) => _ = self.caps.insert(at, cap),
             Action::Mend(mend) => _ = self.mends.insert(at, mend),
+            Action::Jump(jump) => _ = self.jumps.insert(jump.fold, jump),
             Action::Alternate => self.alternates = true,
         }
     }

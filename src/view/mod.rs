@@ -2,6 +2,7 @@
 //!
 //! A view depends only on the history and the log, and a longer history only appends to it.
 
+mod jump;
 mod log;
 mod mend;
 mod remarks;
@@ -16,6 +17,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+pub use self::jump::Jump;
 use self::log::Note;
 pub use self::log::{Action, Answer, Cap, Entry, Fold, Kind, Standing, Summary};
 pub use self::mend::Mend;
@@ -67,6 +69,7 @@ impl<'a> View<'a> {
                 let end = end + history[end..].iter().take_while(|message| message.role == Role::Tool).count();
                 let last = end.checked_sub(1).filter(|_| fold.kind != Kind::Handoff);
                 let end = last.and_then(|last| command_at(history, last, standing)).unwrap_or(end);
+                view.splice(standing.jump_of(fold), at..end);
                 let follows_reply = view.last_speaker().is_none_or(|role| role == Role::Assistant);
                 // A summary stands for the notices that the model has answered, too.
                 let is_summary = !matches!(fold.kind, Kind::Tangent | Kind::Rewind);

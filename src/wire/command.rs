@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::text_of;
+use super::{text_of, typed};
 use crate::digest::Digest;
 
 /// Every answer starts with this, so it is known for one wherever it turns up again.
@@ -10,9 +10,9 @@ pub const SIGNATURE: &str = "[keepwarm] ";
 
 const MARK: &str = "\n\n(ref ";
 
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 17] = [
     "status", "compact", "undo", "redo", "tangent", "back", "rewind", "handoff", "pin", "unpin", "recall", "folds",
-    "open",
+    "open", "tree", "goto", "why", "help",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,27 +22,44 @@ pub struct Command {
 }
 
 impl Command {
-    /// Agents wrap what was typed, so this looks at the first text that is not inside a tag. The argument ends with
-    /// that text or at a blank line.
+    /// The name of a word that is nearly a command's. The argument is that command's name.
+    pub const MISSPELT: &str = "?";
+
+    /// Agents wrap what was typed, so this looks at the first text that is neither inside a tag nor an agent's marker.
     pub fn in_message(message: &Value) -> Option<Self> {
         let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-        let typed =
-            message["content"].as_str().into_iter().chain(parts).map(after_tags).find(|text| !text.is_empty())?;
+        let mut texts = message["content"].as_str().into_iter().chain(parts);
+        Self::in_text(texts.find(|text| !after_tags(text).is_empty() && !typed::is_marker(text))?)
+    }
+
+    /// The argument runs to the end of what was typed.
+    pub fn in_text(text: &str) -> Option<Self> {
+        let text = after_tags(text);
         // Some agents quote a prompt that was given on their command line.
-        let quoted = typed.strip_prefix("\"::").and_then(|inner| inner.strip_suffix('"'));
+        let quoted = text.strip_prefix("\"::").and_then(|inner| inner.strip_suffix('"'));
         let unquoted = quoted.map(|inner| inner.replace("\\\"", "\""));
-        let rest = unquoted.as_deref().or(typed.strip_prefix("::"))?;
+        let rest = unquoted.as_deref().or(text.strip_prefix("::"))?;
         let (word, rest) = rest.split_at(rest.find(char::is_whitespace).unwrap_or(rest.len()));
-        let name = NAMES.into_iter().chain(["help"]).find(|name| name.eq_ignore_ascii_case(word))?;
-        let lines = rest.lines().enumerate().take_while(|(index, line)| *index == 0 || !line.trim().is_empty());
-        Some(Self { name, argument: lines.flat_map(|(_, line)| [line, "\n"]).collect::<String>().trim().into() })
+        match NAMES.into_iter().find(|name| name.eq_ignore_ascii_case(word)) {
+            Some(name) => Some(Self { name, argument: typed::unwrapped(rest) }),
+            None => Some(Self { name: Self::MISSPELT, argument: nearest(&word.to_ascii_lowercase())?.into() }),
+        }
     }
 }
 
-/// Whether a user message is wholly inside tags, and so was written by an agent or by keepwarm.
+/// One slip away, or two in a long name. Code can start with `::` too, so the word must be plain and begin alike.
+fn nearest(word: &str) -> Option<&'static str> {
+    let is_near = |name: &&str| {
+        let slips = if name.len() > 6 && name.len() == word.len() { 2 } else { 1 };
+        word.len() <= name.len() + 1 && word.starts_with(&name[..1]) && strsim::osa_distance(word, name) <= slips
+    };
+    NAMES.into_iter().find(is_near).filter(|_| word.bytes().all(|letter| letter.is_ascii_lowercase()))
+}
+
+/// Whether a user message is wholly inside tags or is a marker, and so was written by an agent or by keepwarm.
 pub fn is_context(message: &Value) -> bool {
     let text = text_of(message);
-    !text.is_empty() && after_tags(&text).is_empty()
+    !text.is_empty() && (after_tags(&text).is_empty() || typed::is_marker(after_tags(&text)))
 }
 
 /// The text without the whole `<tag>…</tag>` blocks at its start.
@@ -110,7 +127,11 @@ mod tests {
     fn a_command_is_found_inside_an_agents_wrapping() {
         let part = |text: &str| json!({"type": "text", "text": text});
         check(json!(" ::status\n"), Some(("status", "")));
-        check(json!("::compact keep B\r\nand C\r\n\r\nadded by the agent"), Some(("compact", "keep B\nand C")));
+        check(json!("::compact keep B\r\n\r\nand C\r\n<a-note>\nx\n</a-note>"), Some(("compact", "keep B\n\nand C")));
+        check(json!("::pin use\n<b>bold</b>"), Some(("pin", "use\n<b>bold</b>")));
+        check(json!("::pin\n<pasted_content id=1>\nx\n</pasted_content>"), Some(("pin", "x")));
+        check(json!([part("[Request interrupted by user]\n"), part("::rewind 1")]), Some(("rewind", "1")));
+        check(json!("::compcat now"), Some((Command::MISSPELT, "compact")));
         check(json!("\"::pin use tabs\""), Some(("pin", "use tabs")));
         check(json!(r#""::pin say \"no\" more""#), Some(("pin", "say \"no\" more")));
         check(json!([part("<note a=1>::undo</note>"), part("::back 2"), part("more")]), Some(("back", "2")));
@@ -122,6 +143,9 @@ mod tests {
         for text in
             ["::std::mem::swap fails", "::compactly", "try ::compact", "hi\n::undo", "<note>::undo</note>", "::"]
         {
+            check(json!(text), None);
+        }
+        for text in ["::free p", "::pin()", "::before", "> ::undo", "```\n::undo\n```", "[a link]\n::undo"] {
             check(json!(text), None);
         }
     }

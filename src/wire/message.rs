@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::command::{Command, SIGNATURE, after_tags, is_marked};
-use super::{BadRequest, Bounds, note, read_json};
+use super::{BadRequest, Bounds, note, preface, read_json};
 use crate::digest::Digest;
 
 /// The fields in which engines return reasoning.
@@ -37,6 +37,8 @@ pub struct Message {
     pub is_own_answer: bool,
     /// A system message, or a user message that is wholly in tags, with nothing but text.
     pub is_remark: bool,
+    /// It has words that keepwarm put before a reply.
+    pub(super) has_preface: bool,
     /// A result with something in it that could pass for the tag of a note.
     pub has_note_tag: bool,
 }
@@ -88,6 +90,7 @@ impl Message {
             is_command: false,
             is_own_answer: false,
             is_remark: false,
+            has_preface: false,
             has_note_tag: false,
         };
         // One with a number beyond any range is known by its bytes.
@@ -117,7 +120,8 @@ impl Message {
         let text = untrimmed_text(&value);
         let text = if self.role == Role::Assistant { without_reasoning(text.trim()) } else { text.trim() };
         self.is_command = self.role == Role::User && text.contains("::") && Command::in_message(&value).is_some();
-        self.is_own_answer = self.role == Role::Assistant && text.starts_with(SIGNATURE);
+        self.has_preface = self.role != Role::Tool && preface::find(text).is_some();
+        self.is_own_answer = self.role == Role::Assistant && text.starts_with(SIGNATURE) && calls(&value).count() == 0;
         self.weight = match self.is_own_answer {
             true => usize::from(is_marked(text)) * MARK_WEIGHT,
             false => text.len(),

@@ -13,6 +13,7 @@ mod message;
 pub mod messages;
 pub mod note;
 mod overflow;
+pub mod preface;
 mod reply;
 mod request;
 pub mod responses;
@@ -23,11 +24,12 @@ pub mod stand_in;
 mod tests;
 mod text;
 pub mod tools;
+pub mod typed;
 mod usage;
 
 pub use beat::{BEAT_ID, as_events, beat};
 pub use bounds::Bounds;
-pub use command::{Command, after_tags, is_context, own_reply, written_reply};
+pub use command::{Command, SIGNATURE, after_tags, is_context, own_reply, written_reply};
 pub use error::{as_error, complaint, error_body, explanation, nested};
 pub use habits::{Habits, LateSystem};
 pub use message::{

@@ -37,6 +37,9 @@ pub async fn convert(own: &History, asked: &SummaryRequest) -> (Vec<History>, Re
     if asked.is_second_of_pair() {
         *tenant.agents.last_pair.lock() = Some(arrived);
     }
+    if asked.pattern.with_tools && request.has_tools() {
+        return (Vec::from_iter(continued(own).await), Err("it goes on from the cached prompt as it is".into()));
+    }
     let sources = match asked.transcript {
         Some(_) => quoted(tenant, asked, call).await,
         None => Vec::from_iter(carried(own).await),
@@ -79,6 +82,16 @@ async fn carried(own: &History) -> Option<Source> {
     };
     let replay = Replay { request, steady, nodes: path.nodes.clone(), ..known };
     Some(Source { history: history_at(tenant, replay, call).await, quotation: None })
+}
+
+/// The branch that the request has left. The agent may have dropped the newest steps from it, to keep them as they are.
+async fn continued(own: &History) -> Option<History> {
+    let reply = own.request.history().iter().rposition(|message| message.role == Role::Assistant)?;
+    let leaf = own.tenant.replay(own.conversation.to_string()).await.ok();
+    match leaf.filter(|leaf| leaf.nodes.get(reply) == Some(&own.path.nodes[reply]) && leaf.nodes.len() >= own.tip()) {
+        Some(leaf) => Some(history_at(&own.tenant, leaf, &own.call).await),
+        None => carried(own).await.map(|source| source.history),
+    }
 }
 
 /// It reaches the leaf's backend with the client's key.
@@ -124,9 +137,10 @@ impl Source {
         if room < wanted.map_or(budget.summary, |wanted| wanted.min(budget.summary)) {
             return Err(format!("the conversation leaves only {room} tokens for the summary"));
         }
-        let costs =
-            backend.would_read(&history.call, &converted).await.zip(backend.would_read(&history.call, original).await);
-        let (cost, usual) = costs.ok_or("the engine cannot say what it would read")?;
+        let cost =
+            backend.would_read(&history.call, &converted).await.ok_or("the engine cannot say what it would read")?;
+        // The original may hold something that the engine takes only once it is mended.
+        let usual = backend.would_read(&history.call, original).await.unwrap_or(original.size() / 4);
         if cost >= usual {
             return Err(format!("the engine would read {cost} tokens instead of {usual}"));
         }

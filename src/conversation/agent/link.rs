@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::is_allowed;
-use crate::agent::{Seam, candidates, clues_in, grafted, is_head_split};
+use crate::agent::{Seam, acknowledgement, candidates, clues_in, grafted, is_head_split, kept_of};
 use crate::conversation::compaction::{Contents, make_fold, sized};
 use crate::conversation::orders::announce;
 use crate::conversation::{History, Tenant};
 use crate::digest::Digest;
 use crate::engine::{Call, Work};
-use crate::tree::{Address, Clue, ConversationId, Path};
+use crate::tree::{Address, Clue, ConversationId, Path, Sighting};
 use crate::view::{Action, Entry, Fold, Kind, Summary};
 use crate::wire::{ChatRequest, Message, Role, is_context};
 
@@ -34,6 +34,8 @@ pub struct Graft {
     middle: Range<usize>,
     /// The agent's message that holds the summary.
     at: usize,
+    /// The last of those that stand for the middle.
+    last: usize,
     /// A head that is the old one with a part moved into the history. The old one stands in for it.
     split_head: Option<Digest>,
 }
@@ -49,7 +51,7 @@ pub async fn remember(histories: &[History], summary: &str) {
     for history in
         histories.iter().rev().filter(|history| is_allowed(&history.settings, history.tenant.agents.settings.link))
     {
-        let entry = Summary { end: history.tip() + 1, basis: basis(), text: summary.into(), is_cut: false };
+        let entry = Summary { end: history.tip() + 1, basis: basis(), text: kept_of(summary).into(), is_cut: false };
         let stored = history.commit(vec![(history.tip(), Action::Summary(Arc::new(entry)))]).await;
         stored.inspect_err(|error| tracing::warn!("cannot keep an agent's summary: {error}")).ok();
         teach(&history.tenant, history.conversation, clues_in(history.path.root, summary).collect());
@@ -61,7 +63,7 @@ pub async fn join(tenant: &Tenant, request: &Arc<ChatRequest>, call: &Call) -> O
     let own = tenant.path_of(request);
     let graft = find(tenant, request, &own).await?;
     let head = if graft.split_head == Some(own.system) { &graft.old } else { request };
-    let joined = tenant.recents.parse(grafted(head, (&graft.old, &graft.middle), (request, graft.at))).ok()?;
+    let joined = tenant.recents.parse(grafted(head, (&graft.old, &graft.middle), (request, graft.last))).ok()?;
     let call = Call { work: Work::Chat(joined.clone()), ..call.clone() };
     if !is_allowed(&tenant.settings_for(&joined, &call), tenant.agents.settings.link) {
         return None;
@@ -69,10 +71,12 @@ pub async fn join(tenant: &Tenant, request: &Arc<ChatRequest>, call: &Call) -> O
     // Anyone can paste a summary. What shows the same session is one of its replies among the client's own messages.
     let is_proven = match reply_in(tenant, &joined, graft.conversation).await? {
         at if at >= graft.middle.end => true,
-        _ => {
-            starts_afresh(tenant, &graft, request).await
-                || reply_in(tenant, request, graft.conversation).await.is_some()
-        }
+        _ => match sighting_of(tenant, request).await.filter(|sighting| sighting.reply.is_some()) {
+            Some(own) if own.conversation == graft.conversation => true,
+            // What looks like an acknowledgement is an engine's reply to a pasted summary.
+            Some(_) if graft.last > graft.at => false,
+            _ => starts_afresh(tenant, &graft, request).await,
+        },
     };
     let keys = keys(&own, graft.at);
     if is_proven && tenant.agents.taught.lock().put(keys[0].0, ()).is_none() {
@@ -83,15 +87,20 @@ pub async fn join(tenant: &Tenant, request: &Arc<ChatRequest>, call: &Call) -> O
 
 /// The position of the request's newest known reply, if that is of this conversation.
 async fn reply_in(tenant: &Tenant, request: &Arc<ChatRequest>, conversation: ConversationId) -> Option<usize> {
-    let path = tenant.path_of(request);
-    let sighting = tenant.recognise(request, &path, tenant.previous.outline(&path, request)).await.sighting?;
+    let sighting = sighting_of(tenant, request).await?;
     sighting.reply.filter(|_| sighting.conversation == conversation).map(|(at, _)| at)
 }
 
+async fn sighting_of(tenant: &Tenant, request: &Arc<ChatRequest>) -> Option<Sighting> {
+    let path = tenant.path_of(request);
+    tenant.recognise(request, &path, tenant.previous.outline(&path, request)).await.sighting
+}
+
 /// With no reply to go by, it must be the first use of the summary, by an agent of the same system prompt, and in a form
-/// that no person types: as a reply, or after a prompt that it covers.
+/// that no person types: as a reply, before a reply that no engine wrote, after a prompt that it covers, or in an
+/// agent's known words.
 async fn starts_afresh(tenant: &Tenant, graft: &Graft, new: &ChatRequest) -> bool {
-    let (old, (before, after)) = (&graft.old, new.history().split_at(graft.at + 1));
+    let (old, (before, after)) = (&graft.old, new.history().split_at(graft.last + 1));
     let is_reply = |message: &Message| message.role == Role::Assistant;
     let is_prompt = |one: &&Message| one.role == Role::User && !one.is_command && !is_context(&old.value_of(one));
     let prompts: HashSet<_> = old.history().iter().filter(is_prompt).map(|prompt| old.text_of(prompt)).collect();
@@ -105,7 +114,7 @@ async fn starts_afresh(tenant: &Tenant, graft: &Graft, new: &ChatRequest) -> boo
         _ => None,
     });
     !after.iter().any(is_reply)
-        && (is_reply(&before[graft.at]) || has_prompt)
+        && (is_reply(&before[graft.last]) || has_prompt || tenant.agents.table.resumes(&new.text_of(&before[graft.at])))
         && (graft.split_head.is_some() || outline(old) == outline(new))
         && uses.next().is_none_or(|first| first == graft.id)
 }
@@ -138,21 +147,26 @@ async fn find(tenant: &Tenant, request: &ChatRequest, path: &Path) -> Option<Arc
 async fn search(tenant: &Tenant, request: &ChatRequest, path: &Path, at: usize) -> Option<Graft> {
     let (messages, mut best) = (request.history(), None::<(usize, Graft)>);
     let text = request.text_of(&messages[at]);
+    // An agent may tidy the summary's white space.
+    let packed = |text: &str| String::from_iter(text.split_whitespace());
     for conversation in tenant.follow(keys(path, at).into_iter().chain(clues_in(path.root, &text)).collect()).await {
         let log = tenant.logs.of(conversation).await.entries();
-        let is_held = |entry: &&Entry| matches!(&entry.action, Action::Summary(summary) if summary.basis == basis() && text.contains(&summary.text));
+        let is_held = |entry: &&Entry| matches!(&entry.action, Action::Summary(summary) if summary.basis == basis() && packed(&text).contains(&packed(&summary.text)));
         for entry in log.iter().rev().filter(is_held) {
             let address = Address { conversation, node: entry.node };
             let Ok(old) = tenant.replay(address.to_string()).await.map(|leaf| leaf.request) else { continue };
-            let Some(Seam { middle, overlap }) = Seam::find(old.history(), messages, at) else { continue };
+            let last = acknowledgement(old.history(), messages, at).unwrap_or(at);
+            let Some(Seam { middle, overlap }) = Seam::find(old.history(), messages, last) else { continue };
             let id = entry.node.0.then(path.nodes[at].0);
             let middle = fold_in(log.iter(), id).map_or(middle, |fold| fold.range.clone());
             if best.as_ref().is_none_or(|(most, _)| overlap > *most) {
                 let split_head = is_head_split(&old, request, at).then_some(path.system);
                 let said = messages[middle.start.min(at)..=at].iter().filter(|message| !message.is_command);
                 let said = said.map(|message| request.text_of(message)).collect::<Vec<_>>().join("\n\n");
-                best =
-                    Some((overlap, Graft { id, conversation, summary: entry.id, said, old, middle, at, split_head }));
+                best = Some((
+                    overlap,
+                    Graft { id, conversation, summary: entry.id, said, old, middle, at, last, split_head },
+                ));
             }
         }
     }

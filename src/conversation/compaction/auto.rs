@@ -12,6 +12,7 @@ use crate::conversation::orders::{Order, announce, carry_out};
 use crate::conversation::{Actions, FoldError, History, Prompt, debt};
 use crate::telemetry;
 use crate::view::{Action, Fold, Kind, Standing};
+use crate::wire::foreign::FAILED;
 use crate::wire::{ChatRequest, Role, text_of};
 
 /// A compaction that has not been stored yet.
@@ -124,7 +125,8 @@ pub(super) async fn note_failure(history: &History, error: FoldError, tokens: us
 /// The plan, if the request brings the result of the tool that `compaction.handoff_tool` names.
 fn approved_plan(history: &History, standing: &Standing) -> Option<String> {
     let (tool, messages) = (history.settings.compaction.handoff_tool.as_ref()?, history.request.history());
-    let caller = messages.iter().rposition(|message| message.role != Role::Tool)?;
+    // An agent may add remarks to the result, and the person some words.
+    let caller = messages.iter().rposition(|message| message.role == Role::Assistant)?;
     let is_done =
         standing.folds.iter().chain(&standing.undone).any(|fold| fold.kind == Kind::Handoff && fold.range.end > caller);
     let reply = history.message(caller);
@@ -133,12 +135,14 @@ fn approved_plan(history: &History, standing: &Standing) -> Option<String> {
         .map(|at| history.message(at))
         .find(|result| result["tool_call_id"] == call["id"])?;
     let result = Some(text_of(&result)).filter(|result| {
-        history.settings.compaction.handoff_result.as_ref().is_none_or(|words| result.contains(words))
+        let words = history.settings.compaction.handoff_result.as_ref();
+        !result.starts_with(FAILED) && words.is_none_or(|words| result.contains(words))
     })?;
     let arguments = call["function"]["arguments"].as_str().unwrap_or_default();
     let stated = serde_json::from_str::<Value>(arguments)
         .ok()
         .and_then(|arguments| Some(arguments["plan"].as_str()?.to_owned()));
-    let plan = stated.unwrap_or_else(|| format!("{}\n{arguments}", text_of(&reply)));
-    Some(format!("{}\n\n{tool} answered: {result}", plan.trim()))
+    let plan =
+        stated.unwrap_or_else(|| format!("{}\n{}", text_of(&reply), arguments.strip_prefix("{}").unwrap_or(arguments)));
+    Some(format!("{}\n\n{tool} answered: {result}", plan.trim()).trim_start().into())
 }

@@ -15,7 +15,7 @@ use crate::server::{App, Refusal, chat, error, intake};
 use crate::tree::{ConversationId, NodeId};
 use crate::wire::foreign::{PREWARMED, Retelling, Source, Translation};
 use crate::wire::responses::{Earlier, LIST, Replies, Telling, Tools, references, to_chat};
-use crate::wire::{Message, as_events, overflow};
+use crate::wire::{Message, as_events, overflow, preface};
 use crate::{aside, clock, store};
 
 pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Response, Refusal> {
@@ -38,7 +38,9 @@ pub async fn create(State(app): State<Arc<App>>, request: Request) -> Result<Res
     let header = |name: &str| headers.get(name)?.to_str().ok()?.parse::<Digest>().ok();
     let place = header("x-keepwarm-conversation").map(ConversationId).zip(header("x-keepwarm-node").map(NodeId));
     let name_reply = move |reply: Value| {
-        if let (Some((conversation, asked)), Ok(reply)) = (place, Message::read(&reply.to_string(), 0)) {
+        if let (Some((conversation, asked)), Ok(reply)) =
+            (place, Message::read(&preface::without(reply).to_string(), 0))
+        {
             app.tenant.store.name_response(id, conversation, asked.child(&reply), instructions);
         }
     };

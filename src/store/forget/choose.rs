@@ -99,7 +99,7 @@ impl Named {
     fn serves(&self, db: &Connection, mains: &[Arc<Self>]) -> Result<bool, StoreError> {
         let request = replay(db, resolve(db, &self.id.to_string())?)?.request;
         let mut texts = request.messages().iter().map(|message| request.text_of(message));
-        if self.kind == Kind::Title.name() {
+        if [Kind::Title, Kind::Check].map(Kind::name).contains(&self.kind.as_str()) {
             let chats = mains.iter().filter(|main| main.kind == Kind::Chat.name());
             let openings = chats.map(|main| main.title.trim_end_matches('…')).filter(|opening| !opening.is_empty());
             let mut texts = texts.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));

@@ -4,10 +4,14 @@ use serde_json::{Value, json};
 
 use crate::wire::mend::reminder;
 use crate::wire::message::REASONING;
+use crate::wire::typed::{in_mid_run, stands_alone};
 use crate::wire::{Command, json_array, json_object, read_json};
 
 /// Stands for reasoning that only the service which wrote it can read.
 pub const ENCRYPTED: &str = "(This reasoning was encrypted by another service.)";
+
+/// How a result's JSON text starts.
+const RESULT: &[u8] = br#"{"role":"tool""#;
 
 /// Between the texts that make up the one system message.
 const BREAK: &str = "\n\n";
@@ -40,12 +44,20 @@ pub enum Content {
     Image(Value),
 }
 
+impl Content {
+    fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
 impl History {
     /// Many templates take one system message, and only at the start. A later one becomes a tagged user message.
     pub fn system(&mut self, content: Vec<Content>) {
         let (texts, images) = split(content);
         let text = texts.join(BREAK);
-        if !text.is_empty() && !self.has_messages() {
+        if let Some(command) = self.typed_in_mid_run(&text) {
+            self.user(vec![Content::Text(command.into())]);
+        } else if !text.is_empty() && !self.has_messages() {
             self.system.extend([if self.system.is_empty() { "" } else { BREAK }, &text]);
         } else if !text.is_empty() {
             // A command counts only as the last message.
@@ -57,6 +69,30 @@ impl History {
         if !images.is_empty() {
             self.user(images);
         }
+    }
+
+    /// An agent may join a command to its own remarks and to other prompts. It becomes a message of its own after them,
+    /// as the model is to see those and not it.
+    pub fn prompt(&mut self, content: Vec<Content>) {
+        let (mut rest, mut commands) = (Vec::new(), Vec::new());
+        for part in content {
+            let before = Vec::from_iter(rest.iter().filter_map(Content::text));
+            let own = part.text().filter(|text| text.contains("::") && !rest.is_empty() && stands_alone(&before));
+            let typed = part.text().and_then(|text| self.typed_in_mid_run(text)).or(own);
+            match typed.filter(|text| Command::in_text(text).is_some()) {
+                Some(command) => commands.push(Content::Text(command.into())),
+                None => rest.push(part),
+            }
+        }
+        if !rest.is_empty() || commands.is_empty() {
+            self.user(rest);
+        }
+        commands.into_iter().for_each(|command| self.user(vec![command]));
+    }
+
+    fn typed_in_mid_run<'t>(&self, text: &'t str) -> Option<&'t str> {
+        let is_at_work = self.reply.is_none() && self.settled.last().is_some_and(|last| last.starts_with(RESULT));
+        (is_at_work && text.contains("\n::")).then(|| in_mid_run(text))?.filter(|text| Command::in_text(text).is_some())
     }
 
     /// A lone text is a string however it came, as clients switch between the two forms.

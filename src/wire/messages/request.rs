@@ -118,7 +118,7 @@ fn system(draft: &mut Draft, message: &Field) -> Result<(), Untranslatable> {
 fn user(draft: &mut Draft, blocks: &Field) -> Result<(), Untranslatable> {
     if !blocks.value.as_array().is_some_and(|blocks| blocks.iter().any(|block| block["type"] == "tool_result")) {
         let said = content(draft, blocks)?;
-        draft.history.user(said);
+        draft.history.prompt(said);
         return Ok(());
     }
     let mut rest = Vec::new();
@@ -136,7 +136,7 @@ fn user(draft: &mut Draft, blocks: &Field) -> Result<(), Untranslatable> {
         draft.history.result(block.get("tool_use_id").text()?, result);
     }
     if !rest.is_empty() {
-        draft.history.user(rest);
+        draft.history.prompt(rest);
     }
     Ok(())
 }

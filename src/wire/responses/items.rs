@@ -159,7 +159,7 @@ impl Items<'_> {
         match name {
             _ if parts.value.is_null() => return Err(parts.must_be("a string or an array of parts")),
             "system" | "developer" => self.draft.history.system(said),
-            "user" => self.draft.history.user(said),
+            "user" => self.draft.history.prompt(said),
             "assistant" => {
                 for part in said {
                     let text = self.draft.in_a_reply(part);

@@ -131,3 +131,30 @@ async fn a_pin_goes_with_the_next_message_and_through_compactions_until_it_is_dr
     assert_mentions(&scribe.sees(), &["No panics"]);
     assert_omits(&scribe.sees(), &["Tabs only"]);
 }
+
+#[tokio::test]
+async fn an_instruction_runs_to_the_end_of_what_was_typed_or_is_a_saved_one() {
+    let (scribe, proxy, mut agent) = scene(&["compaction.prompts.review=Keep each finding."]).await;
+    let reminder =
+        "Always answer with whole files.\n\nNever leave a part of one out, however long it is, and name it first.";
+    agent.chat.messages[0]["content"] = format!("You edit code.\n\n{reminder}").into();
+    agent.work(&proxy, 0..5).await;
+    agent.command(&proxy, &format!("::compact Keep A.\n\nKeep B too.\n\n{reminder}"), "Compacted").await;
+    assert_mentions(last_text(&scribe.consultations()[0]), &["Keep A.\n\nKeep B too."]);
+    assert_omits(last_text(&scribe.consultations()[0]), &["whole files"]);
+
+    agent.command(&proxy, "::undo @reveiw", "which has @review").await;
+    agent.command(&proxy, "::undo @review And C.", "again from its originals").await;
+    assert_mentions(last_text(&scribe.consultations()[1]), &["Keep each finding.\n\nAnd C."]);
+}
+
+#[tokio::test]
+async fn a_near_miss_and_words_that_would_be_lost_are_pointed_out() {
+    let (scribe, proxy, mut agent) = scene(&[]).await;
+    agent.work(&proxy, 0..5).await;
+    agent.command(&proxy, "::compcat", "did you mean ::compact?").await;
+    agent.command(&proxy, "::status\n\nThen fix it.", "The rest of your message was not used").await;
+    agent.say(&proxy, "Go on.").await;
+    assert!(folds(&proxy).await.is_empty());
+    assert_omits(&scribe.sees(), &["::", "fix it"]);
+}

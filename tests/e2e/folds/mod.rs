@@ -9,6 +9,8 @@ mod dropped;
 mod edits;
 mod failures;
 mod handoff;
+mod in_mid_run;
+mod joined;
 mod layers;
 mod on_llama;
 mod oversize;
@@ -17,6 +19,7 @@ mod recall;
 mod scribe;
 mod settings;
 mod undo;
+mod walking;
 
 use serde_json::Value;
 

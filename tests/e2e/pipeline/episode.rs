@@ -184,6 +184,11 @@ impl<'a> Episode<'a> {
 
     /// Gives keepwarm's answer, unless that says that nothing has changed.
     pub async fn command(&mut self, text: &str) -> Checked<Option<String>> {
+        // In a tool loop, any other would be answered in passing.
+        let ends_work = ["::tangent", "::back", "::rewind"].iter().any(|name| text.starts_with(name));
+        if !ends_work && self.branch().entries.last().is_some_and(|last| last.kind == Kind::Result) {
+            self.send(0).await?;
+        }
         self.push(Kind::Command, user(text));
         let answer = self.request(&[]).await?.content();
         self.log.push(format!("    {text} -> {}", answer.lines().next().unwrap_or_default()));

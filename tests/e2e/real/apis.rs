@@ -84,3 +84,18 @@ async fn a_prefill_is_not_repeated() {
     assert_eq!(whole.json["content"][0]["text"], pieces.collect::<String>());
     assert!(!whole.text.contains("best answer"), "{}", whole.text);
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn an_image_that_the_engine_refuses_costs_no_re_read() {
+    for model in Model::BOTH {
+        let (rig, mut chat) = (Rig::start(model, &[], &[]).await, Chat::new(1, PROMPT));
+        rig.turn(&mut chat, MESSAGE).await;
+        let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgoAAAA"}});
+        chat.messages.push(json!({"role": "user", "content": [image]}));
+        let turn = rig.send(chat.body()).await;
+        turn.assert_read_only(0);
+        chat.hear(&turn.answer);
+        rig.turn(&mut chat, MESSAGE).await.assert_read_only(MESSAGE);
+    }
+}
