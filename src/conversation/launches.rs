@@ -9,15 +9,17 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{History, Tenant};
-use crate::clock;
+use crate::clock::{self, Seconds};
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::store::Notes;
 use crate::warm::Line;
-use crate::wire::ChatRequest;
+use crate::wire::{ChatRequest, stand_in};
 
 /// The request header that names the launch from which a request comes.
 pub const HEADER: &str = "x-keepwarm-launch";
+
+const PAUSE: Seconds = 0.05;
 
 pub struct Launches {
     /// By name: the agent's, a dot, and what stands for its folder.
@@ -81,6 +83,10 @@ impl Lease {
     pub async fn warm_head(&self) -> Option<()> {
         let Self { tenant, name } = self;
         let (notes, mut history) = (notes(tenant), None);
+        // The engine may have been started together with this launch.
+        while tenant.fleet.backends.iter().all(|backend| backend.is_down() || backend.is_untried()) {
+            clock::sleep_until(Some(clock::now() + PAUSE)).await;
+        }
         for key in keys(name) {
             for conversation in notes.get::<Digest>(&key).await {
                 history = history.or(History::open(tenant, conversation.to_string()).await.ok());
@@ -124,7 +130,7 @@ pub fn note_turn(history: &History, is_new: bool) {
 
 /// Makes the request's head the launch's, unless that has a better one. A smaller head is a side request's.
 fn keep(tenant: &Arc<Tenant>, name: &str, request: &ChatRequest, is_current: bool) -> Option<Line> {
-    let head = ChatRequest::parse(request.rebuilt(request.head().len(), &[], &[])).ok()?;
+    let head = lasting_head(tenant, request)?;
     let mut line = Line { is_kept: true, ..tenant.line_of(head, clock::now()) };
     let mut running = tenant.launches.running.lock();
     let twin = running.values().flat_map(|launch| &launch.head).find(|head| head.line.id == line.id);
@@ -138,6 +144,27 @@ fn keep(tenant: &Arc<Tenant>, name: &str, request: &ChatRequest, is_current: boo
     let old = launch.head.replace(Head { line: line.clone(), stays });
     release(tenant, &running, old);
     Some(line)
+}
+
+/// A clock near its end will have moved on by the next session, and a hybrid model could not go back to before it. A
+/// line is read only up to a stand-in, so one takes the clock's place.
+fn lasting_head(tenant: &Tenant, request: &ChatRequest) -> Option<ChatRequest> {
+    /// One part in this many of the head.
+    const NEAR: usize = 10;
+
+    let (last, before) = request.head().split_last()?;
+    let (text, mut json) = (request.text_of(last), String::from_utf8_lossy(request.bytes_of(last)).into_owned());
+    let has_time = |text: &str| text.as_bytes().windows(3).any(|w| matches!(w, [b'0'..=b'9', b':', b'0'..=b'9']));
+    let lines = tenant.previous.patterns.lines(&text);
+    let clock = lines.iter().find(|line| line.topic.is_some() && has_time(line.text)).map(|line| line.text.trim());
+    let size = request.size() - request.size_from(before.len() + 1);
+    if let Some(at) = clock
+        .and_then(|clock| Some(json.find(clock)? + clock.find(|c: char| c.is_ascii_digit())?))
+        .filter(|at| NEAR * (json.len() - at) < size)
+    {
+        json.insert_str(at, stand_in::text());
+    }
+    ChatRequest::parse(request.rebuilt(before.len(), &[json], &[])).ok()
 }
 
 fn release(tenant: &Arc<Tenant>, running: &HashMap<String, Launch>, head: Option<Head>) {

@@ -1,4 +1,4 @@
-//! A launched agent's head is warm at its next launch, though the engine has been stopped meanwhile.
+//! A launched agent's head is warm at its next launch, though the engine has been stopped and its clock has moved.
 
 use crate::harness::*;
 use crate::mocked::launch::{Launched, home_with};
@@ -12,9 +12,12 @@ async fn the_second_launch_finds_its_head_cached() {
         let ((home, server), file) = (home_with(&["qwen"]), model.file());
         home.configure(&format!("[engine]\nargs = {STEADY_FLAGS:?}"));
         let mut read = Vec::new();
-        for prompt in ["Fix the build", "Test the cache"] {
+        for (prompt, time) in [("Fix the build", "09:15"), ("Test the cache", "21:40")] {
             let launched = Launched::start(&home, "qwen", &["--model", file.to_str().unwrap()]).await;
             let (mut chat, url) = (Chat::new(1, HEAD), launched.variable("OPENAI_BASE_URL").trim_end_matches("/v1"));
+            let head = chat.messages[0]["content"].as_str().unwrap();
+            chat.messages[0]["content"] =
+                format!("{head}\nThe current date and time is: 2031-02-03T{time}\n{prompt}").into();
             chat.messages.push(user(prompt));
             Client::new(url.into()).chat(&chat.body()).await;
             let row = server.get("/keepwarm/v1/conversations").await.ok().json[0].take();
