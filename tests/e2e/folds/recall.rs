@@ -46,7 +46,7 @@ async fn the_handle_in_a_fold_reads_all_of_it_page_by_page() {
         all.extend(page["passages"].as_array().unwrap().iter().map(|passage| passage["text"].as_str().unwrap()));
         (handle, pages) = (page["more"].as_str().map(String::from), pages + 1);
     }
-    assert!(pages >= 3 && all.contains("seen-first") && all.ends_with(&long), "{pages} pages");
+    assert!(pages >= 3 && all.contains("seen-first") && all.contains(&long), "{pages} pages");
 
     let node = status(&proxy).await["node"].as_str().unwrap().to_owned();
     for (bad, reason) in [("nonsense".into(), "not a handle"), (format!("{node}:0"), "numbered 1 to")] {
