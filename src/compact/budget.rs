@@ -75,7 +75,7 @@ impl Budget {
         let whole = (folded.min(self.threshold * 7 / 8) as f64 * self.detail) as usize;
         let whole = whole.min(free.saturating_sub(self.lead()).max(free / 2));
         let whole = if self.is_verbatim_set { whole.min(self.verbatim + written) } else { whole };
-        let opening = (folded * 3 / 4).max(LEAST_SPARE).min(self.threshold / 2).min(left);
+        let opening = (self.threshold / 2).min(left);
         Room {
             opening: (opening as f64 * bytes_per_token) as usize,
             verbatim: bytes(self.verbatim.min(left / 2)),

@@ -76,7 +76,9 @@ impl<'a> Desk<'a> {
             |line: &'a str| line.trim().get(line.trim().len().saturating_sub(24)..).filter(|end| end.len() > 8);
         let seen: HashSet<_> = self.kept.lines().filter_map(ending).collect();
         let mut pieces = Vec::new();
-        for (index, file) in self.files.all.iter().enumerate() {
+        // Prose that was read once has nothing exact in it, and the summary has its sense.
+        let is_wanted = |file: &File| file.is_in_work || file.lines().any(|line| is_exact(&line.text));
+        for (index, file) in self.files.all.iter().enumerate().filter(|(_, file)| is_wanted(file)) {
             for (passage, lines) in file.passages.iter().map(|passage| &passage.lines).enumerate() {
                 for range in cuts(lines) {
                     let own = &lines[range.clone()];
@@ -95,7 +97,7 @@ impl<'a> Desk<'a> {
 
     /// A line for each of the newest steps that fit, and the positions of the others.
     pub fn steps(&self, room: usize) -> (String, Vec<usize>) {
-        let steps = Vec::from_iter(self.work.steps.iter().filter(|step| step.result.is_some()));
+        let steps = Vec::from_iter(self.work.steps.iter().filter(|step| step.output.is_some()));
         let mut left = room;
         let lines = steps.iter().rev().map(|step| line_of(step));
         let lines =
@@ -128,6 +130,11 @@ impl<'a> Desk<'a> {
             Origin::Message(at) => format!("- In #{}: ", at + 1),
         }
     }
+}
+
+/// Whether it has more than words and a sentence's marks.
+fn is_exact(line: &str) -> bool {
+    line.contains(|c: char| c.is_ascii_digit() || "_=(){}[]<>/`#".contains(c))
 }
 
 /// Between paragraphs, so that a piece makes sense by itself.
@@ -163,14 +170,13 @@ fn line_of(step: &Step) -> String {
             command.split("&&").map(str::trim).find(|part| !part.starts_with("cd ")).map(|part| ("ran", part))
         }
         Deed::Read { path, .. } => Some(("read", shortened(path))),
-        Deed::Search { .. } => None,
         changed => changed.changed_path().map(|path| ("changed", shortened(path))),
     });
     let first = step.call.arguments.first().map_or("", |(_, text)| text);
     let (verb, object) = object.unwrap_or((&step.call.name, first));
     let said = format!("{verb} {}", object.lines().next().unwrap_or_default());
     let outcome = if reports_error(step) || (step.is_refused() && verb != "ran") { " (failed)" } else { "" };
-    let end = step.result.as_ref().map_or(step.at, |(at, _)| *at);
+    let end = step.output.as_ref().map_or(step.at, |output| output.at);
     format!("- #{}-{} {}{outcome}\n", step.at + 1, end + 1, clipped(&said, 0, LONGEST_STEP))
 }
 

@@ -51,12 +51,11 @@ impl<'a> Interest<'a> {
     pub fn of(folded: &'a Work, kept: &'a Work, files: &'a Files) -> Self {
         let mut interest = Self::default();
         let age = |at: usize| folded.remarks.len() - folded.remarks.partition_point(|(reply, _)| *reply <= at);
-        for step in &folded.steps {
+        // A step with no output has been taken out of the conversation.
+        for (step, output) in folded.steps.iter().filter_map(|step| Some((step, step.output.as_ref()?))) {
             let used = step.call.arguments.iter().flat_map(|(_, text)| names_in(text));
             interest.add(used, recency(age(step.at)) * USED, Origin::Message(step.at));
-            if let Some((at, output)) = &step.result {
-                interest.add(names_in(output), recency(age(*at)), Origin::Message(*at));
-            }
+            interest.add(names_in(&output.text), recency(age(output.at)), Origin::Message(output.at));
         }
         for (at, text) in folded.prompts.iter().chain(&folded.remarks) {
             interest.add(names_in(text), recency(age(*at)) * SAID, Origin::Message(*at));

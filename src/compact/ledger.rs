@@ -51,19 +51,15 @@ pub fn facts(steps: &[Step]) -> Vec<Fact> {
         let deeds = step.deeds.iter().filter_map(|deed| match deed {
             Deed::Run(command) => Some((Sort::Command, command.as_str())),
             Deed::Read { path, .. } => (!is_run || step.shows_files()).then_some((Sort::Read, path.as_str())),
-            other => other.changed_path().map(|path| (Sort::Changed, path)),
+            other => other.changed_path().filter(|_| !step.is_refused()).map(|path| (Sort::Changed, path)),
         });
         facts.extend(deeds.map(|(sort, text)| Fact { sort, text: clipped(text, 0, LONGEST_FACT), at: step.at }));
-        let Some((at, output)) = &step.result else { continue };
+        let Some((at, output)) = step.output.as_ref().map(|output| (output.at, &output.text)) else { continue };
         let errors = errors(step).take(MOST_LINES).map(|found| (Sort::Error, found));
         let versions = output.lines().filter_map(|line| Some((line, version_in(line)?)));
         let versions = versions.filter(|(line, _)| failure_in(line).is_none()).take(MOST_LINES / 2);
         let found = errors.chain(versions.map(|found| (Sort::Version, found)));
-        facts.extend(found.map(|(sort, (line, focus))| Fact {
-            sort,
-            text: clipped(line, focus, LONGEST_FACT),
-            at: *at,
-        }));
+        facts.extend(found.map(|(sort, (line, focus))| Fact { sort, text: clipped(line, focus, LONGEST_FACT), at }));
     }
     let mut seen = HashSet::new();
     let mut facts: Vec<Fact> =
@@ -86,7 +82,7 @@ fn errors(step: &Step) -> impl Iterator<Item = (&str, usize)> {
             && after_number.trim_start_matches(' ').starts_with(['\t', '→', '|']);
         KEYWORDS.contains(&first) || is_numbered
     };
-    let output = if step.shows_files() { "" } else { step.output() };
+    let output = step.output.as_ref().filter(|_| !step.shows_files()).map_or("", |output| &output.text);
     output.lines().filter_map(|line| Some((line, failure_in(line)?))).filter(move |(line, _)| !is_source(line))
 }
 

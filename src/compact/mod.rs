@@ -18,4 +18,4 @@ pub use budget::Budget;
 pub use instruction::{Topic, appended, usable_summary};
 pub use scale::Scale;
 pub use text::{Draft, Room, has_summary, plan_in, section_in, with_opening_of};
-pub use work::is_result;
+pub use work::results;

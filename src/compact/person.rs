@@ -62,9 +62,10 @@ pub fn pieces(text: &str) -> Vec<(Voice, &str)> {
     pieces
 }
 
-pub fn is_mostly_pasted(text: &str) -> bool {
-    let pasted = pieces(text).into_iter().filter(|(voice, _)| *voice == Voice::Pasted);
-    2 * pasted.map(|(_, piece)| piece.len()).sum::<usize>() > text.len()
+/// Whether it is sentences alone.
+pub fn is_typed(text: &str) -> bool {
+    let lines = || text.lines().filter(|line| !line.trim().is_empty());
+    lines().count() == 1 && text.len() <= LONGEST_SENTENCE || lines().all(is_written)
 }
 
 /// Paragraphs and fenced blocks, each with whether it is fenced.
@@ -83,7 +84,7 @@ fn blocks(text: &str) -> Vec<(bool, &str)> {
     blocks
 }
 
-pub fn is_written(line: &str) -> bool {
+fn is_written(line: &str) -> bool {
     let line = line.trim();
     let is_item = line.starts_with("- ")
         || line.starts_with("* ")

@@ -1,6 +1,6 @@
 //! Shares a prompt's token count out among its messages, and finds where a fold may end.
 
-use super::is_result;
+use super::results;
 use crate::view::{Item, View};
 use crate::wire::Role;
 
@@ -28,7 +28,8 @@ impl Scale {
         let mut bytes = vec![head];
         sizes.for_each(|size| bytes.push(bytes[bytes.len() - 1] + size));
         let bytes_per_token = bytes[view.items.len()].max(1) as f64 / tokens.max(1) as f64;
-        let is_output = |item: &Item<'_>| item.original.is_some() && is_result(request, item.range.start);
+        let results = results(request);
+        let is_output = |item: &Item<'_>| item.original.is_some() && results[item.range.start];
         let is_cut = |index: &usize| match view.items.get(*index) {
             Some(item) => {
                 matches!(item.role, Role::User | Role::Assistant) && !item.range.is_empty() && !is_output(item)

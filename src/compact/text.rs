@@ -21,6 +21,8 @@ const LEAST_LEDGER: usize = 1500;
 /// Of the room that is then left. Passages have the rest, and what they do not need goes back to these.
 const STEPS_SHARE: f32 = 0.1;
 const NAMES_SHARE: f32 = 0.22;
+/// In messages.
+const LONGEST_PRELUDE: usize = 4;
 /// For the headings and remarks of the desk's sections.
 const DESK_FRAME: usize = 400;
 
@@ -90,14 +92,14 @@ impl Draft<'_> {
     /// `restored` is the opening of a rewind that has put the files back, whose changes are then not listed.
     pub fn write_with(&self, restored: Option<&str>) -> String {
         let is_whole = matches!(self.kind, Kind::Compaction | Kind::Handoff);
-        let work = Work::of(self.request, self.originals(&self.range).into_iter());
+        let work = Work::of(self.request, &self.originals(&self.range));
         let mut facts = Vec::from_iter(facts(&work.steps).into_iter().map(|fact| (fact, false)));
         // What is taken out on purpose leaves only its lasting effects.
         facts.retain(|(fact, _)| is_whole || matches!(fact.sort, Sort::Changed | Sort::Command));
         facts.retain(|(fact, _)| restored.is_none() || fact.sort != Sort::Changed);
         let prompts = if is_whole { self.with_rules(&work.prompts) } else { Vec::new() };
         let mut words = Words::of(&prompts);
-        self.choose(&mut words, &mut facts);
+        self.choose(&mut words, &mut facts, work.steps.first().map(|step| step.at));
 
         let mut out = self.opening(restored);
         if let Some((summary, is_cut)) = self.summary {
@@ -126,9 +128,13 @@ impl Draft<'_> {
     /// The sections that fill `room`. What they quote is from tools, so it must not pass for a note.
     fn desk(&self, work: &Work, written: &str, room: usize) -> String {
         let (request, later) = (self.request, self.originals(&(self.range.end..self.request.history().len())));
-        let kept =
-            String::from_iter(later.iter().map(|at| searchable(&request.value_of(&request.history()[*at])) + "\n"));
-        let kept_work = Work::of(request, later.into_iter());
+        let kept = String::from_iter(
+            later
+                .iter()
+                .filter(|(_, shows)| *shows)
+                .map(|(at, _)| searchable(&request.value_of(&request.history()[*at])) + "\n"),
+        );
+        let kept_work = Work::of(request, &later);
         let restores =
             Vec::from_iter(self.standing.notices.iter().map(|(at, _)| *at).filter(|at| self.range.contains(at)));
         let files = files_after(work, &kept_work, &restores);
@@ -193,22 +199,24 @@ impl Draft<'_> {
     }
 
     /// The positions in the range, without commands and without what a tangent or a rewind took out. The effects of
-    /// those remain, so their calls stay.
-    fn originals(&self, range: &Range<usize>) -> Vec<usize> {
+    /// those remain, so their replies stay, marked false.
+    fn originals(&self, range: &Range<usize>) -> Vec<(usize, bool)> {
         let view = View::new(self.request, &self.standing.uncondensed(), Role::Assistant);
         let places = view.items.iter().flat_map(|item| item.range.clone().map(|at| (at, item.original.is_some())));
         let wanted = places.filter(|(at, shows)| {
             let message = &self.request.history()[*at];
             range.contains(at) && (*shows || (message.role == Role::Assistant && !message.is_own_answer))
         });
-        wanted.map(|(at, _)| at).collect()
+        wanted.collect()
     }
 
-    fn choose(&self, words: &mut Words<'_>, facts: &mut [(Fact, bool)]) {
+    fn choose(&self, words: &mut Words<'_>, facts: &mut [(Fact, bool)], first_step: Option<usize>) {
         let Room { opening, verbatim, spare, whole } = self.room;
         // A handoff is to start afresh.
         let environment = if self.kind == Kind::Handoff { 1024 } else { opening / 4 };
-        let taken = words.keep_opening(self.first_reply(), opening, environment);
+        // An agent may have an exchange of its own ahead of the task.
+        let end = first_step.filter(|at| *at <= self.first_reply().saturating_add(LONGEST_PRELUDE)).unwrap_or(0);
+        let taken = words.keep_opening(self.first_reply().max(end), opening, environment);
         let spare = verbatim.min(spare.saturating_sub(taken));
 
         let (mut used, size) = (Used::default(), |fact: &Fact| fact.text.len() + LINE_BYTES);

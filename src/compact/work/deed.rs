@@ -1,11 +1,8 @@
 //! What a call does. Agents name their tools differently, so this goes by the words in names and keys.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::call::Call;
 use super::patch::{in_blocks, in_patch};
+use super::shell;
 
 const PATH_KEYS: [&str; 7] = ["path", "filepath", "file", "filename", "targetfile", "absolutepath", "notebookpath"];
 const COMMAND_KEYS: [&str; 4] = ["command", "cmd", "script", "keystrokes"];
@@ -14,22 +11,20 @@ const START_KEYS: [&str; 4] = ["offset", "startline", "viewrange", "line"];
 const PATTERN_KEYS: [&str; 3] = ["pattern", "regex", "query"];
 const WRITING: [&str; 3] = ["write", "create", "save"];
 const CHANGING: [&str; 9] = ["edit", "patch", "replace", "insert", "delete", "remove", "move", "rename", "append"];
-const SHOWING: [&str; 7] = ["cat", "head", "tail", "nl", "bat", "open", "sed"];
-const SEARCHING: [&str; 9] = ["grep", "rg", "ag", "find", "ls", "tree", "glob", "list", "search"];
-
-static HERE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let (target, end) = (r"> *([^\s<>]+)", r#"<<-? *['"]?([A-Za-z_]+)['"]?"#);
-    Regex::new(&format!(r"cat +(?:{target} +{end}|{end} +{target}) *\n")).expect("it is valid")
-});
+const READING: [&str; 4] = ["read", "view", "open", "cat"];
+const SEARCHING: [&str; 7] = ["grep", "find", "ls", "tree", "glob", "list", "search"];
+const EVERYWHERE_KEYS: [&str; 3] = ["replaceall", "allowmultiple", "expectedreplacements"];
+/// Each costs a pass over the file.
+const MOST_EDITS: usize = 64;
 
 #[derive(Debug, PartialEq)]
 pub enum Deed {
-    /// The result has the file's text, from this line on if that is known.
+    /// The result has the file's text.
     Read {
         path: String,
-        from: Option<usize>,
+        extent: Extent,
     },
-    /// The result has names of files or lines of them, of this one if only one was searched.
+    /// The result has lines of files, of this one if only one was searched.
     Search {
         path: Option<String>,
     },
@@ -43,11 +38,28 @@ pub enum Deed {
         old: String,
         new: String,
     },
+    /// Wherever `old` stands.
+    Replace {
+        path: String,
+        old: String,
+        new: String,
+    },
     /// In some other way.
     Change {
         path: String,
     },
     Run(String),
+    /// The result has names or text of files, in no form that can be relied on.
+    Look,
+}
+
+/// How much of a file is read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Extent {
+    /// The number of the first line.
+    pub from: Option<usize>,
+    pub is_whole: bool,
+    pub may_be_numbered: bool,
 }
 
 impl Deed {
@@ -55,7 +67,10 @@ impl Deed {
         let path = call.under(&PATH_KEYS).next();
         // Beside a path, a one-word command is an editor's verb.
         let verb = call.under(&COMMAND_KEYS).find(|verb| !verb.contains(' ') && path.is_some());
-        let commands = call.under(&COMMAND_KEYS).filter(|_| verb.is_none()).flat_map(in_command);
+        let commands = call
+            .under(&COMMAND_KEYS)
+            .filter(|_| verb.is_none())
+            .flat_map(|command| shell::deeds(command, call.under(&["workdir", "cwd", "directory"]).next()));
         let mut deeds = Vec::from_iter(commands);
         let action = verb.unwrap_or(&call.name).to_lowercase();
         let is_writing = path.is_some() && call.under(&TEXT_KEYS).next().is_some();
@@ -67,18 +82,30 @@ impl Deed {
         match path {
             Some(path) if is_change => deeds.extend(changes(call, &action, path)),
             _ if is_search => deeds.push(Self::Search { path: path.map(Into::into) }),
-            Some(path) => {
-                let from = call.under(&START_KEYS).next().and_then(first_number).unwrap_or(1).max(1);
-                deeds.push(Self::Read { path: path.into(), from: Some(from) });
+            Some(path) if READING.iter().any(|word| action.contains(word)) => {
+                let start = call.under(&START_KEYS).next().and_then(first_number);
+                let is_whole = call.arguments.len() <= 1 + usize::from(verb.is_some());
+                let extent = Extent { from: Some(start.unwrap_or(1).max(1)), is_whole, may_be_numbered: true };
+                deeds.push(Self::Read { path: path.into(), extent });
             }
-            None => {}
+            _ => {}
         }
+        let later = deeds.iter_mut().skip(MOST_EDITS);
+        later.for_each(|deed| {
+            deed.changed_path().map(String::from).into_iter().for_each(|path| *deed = Self::Change { path })
+        });
         deeds
+    }
+
+    pub fn only_looks(&self) -> bool {
+        matches!(self, Self::Read { .. } | Self::Search { .. } | Self::Look)
     }
 
     pub fn changed_path(&self) -> Option<&str> {
         match self {
-            Self::Write { path, .. } | Self::Edit { path, .. } | Self::Change { path } => Some(path),
+            Self::Write { path, .. } | Self::Edit { path, .. } | Self::Replace { path, .. } | Self::Change { path } => {
+                Some(path)
+            }
             _ => None,
         }
     }
@@ -86,6 +113,7 @@ impl Deed {
 
 fn changes(call: &Call, action: &str, path: &str) -> Vec<Deed> {
     let (mut edits, mut sides) = (Vec::new(), (None, None));
+    let is_everywhere = call.under(&EVERYWHERE_KEYS).any(|value| !matches!(value, "false" | "1"));
     for (key, text) in call.arguments.iter().filter(|(key, _)| !key.ends_with("path") && !key.ends_with("name")) {
         match key.as_str() {
             old if old.starts_with("old") || old == "search" => sides.0 = Some(text),
@@ -93,7 +121,8 @@ fn changes(call: &Call, action: &str, path: &str) -> Vec<Deed> {
             _ => edits.extend(in_blocks(path, text)),
         }
         if let (Some(old), Some(new)) = sides {
-            edits.push(Deed::Edit { path: path.into(), old: old.clone(), new: new.clone() });
+            let (path, old, new) = (path.into(), old.clone(), new.clone());
+            edits.push(if is_everywhere { Deed::Replace { path, old, new } } else { Deed::Edit { path, old, new } });
             sides = (None, None);
         }
     }
@@ -106,48 +135,7 @@ fn changes(call: &Call, action: &str, path: &str) -> Vec<Deed> {
     }
 }
 
-fn in_command(command: &str) -> Vec<Deed> {
-    let written = HERE_DOCUMENT.captures(command).and_then(|found| {
-        let (path, end) = (found.get(1).or(found.get(4))?.as_str(), found.get(2).or(found.get(3))?.as_str());
-        let (text, _) = command[found.get_match().end()..].split_once(&format!("\n{end}"))?;
-        Some(Deed::Write { path: path.trim_matches(['"', '\'']).into(), text: text.into() })
-    });
-    [Deed::Run(command.into())].into_iter().chain(written).chain(looking(command)).collect()
-}
-
-/// What a command shows, if all of it only looks.
-fn looking(command: &str) -> Option<Deed> {
-    let parts = Vec::from_iter(command.trim().split("&&").map(str::trim).filter(|part| !part.starts_with("cd ")));
-    let words = Vec::from_iter(
-        parts.iter().flat_map(|part| part.split_whitespace()).map(|word| word.trim_matches(['"', '\''])),
-    );
-    let is_looking = |part: &&str| match &Vec::from_iter(part.split_whitespace().take(2))[..] {
-        ["git", "diff" | "show" | "log" | "grep" | "blame"] => true,
-        [first, ..] => SHOWING.contains(first) || SEARCHING.contains(first),
-        [] => false,
-    };
-    let is_changing =
-        words.iter().any(|word| word.starts_with('>') || word.starts_with("<<")) || command.contains("sed -i");
-    (!parts.is_empty() && parts.iter().all(is_looking) && !is_changing).then_some(())?;
-
-    let is_path = |word: &&&str| {
-        let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-@~".contains(c)) && !word.starts_with('-');
-        is_plain && word.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic))
-    };
-    let path = Some(Vec::from_iter(words.iter().filter(is_path))).filter(|paths| paths.len() == 1 && parts.len() == 1);
-    let path = path.map(|paths| (*paths[0]).to_owned());
-    let has = |word| words.contains(&word);
-    match path {
-        Some(path) if SHOWING.contains(&words[0]) && !has("grep") && !has("wc") => {
-            let range = words.iter().find(|word| word.ends_with('p') && word.starts_with(|c: char| c.is_ascii_digit()));
-            let from = if has("sed") { range.and_then(|range| first_number(range)) } else { Some(1) };
-            Some(Deed::Read { path, from: from.filter(|_| !has("tail")) })
-        }
-        _ => Some(Deed::Search { path: path.filter(|_| has("grep") || has("rg")) }),
-    }
-}
-
-fn first_number(text: &str) -> Option<usize> {
+pub fn first_number(text: &str) -> Option<usize> {
     text.split(|c: char| !c.is_ascii_digit()).find(|run| !run.is_empty())?.parse::<u32>().ok().map(|n| n as usize)
 }
 
@@ -184,15 +172,5 @@ mod tests {
         ] {
             assert_eq!(deeds(name, arguments), edit(), "{name}");
         }
-    }
-
-    #[test]
-    fn a_shell_reads_searches_and_writes_too() {
-        let run = |command: &str| deeds("bash", json!({"command": command})).pop();
-        assert_eq!(run("cd /w && sed -n '40,80p' a.rs"), Some(Deed::Read { path: "a.rs".into(), from: Some(40) }));
-        assert_eq!(run("grep -n -A9 main a.rs"), Some(Deed::Search { path: Some("a.rs".into()) }));
-        assert_eq!(run("cat a.rs b.rs"), Some(Deed::Search { path: None }));
-        assert_eq!(run("cat > a.rs <<'EOF'\none\nEOF"), Some(Deed::Write { path: "a.rs".into(), text: "one".into() }));
-        assert_eq!([run("sed -i s/a/b/ a.rs"), run("cat a.rs && make")], [None, None]);
     }
 }

@@ -1,5 +1,9 @@
 //! Finds the text of files in a tool's result, without the numbers that tools put before the lines.
 
+use super::deed::Extent;
+
+/// Each costs a pass over its file.
+const MOST_LISTINGS: usize = 48;
 /// A result is not read past this many lines.
 const MOST_LINES: usize = 10_000;
 /// Fewer lines in a row are a search's hit, and no passage.
@@ -14,34 +18,41 @@ pub struct Listing<'a> {
     pub lines: Vec<&'a str>,
 }
 
-/// Of a result that shows one file, from line `from` on unless it says otherwise.
-pub fn read(result: &str, from: Option<usize>) -> Vec<Listing<'_>> {
-    let (runs, all) = (numbered(result), Vec::from_iter(unwrapped(result).lines().take(MOST_LINES)));
+/// Of a result that shows one file.
+pub fn read(result: &str, Extent { mut from, may_be_numbered, .. }: Extent) -> Vec<Listing<'_>> {
+    let (mut runs, mut lines) = (numbered(result), Vec::from_iter(result.lines().take(MOST_LINES)));
     let count: usize = runs.iter().map(|run| run.lines.len()).sum();
-    let is_numbered = count > runs.len() && (2 * count >= all.len() || runs[0].from == from);
-    if is_numbered { runs } else { vec![Listing { path: None, from, lines: all }] }
+    if may_be_numbered && count > runs.len() && (2 * count >= lines.len() || runs[0].from == from) {
+        runs.truncate(MOST_LISTINGS);
+        return runs;
+    }
+    // A tool may say first which lines it shows, and a terminal repeats its prompt.
+    let is_count = |line: &&str| {
+        line.contains(" lines") && ["Showing", "Total", "[File"].iter().any(|word| line.starts_with(word))
+    };
+    if lines.first().is_some_and(is_count) {
+        let own = lines[1..].iter().take_while(|line| matches!(line.trim(), "" | "---")).count();
+        from = from.filter(|_| lines[0].starts_with("Total"));
+        lines.drain(..=own);
+    } else if let Some((first, last)) = lines.first().zip(lines.last())
+        && last.trim_end().ends_with(['$', '#'])
+        && last.contains(['@', ':'])
+        && first.starts_with(last.trim_end())
+    {
+        lines = Vec::from_iter(lines[..lines.len() - 1].iter().skip(1).copied());
+    }
+    let is_cut = |line: &&str| line.contains("truncated") && line.trim_start().starts_with(['…', '.', '[', '<', '(']);
+    lines.truncate(lines.iter().position(is_cut).unwrap_or(usize::MAX));
+    // One line is a remark of the tool's.
+    Vec::from_iter((lines.len() > 1).then_some(Listing { path: None, from, lines }))
 }
 
 /// Of a search, a diff, or the answer to an edit.
 pub fn found(result: &str) -> Vec<Listing<'_>> {
     let mut runs = if result.contains("\n+++ b/") { in_diff(result) } else { numbered(result) };
     runs.retain(|run| run.lines.len() >= FEWEST_FOUND);
+    runs.truncate(MOST_LISTINGS);
     runs
-}
-
-/// Without the label and the tags that an agent puts around every result.
-fn unwrapped(result: &str) -> &str {
-    let text = match result.split_once("<output>\n").and_then(|(_, rest)| rest.rsplit_once("</output>")) {
-        Some((output, _)) if result.starts_with('<') => output,
-        _ => result,
-    };
-    let opening = text.split_inclusive('\n').take(8).scan(0, |end, line| {
-        *end += line.len();
-        Some((*end, line.trim_end()))
-    });
-    let mut labels =
-        opening.filter(|(_, line)| matches!(*line, "OBSERVATION:" | "Output:") || line.ends_with("] Result:"));
-    &text[labels.next().map_or(0, |(end, _)| end)..]
 }
 
 fn numbered(result: &str) -> Vec<Listing<'_>> {
@@ -57,18 +68,15 @@ fn numbered(result: &str) -> Vec<Listing<'_>> {
             None => runs.push(Listing { path, from: Some(number), lines: vec![text] }),
         }
     }
-    // Some tools put a space after the mark, which is then on every line.
-    for run in &mut runs {
-        let is_spaced = |line: &&str| line.is_empty() || line.starts_with(' ');
-        let indents = || {
-            run.lines
-                .iter()
-                .filter(|line| !line.trim().is_empty())
-                .map(|line| line.len() - line.trim_start_matches(' ').len())
-        };
-        if run.lines.iter().all(is_spaced) && indents().min().is_some_and(|least| least % 2 == 1) {
-            run.lines.iter_mut().for_each(|line| *line = line.strip_prefix(' ').unwrap_or(line));
-        }
+    // Some tools put a space after such a mark, which makes most indents odd.
+    let mut marks = result.lines().map(|line| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()));
+    let lines = || runs.iter().flat_map(|run| &run.lines).filter(|line| !line.trim().is_empty());
+    let odd = lines().filter(|line| (line.len() - line.trim_start_matches(' ').len()) % 2 == 1).count();
+    let is_spaced = marks.any(|rest| rest.starts_with([':', '|'])) && lines().all(|line| line.starts_with(' '));
+    if is_spaced
+        && (2 * odd > lines().count() || result.lines().any(|line| line.ends_with(": ") || line.ends_with("| ")))
+    {
+        runs.iter_mut().flat_map(|run| &mut run.lines).for_each(|line| *line = line.strip_prefix(' ').unwrap_or(line));
     }
     runs
 }
@@ -119,10 +127,10 @@ mod tests {
             "Here is the file:\r\n7\tif a:\r\n8\t    b()\r\n9\t",
             "<file>\n00007| if a:\n00008|     b()\n00009| \n</file>",
             "7: if a:\n8:     b()\n9:",
-            "<returncode>0</returncode>\n<output>\nif a:\n    b()\n\n</output>",
+            "Total output lines: 9\n\nif a:\n    b()\n\n…40 tokens truncated…\nz()",
         ] {
             assert_eq!(
-                read(result, Some(7)),
+                read(result, Extent { from: Some(7), is_whole: false, may_be_numbered: true }),
                 [Listing { path: None, from: Some(7), lines: vec!["if a:", "    b()", ""] }]
             );
         }

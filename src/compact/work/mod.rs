@@ -4,10 +4,16 @@ mod call;
 mod deed;
 mod file;
 mod listing;
+mod output;
+mod passage;
 mod patch;
+mod results;
+mod shell;
 mod step;
 mod text_call;
 
 pub use self::deed::Deed;
-pub use self::file::{File, Files, Line};
-pub use self::step::{Step, Work, is_result};
+pub use self::file::Files;
+pub use self::passage::{File, Line};
+pub use self::results::results;
+pub use self::step::{Step, Work};

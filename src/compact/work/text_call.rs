@@ -1,5 +1,4 @@
-//! Calls that a model writes into its reply's text, for agents that use no tool API, and the results that come back as
-//! user messages.
+//! Calls that a model writes into its reply's text, for agents that use no tool API.
 
 use std::sync::LazyLock;
 
@@ -7,10 +6,11 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::call::Call;
-use crate::compact::person::{is_mostly_pasted, is_written};
 
 /// Each costs a pass over the text.
 const MOST_TAGS: usize = 64;
+/// Such an agent stops the model after a call, so little follows that.
+const LONGEST_AFTER: usize = 200;
 const THINKING: [&str; 4] = ["think", "thinking", "thought", "reasoning"];
 
 /// A tag, and the name in `<function=NAME>` or `<invoke name="NAME">`.
@@ -18,40 +18,48 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?-u)<([\w:]+)(?:=([\w.-]+)| name="([\w.-]+)"(?u:[^<>]*))?>"#).expect("it is valid")
 });
 
-/// Such an agent stops the model after a call, so the calls are what the reply ends with.
-pub fn calls_in(reply: &str) -> Vec<Call> {
-    if reply.ends_with('>') {
-        let elements = elements(reply).into_iter().filter(|(name, _)| !THINKING.contains(name));
-        return elements.flat_map(|(name, inside)| in_tag(name, inside)).collect();
-    }
-    let fenced = reply.strip_suffix("```").and_then(|open| open.rsplit_once("```")?.1.split_once('\n'));
-    let (language, text) = fenced.unwrap_or(("json", reply));
-    match language.trim() {
-        "json" => Vec::from_iter(in_json(text)),
-        shell if shell.is_empty() || shell.contains("sh") => vec![running("shell", text)],
-        _ => Vec::new(),
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// In tags or as JSON, as no answer to a person is.
+    Spelt,
+    Fenced,
 }
 
-/// Whether this user message is an agent's answer to the calls in `reply`. A person may have answered in its place.
-pub fn answers(reply: &str, message: &str) -> bool {
-    let first = message.lines().next().unwrap_or_default();
-    let label = first.split(' ').next().unwrap_or_default();
-    let is_label =
-        label.ends_with(':') && (label == first.trim_end() || is_mostly_pasted(message) || is_shouted(label));
-    let is_marked = is_label || first.starts_with(['<', '[', '{']);
-    let is_output = || is_mostly_pasted(message) && (reply.ends_with('>') || !is_written(first));
-    (is_marked || is_output()) && !calls_in(reply).is_empty()
+pub fn calls_in(reply: &str) -> Vec<Call> {
+    found_in(reply).map(|(_, calls)| calls).unwrap_or_default()
+}
+
+pub fn form_of(reply: &str) -> Option<Form> {
+    found_in(reply).map(|(form, _)| form)
+}
+
+fn found_in(reply: &str) -> Option<(Form, Vec<Call>)> {
+    let is_late = |end: &usize| reply.len() - end <= LONGEST_AFTER;
+    let (fence, tag) = (reply.rfind("```").filter(is_late), reply.rfind("</").filter(is_late));
+    if tag > fence {
+        let is_tool = |name: &str, inside: &str| {
+            !THINKING.contains(&name)
+                && (name.contains('_')
+                    || (reply.ends_with('>') && inside.contains("</"))
+                    || inside.contains("<parameter"))
+        };
+        let elements = elements(reply).into_iter().filter(|(name, inside)| is_tool(name, inside));
+        let calls = Vec::from_iter(elements.flat_map(|(name, inside)| in_tag(name, inside)));
+        return (!calls.is_empty()).then_some((Form::Spelt, calls));
+    }
+    let fenced = fence.and_then(|end| reply[..end].rsplit_once("```")?.1.split_once('\n'));
+    let (language, text) = fenced.unwrap_or(("json", reply));
+    match language.trim() {
+        "json" => Some((if fenced.is_some() { Form::Fenced } else { Form::Spelt }, vec![in_json(text)?])),
+        shell if shell.is_empty() || shell.contains("sh") => Some((Form::Fenced, vec![running("shell", text)])),
+        _ => None,
+    }
 }
 
 /// What the person said in a result, where an agent passes that on as the answer to a call.
 pub fn persons_words(result: &str) -> Vec<&str> {
     let between = |tag| Some(result.split_once(&format!("<{tag}>"))?.1.split_once(&format!("</{tag}>"))?.0.trim());
     ["feedback", "answer", "user_message", "task"].into_iter().filter_map(between).collect()
-}
-
-fn is_shouted(label: &str) -> bool {
-    label.eq_ignore_ascii_case("observation:") || (label.len() > "NOTE:".len() && !label.contains(char::is_lowercase))
 }
 
 fn in_tag(name: &str, inside: &str) -> Vec<Call> {
@@ -81,7 +89,10 @@ fn in_json(text: &str) -> Option<Call> {
     let object: Value = serde_json::from_str(text).ok().filter(Value::is_object)?;
     let mut call = Call::new(["name", "tool", "action"].iter().find_map(|key| object[key].as_str()).unwrap_or("shell"));
     call.add_all("", &object);
-    Some(call)
+    ["arguments", "args", "parameters", "command", "commands"]
+        .iter()
+        .any(|key| object.get(key).is_some())
+        .then_some(call)
 }
 
 fn running(name: &str, command: &str) -> Call {
@@ -121,24 +132,13 @@ mod tests {
             (r#"<tool_call>{"name": "read", "arguments": {"path": "a.rs"}}</tool_call>"#, "read name=read path=a.rs"),
             ("<execute_bash>\nls -l\n</execute_bash>", "execute_bash command=ls -l"),
             ("I will look.\n```bash\nls -l\n```", "shell command=ls -l"),
-            ("Run\n```bash\nls -l\n```\nand tell me.", ""),
+            ("Make it <b>bold</b>", ""),
             ("Like so:\n```rust\nfn a() {}\n```", ""),
         ] {
             let words = calls_in(reply).into_iter().flat_map(|call| {
                 [call.name].into_iter().chain(call.arguments.into_iter().map(|(key, text)| format!("{key}={text}")))
             });
             assert_eq!(Vec::from_iter(words).join(" "), expected);
-        }
-    }
-
-    #[test]
-    fn a_persons_answer_to_a_command_is_no_result() {
-        let (reply, log) = ("```bash\nmake\n```", "a.c:1: warning 7\n".repeat(20));
-        for result in ["OBSERVATION:\nDone.", "<returncode>0</returncode>", "[make] Result:\nDone.", &log] {
-            assert!(answers(reply, result) && !answers("Hello.", result), "{result}");
-        }
-        for typed in ["Do not run that.", "Note: never push.", &format!("It fails like this:\n{log}")] {
-            assert!(!answers(reply, typed), "{typed}");
         }
     }
 }

@@ -109,13 +109,7 @@ pub async fn compaction(
         method = again::OWN_SUMMARY.into();
         Some(Arc::new(Summary { end, basis, text: text.clone(), is_cut: false }))
     } else if !budget.strategy.calls_model() {
-        // The last summary is all that is left of what it covered.
-        let last = standing.visible().into_iter().find(|fold| fold.range.start == 0).map(|fold| fold.range.end);
-        standing
-            .summaries
-            .iter()
-            .rfind(|summary| Some(summary.end) == last)
-            .map(|old| Arc::new(Summary { end, ..Summary::clone(old) }))
+        last_summary(standing).map(|old| Arc::new(Summary { end, ..old }))
     } else if let Some(stored) = standing.summaries.iter().rfind(is_usable) {
         end = stored.end;
         Some(stored.clone())
@@ -143,6 +137,12 @@ pub async fn compaction(
         return Err(FoldError::Failed(format!("it would save nothing: {before} tokens would become {after}")));
     }
     Ok((fold, actions))
+}
+
+/// It is all that is left of what it covered.
+fn last_summary(standing: &Standing) -> Option<Summary> {
+    let end = standing.visible().into_iter().find(|fold| fold.range.start == 0)?.range.end;
+    standing.summaries.iter().rfind(|summary| summary.end == end).map(|summary| Summary::clone(summary))
 }
 
 /// Has the model summarise the history up to `end`. What does not fit is folded first, a part at a time.
@@ -203,14 +203,14 @@ async fn ask_for_summary(
         }
         // An exchange that is too long for the engine even alone is folded unread.
         let reached = fitting.or_else(|| sized.scale.cuts().find(|cut| *cut > progress)).unwrap_or(needed);
-        if reached >= needed {
+        if reached >= needed && (so_far.is_some() || progress >= needed) {
             return so_far.ok_or_else(|| {
                 FoldError::Failed("no part of the history fits the context with room for a summary".into())
             });
         }
-        let range = 0..sized.position(reached);
+        let (range, known) = (0..sized.position(reached), so_far.clone().or_else(|| last_summary(&standing)));
         let stage =
-            Contents { kind: Kind::Compaction, range, summary: so_far.as_ref(), plan: None, method: String::new() };
+            Contents { kind: Kind::Compaction, range, summary: known.as_ref(), plan: None, method: String::new() };
         // What comes after it is not in the request for the next part's summary.
         let alone = SizedView { tokens: sized.scale.before(reached), ..sized };
         let text = write(history, &alone, &budget.with_detail(0.0), &stage);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::sized;
 use crate::cap;
-use crate::compact::{Budget, is_result};
+use crate::compact::{Budget, results};
 use crate::conversation::recall::handle_of;
 use crate::conversation::{FoldError, History};
 use crate::view::{Action, Cap, Item};
@@ -30,7 +30,8 @@ pub async fn cut_newest(history: &History, budget: &Budget, grounds: Grounds) ->
     let sized = sized(history, &standing).await;
     let (items, scale) = (&sized.view.items, &sized.scale);
     let Some(reply) = items.iter().rposition(|item| item.role == Role::Assistant) else { return Ok(false) };
-    let is_output = |item: &&Item<'_>| item.original.is_some() && is_result(request, item.range.start);
+    let results = results(request);
+    let is_output = |item: &&Item<'_>| item.original.is_some() && results[item.range.start];
     let places = Vec::from_iter(items[reply..].iter().filter(is_output).map(|item| item.range.start));
 
     let opening = request.history().iter().take_while(|message| message.role != Role::Assistant);
@@ -46,8 +47,10 @@ pub async fn cut_newest(history: &History, budget: &Budget, grounds: Grounds) ->
         return Ok(false);
     }
 
-    // What is shown should leave room to work.
-    let room = budget.threshold.saturating_sub(others) as f64 / 3.0 * scale.bytes_per_token.min(3.5);
+    // Of what nearly fits, most is worth showing. A flood should leave room to work.
+    let share = if scale.from(reply) < budget.context * 3 / 2 { 1.0 } else { 3.0 };
+    let room = budget.threshold.saturating_sub(others) as f64 / share * scale.bytes_per_token.min(3.5);
+    let room = if grounds == Grounds::Refused { room / 2.0 } else { room };
     let most = cap::level(places.iter().map(|at| request.history()[*at].weight), room as usize);
     let caps = places.into_iter().filter_map(|at| {
         let message = &request.history()[at];
