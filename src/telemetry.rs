@@ -13,11 +13,13 @@ use tracing_subscriber::prelude::*;
 
 use crate::clock::Seconds;
 use crate::tree::MissReason;
-use crate::turn::{Outcome, Purpose, Turn};
+use crate::turn::{Means, Outcome, Purpose, Turn};
 use crate::view::Kind;
 
 const PROMPT_TOKENS: &str = "keepwarm_prompt_tokens_total";
 const CACHED_TOKENS: &str = "keepwarm_cached_tokens_total";
+const SPARED_TOKENS: &str = "keepwarm_spared_tokens_total";
+const ADDED_TOKENS: &str = "keepwarm_added_tokens_total";
 const UNREPORTED_TOKENS: &str = "keepwarm_unreported_prompt_tokens_total";
 const GENERATED_TOKENS: &str = "keepwarm_generated_tokens_total";
 const REQUESTS: &str = "keepwarm_requests_total";
@@ -89,6 +91,8 @@ impl Metrics {
         let handle = PrometheusBuilder::new().set_buckets(BUCKETS)?.install_recorder()?;
         describe_counter!(PROMPT_TOKENS, "Prompt tokens of requests for which the engine reported a cached count.");
         describe_counter!(CACHED_TOKENS, "Those of them that the engine did not have to read.");
+        describe_counter!(SPARED_TOKENS, "Tokens that clients would have waited for on the bare engine, by cause.");
+        describe_counter!(ADDED_TOKENS, "Tokens that they have waited for only because of keepwarm.");
         describe_counter!(UNREPORTED_TOKENS, "Prompt tokens for which the engine reported no cached count.");
         describe_counter!(GENERATED_TOKENS, "Tokens of replies and of summaries.");
         describe_counter!(REQUESTS, "Chat requests, by how they ended.");
@@ -127,6 +131,15 @@ impl Metrics {
         self.handle.render()
     }
 
+    pub fn gain(&self, turn: &Turn) {
+        let source = Source { backend: &turn.backend, model: &turn.model };
+        match turn.gain.map(|gain| (gain.cause(), gain.tokens.unsigned_abs() as u64)) {
+            Some((Some(cause), tokens)) => counter!(SPARED_TOKENS, &source.and("cause", cause)).increment(tokens),
+            Some((None, tokens)) => counter!(ADDED_TOKENS, &source.labels()).increment(tokens),
+            None => {}
+        }
+    }
+
     /// Counts and logs a request that has ended.
     pub fn turn(&self, turn: &Turn) {
         let source = Source { backend: &turn.backend, model: &turn.model };
@@ -138,6 +151,7 @@ impl Metrics {
         }
         counter!(GENERATED_TOKENS, &source.and("purpose", turn.purpose.name()))
             .increment(counts.generated.unwrap_or(0) as u64);
+        self.gain(turn);
         if turn.purpose != Purpose::Client {
             return tracing::info!("{}, for a summary or recall", log_line(turn));
         }
@@ -162,7 +176,8 @@ fn log_line(turn: &Turn) -> String {
     let seconds = |seconds: Seconds| format!("first token in {seconds:.2}s");
     let ending = format!("{} after {:.2}s", turn.outcome.name(), turn.duration);
     let miss = turn.miss.as_ref().map(|miss| format!("miss: {}", miss.reason.name().replace('_', " ")));
-    let parts = [Some(cached), turn.first_token.map(seconds), Some(ending), miss];
+    let queued = turn.queued.map(|seconds| format!("{seconds:.2}s of that queueing"));
+    let parts = [Some(cached), turn.first_token.map(seconds), queued, Some(ending), miss];
     let parts: Vec<String> = parts.into_iter().flatten().chain(turn.changes.iter().cloned()).collect();
     format!("conversation {}: {}", turn.conversation.0.short(), parts.join(", "))
 }
@@ -177,13 +192,14 @@ pub fn introduce(source: Source<'_>) {
             "outcome",
             &[Outcome::Complete, Outcome::Cut, Outcome::Cancelled, Outcome::Refused].map(Outcome::name),
         ),
+        (SPARED_TOKENS, "cause", &Means::ALL.map(Means::name)),
         (SNAPSHOTS, "operation", &["save", "restore", "failed", "rejected"]),
         (SNAPSHOT_BYTES, "operation", &["save", "restore"]),
     ];
     for (name, label, values) in labelled {
         values.iter().for_each(|value| counter!(name, &source.and(label, value)).increment(0));
     }
-    for name in [UNREPORTED_TOKENS, SURPRISES, WARMED, WARMED_USED, RESTARTS] {
+    for name in [UNREPORTED_TOKENS, ADDED_TOKENS, SURPRISES, WARMED, WARMED_USED, RESTARTS] {
         counter!(name, &source.labels()).increment(0);
     }
     [FIRST_TOKEN, DURATION, WARMING_TIME].into_iter().for_each(|name| drop(histogram!(name, &source.labels())));

@@ -31,6 +31,13 @@ pub struct Turn {
     pub duration: Seconds,
     pub counts: Counts,
     pub miss: Option<Miss>,
+    pub gain: Option<Gain>,
+    /// The time to read a token, as it was then.
+    pub pace: Option<Seconds>,
+    /// Its wait behind other requests.
+    pub queued: Option<Seconds>,
+    /// Why it failed.
+    pub error: Option<String>,
     /// Everything that was done to the request or for it.
     pub changes: Vec<String>,
 }
@@ -65,8 +72,55 @@ pub struct Miss {
     /// Read although they were not new.
     pub tokens: usize,
     pub difference: Option<Difference>,
-    /// The conversation whose lines the difference shows, if that is another.
-    pub quoted: Option<ConversationId>,
+    /// Whose lines the difference shows, if those are not its own conversation's.
+    pub quoted: Option<Quoted>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Quoted {
+    Conversation(ConversationId),
+    /// A kept prefix, which may have been made from any.
+    Kept,
+}
+
+/// The tokens by which a client waited for less than on the bare engine. They are negative where it waited for more.
+#[derive(Clone, Copy)]
+pub struct Gain {
+    pub tokens: isize,
+    pub means: Means,
+}
+
+/// By which keepwarm spares a client some reading.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Means {
+    Restored,
+    ReadAhead,
+    /// It was kept in a slot, the RAM cache or a checkpoint, where the engine would have lost it or read it twice.
+    Shared,
+    HeldBack,
+    /// An agent's request for a summary was appended to its conversation.
+    Converted,
+}
+
+impl Gain {
+    /// `None` for a loss.
+    pub fn cause(self) -> Option<&'static str> {
+        (self.tokens > 0).then(|| self.means.name())
+    }
+}
+
+impl Means {
+    pub const ALL: [Self; 5] = [Self::Restored, Self::ReadAhead, Self::Shared, Self::HeldBack, Self::Converted];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Restored => "restored",
+            Self::ReadAhead => "read_ahead",
+            Self::Shared => "shared",
+            Self::HeldBack => "held_back",
+            Self::Converted => "converted",
+        }
+    }
 }
 
 impl Outcome {

@@ -13,6 +13,7 @@ use super::screen::{Screen, Tone, print_json};
 use super::serve::USUAL_PORTS;
 use crate::config::{self, BaseUrl, Config, Location};
 use crate::engine::{Exam, Verdict, examine_alone};
+use crate::store::Explanation;
 
 /// Test the engine's cache, and say which flags to change
 ///
@@ -65,6 +66,9 @@ impl Doctor {
                 .context("that is not keepwarm; name an engine with --backend")?
         };
         exams.iter().for_each(|exam| render(exam, &mut screen));
+        if !is_direct && !self.remote.json {
+            self.recent_misses(&mut screen).await;
+        }
         if self.remote.json { print_json(&json!(exams).to_string()) } else { screen.print() }?;
         match exams.iter().find(|exam| !exam.is_sound()) {
             None => Ok(()),
@@ -73,6 +77,17 @@ impl Doctor {
             ))),
             Some(Exam { backend, .. }) => Err(Cause::Engine.error(format!("{backend} failed a check"))),
         }
+    }
+
+    /// The costliest of the last day, as `why` gives it. An engine can pass every check while a client defeats its cache.
+    async fn recent_misses(&self, screen: &mut Screen) -> Option<()> {
+        let request = self.remote.request(Method::GET, &["misses"]).ok()?.query(&[("limit", 1)]);
+        let mut listed: serde_json::Value = self.remote.send(request).await.ok()?.json().await.ok()?;
+        let miss: Explanation = serde_json::from_value(listed.pointer_mut("/misses/0")?.take()).ok()?;
+        let conversation = miss.conversation.filter(|_| miss.is_avoidable)?.0.short();
+        screen.put(Tone::Strong, format!("The last day's costliest miss, in conversation {conversation}:"));
+        screen.put(Tone::Plain, format!("\n{miss}"));
+        Some(())
     }
 
     async fn directly(&self, config: Config) -> anyhow::Result<Vec<Exam>> {

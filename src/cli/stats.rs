@@ -9,7 +9,7 @@ use super::remote::Remote;
 use super::screen::{Screen, Tone};
 use super::text::{share, table, time, tokens};
 use crate::config::Span;
-use crate::store::{self, Cost, Usage};
+use crate::store::{self, Cost, Spared, Usage};
 
 /// Rows of each table when all are shown.
 const GLANCE: usize = 7;
@@ -100,6 +100,7 @@ fn summarise(stats: &store::Stats, screen: &mut Screen) {
         }
     };
     let lines = [
+        ("Spared", spared(&stats.spared)),
         (
             "Hit rate",
             if total.prompt_tokens == 0 { rate } else { format!("{rate}, {cached} of {prompt} prompt tokens") },
@@ -113,6 +114,21 @@ fn summarise(stats: &store::Stats, screen: &mut Screen) {
         screen.put(Tone::Strong, format!("{name:<12}")).put(Tone::Plain, line + "\n");
     }
     screen.put(Tone::Plain, "\n");
+}
+
+/// Against the bare engine.
+fn spared(Spared { tokens: net, seconds, added_tokens, causes }: &Spared) -> String {
+    let (sign, seconds) = (if *net < 0 { "-" } else { "" }, seconds.map(|seconds| time(seconds.abs())));
+    let parts = causes.iter().map(|part| format!("{} {}", tokens(part.tokens), part.cause.replace('_', " ")));
+    let parts =
+        Vec::from_iter(parts.chain((*added_tokens > 0).then(|| format!("less {} added", tokens(*added_tokens)))));
+    match parts.is_empty() {
+        true => "nothing that the engine would not have reused by itself".into(),
+        false => {
+            let wait = seconds.map(|seconds| format!(" and {sign}{seconds}")).unwrap_or_default();
+            format!("{sign}{} tokens{wait} of waiting: {}", tokens(net.unsigned_abs()), parts.join(", "))
+        }
+    }
 }
 
 fn row(usage: &Usage) -> [String; 8] {

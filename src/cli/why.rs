@@ -12,7 +12,7 @@ pub struct Why {
     /// A conversation or one of its nodes, by the start of its id
     #[arg(default_value = "latest")]
     id: String,
-    /// Print every miss, not only the newest three
+    /// Print every miss, not only the three costliest
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -35,7 +35,9 @@ fn render(Explanations { conversation, misses }: &Explanations, most: usize) -> 
     let seconds = misses.iter().filter_map(|miss| miss.seconds).reduce(|sum, seconds| sum + seconds);
     let mut out =
         format!("conversation {id}: {count} miss{}, {}\n", if count == 1 { "" } else { "es" }, cost(tokens, seconds));
-    out.extend(misses.iter().take(most).map(|miss| format!("\n{miss}")));
+    let mut by_cost = Vec::from_iter(misses);
+    by_cost.sort_by_key(|miss| std::cmp::Reverse((miss.is_avoidable, miss.tokens)));
+    out.extend(by_cost.into_iter().take(most).map(|miss| format!("\n{miss}")));
     out.extend((count > most).then(|| format!("\n{} more with --all\n", count - most)));
     out
 }

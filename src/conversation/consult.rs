@@ -9,7 +9,7 @@ use crate::conversation::History;
 use crate::engine::{Call, Sent, Work, whole};
 use crate::plan::Ending;
 use crate::tree::Kind;
-use crate::turn::{Outcome, Purpose, Turn};
+use crate::turn::{Gain, Means, Outcome, Purpose, Turn};
 use crate::wire::{ChatRequest, Fields, Habits, Reply, Role, complaint, overflow};
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +66,8 @@ async fn ask(history: &History, call: &Call) -> Result<Reply, Unanswered> {
     let with_tool_call = history.request.history().last().is_some_and(|last| last.role == Role::Tool);
     let receipt = ticket.close(Some(Ending::Answered { counts, with_tool_call }), counts);
     counts.cached = receipt.cached;
+    let read = counts.prompt.zip(counts.cached).map(|(prompt, cached)| prompt - cached).filter(|read| *read > 0);
+    let lost = |read: usize| Gain { tokens: -(read as isize), means: Means::Converted };
     let turn = Turn {
         conversation: history.conversation,
         tenant: history.tenant.account.name.clone(),
@@ -85,6 +87,11 @@ async fn ask(history: &History, call: &Call) -> Result<Reply, Unanswered> {
         duration: since.elapsed().as_secs_f64(),
         counts,
         miss: None,
+        // Its client would not have waited for this without keepwarm.
+        gain: read.filter(|_| history.tenant.running.has_request(history.conversation)).map(lost),
+        pace: receipt.pace,
+        queued: receipt.queued,
+        error: None,
         changes: receipt.changes,
     };
     history.tenant.metrics.turn(&turn);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::Tenant;
 use crate::digest::Digest;
@@ -18,6 +19,7 @@ use crate::wire::ChatRequest;
 
 const CLUES: usize = 16_384;
 const TURNS: usize = 4096;
+const REPLIES: usize = 64;
 const PATHS: usize = 64;
 
 pub struct Memory {
@@ -28,6 +30,8 @@ pub struct Memory {
     leaves: Mutex<LruCache<ConversationId, Option<NodeId>>>,
     /// By the node that a turn ended on; under `None`, the conversation's latest.
     footprints: Mutex<LruCache<(ConversationId, Option<NodeId>), Footprint>>,
+    /// Each conversation's last long reply, and the node that it answered.
+    replies: Mutex<LruCache<ConversationId, (NodeId, Arc<Value>)>>,
     /// The latest that starts with each node.
     paths: Mutex<LruCache<NodeId, Arc<Path>>>,
 }
@@ -60,6 +64,7 @@ impl Default for Memory {
             written: cache(CLUES),
             leaves: cache(TURNS),
             footprints: cache(TURNS),
+            replies: cache(REPLIES),
             paths: cache(PATHS),
         }
     }
@@ -104,6 +109,7 @@ impl Memory {
     }
 
     pub fn forget(&self, ids: &HashSet<ConversationId>) {
+        ids.iter().for_each(|id| _ = self.replies.lock().pop(id));
         self.clues.lock().iter_mut().for_each(|(_, id)| _ = id.take_if(|id| ids.contains(id)));
         self.written
             .lock()
@@ -118,7 +124,17 @@ impl Memory {
         places.into_iter().find_map(|node| footprints.peek(&(conversation, node)).copied())
     }
 
-    pub fn leave(&self, conversation: ConversationId, node: NodeId, footprint: Footprint) {
+    /// With the position at which it should stand, if it answered a node of this path.
+    pub fn last_reply(&self, conversation: ConversationId, path: &Path) -> Option<(usize, Arc<Value>)> {
+        let (node, reply) = self.replies.lock().get(&conversation)?.clone();
+        Some((path.nodes.iter().rposition(|own| *own == node)? + 1, reply))
+    }
+
+    pub fn leave(&self, conversation: ConversationId, node: NodeId, footprint: Footprint, reply: Option<&Value>) {
+        match reply {
+            Some(reply) => _ = self.replies.lock().put(conversation, (node, Arc::new(reply.clone()))),
+            None => _ = self.replies.lock().pop(&conversation),
+        }
         let mut footprints = self.footprints.lock();
         footprints.put((conversation, Some(node)), footprint);
         footprints.put((conversation, None), footprint);

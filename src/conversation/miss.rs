@@ -1,11 +1,19 @@
 //! Finds out why a turn missed the cache.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use super::{History, Prompt};
 use crate::engine::Receipt;
 use crate::steady::{Difference, SteadyRequest};
-use crate::tree::{Evidence, Footprint, MissReason};
-use crate::turn::Miss;
-use crate::wire::{Counts, Habits};
+use crate::tree::{Evidence, Footprint, MissReason, SLACK};
+use crate::turn::{Miss, Quoted};
+use crate::wire::{ChatRequest, Counts, Habits, Message, REASONING, Role, searchable};
+
+/// A new conversation's head is compared with this many others.
+const MOST_HEADS: usize = 16;
 
 /// A turn that an engine has answered.
 pub struct Answered<'a> {
@@ -17,39 +25,105 @@ pub struct Answered<'a> {
     /// The request that it builds on.
     pub earlier: Option<&'a SteadyRequest>,
     pub prompt: &'a Prompt,
+    pub reply: Option<&'a Value>,
     pub counts: Counts,
     pub receipt: &'a Receipt,
 }
 
 /// `None` if it did not miss. What it left in the cache is noted for the next turn.
-pub fn explain(
-    Answered { history, is_known, is_edited, earlier: before, prompt, counts, receipt }: Answered<'_>,
-) -> Option<Miss> {
+pub fn explain(turn: Answered<'_>) -> Option<Miss> {
+    let Answered { history, is_known, is_edited, earlier: before, prompt, reply, counts, receipt } = turn;
     let ((prompt_tokens, cached), shown) = (counts.prompt.zip(counts.cached)?, &prompt.shown);
     let History { tenant, conversation, path, steady, .. } = history;
-    let fold = prompt.standing.folds.last().map(|fold| fold.id);
-    let now = Footprint { messages: shown.messages().len(), prompt_tokens, epoch: receipt.epoch, fold };
-    let earlier = tenant.memory.earlier(*conversation, path, is_edited);
-    tenant.memory.leave(*conversation, path.tip(), now);
+    let (fold, generated) = (prompt.standing.folds.last().map(|fold| fold.id), counts.generated.unwrap_or(0));
+    let Receipt { epoch, work, held, .. } = *receipt;
+    let now = Footprint { messages: shown.messages().len(), prompt_tokens, generated, epoch, work, fold };
+    let (earlier, written) =
+        (tenant.memory.earlier(*conversation, path, is_edited), tenant.memory.last_reply(*conversation, path));
+    tenant.memory.leave(*conversation, path.tip(), now, reply.filter(|_| generated > SLACK));
+
     let habits = receipt.habits.unwrap_or_else(|| Habits::assumed(shown));
-    let was_rewritten = earlier.is_some_and(|earlier| habits.rewrites(shown, earlier.messages));
-    let evidence = Evidence { now, earlier, is_known, cached, held: receipt.held, was_rewritten };
+    let in_tokens = |bytes: usize| bytes * prompt_tokens / shown.size();
+    let echo =
+        earlier.filter(|earlier| earlier.fold == fold && cached + SLACK < earlier.prompt_tokens + earlier.generated);
+    let echo = echo.and_then(|earlier| Some((earlier, echo_in(shown, earlier.messages, habits)?)));
+    let near = (before.is_none() && !is_known).then(|| nearest_head(history)).flatten();
+    let evidence = Evidence {
+        now,
+        earlier,
+        is_known,
+        cached,
+        held,
+        echoed: echo.map_or(0, |(earlier, bytes)| earlier.generated.min(in_tokens(bytes))),
+        near_head: near.as_ref().map_or(0, |_| in_tokens(shown.size() - shown.size_from(shown.head().len().max(1)))),
+        was_rewritten: earlier.is_some_and(|earlier| {
+            is_rewritten(shown, earlier.messages, habits, cached + SLACK >= earlier.prompt_tokens)
+        }),
+    };
     let tokens = evidence.loss()?;
 
-    let nearest = (before.is_none() && !is_known).then(|| tenant.previous.nearest(*conversation, &steady.request));
-    let (quoted, nearest) = nearest.flatten().unzip();
-    let old = before.or(nearest.as_deref());
-    let change = old.and_then(|old| {
-        // Where a change has been taken back, only its note is gone from the prompt.
-        let has_lost_notes = !old.updates.is_empty() && steady.is_as_it_came();
-        Difference::between(&old.request, &steady.request)
-            .or_else(|| has_lost_notes.then(|| Difference::between(&old.client, &steady.request))?)
-    });
+    let (quoted, nearest) = near.unzip();
+    let change = before.map(|old| (&old.request, Some(old))).or(nearest.as_ref().map(|old| (old, None))).and_then(
+        |(read, old)| {
+            // Where a change has been taken back, only its note is gone from the prompt.
+            let with_notes = old.filter(|old| !old.updates.is_empty() && steady.is_as_it_came());
+            Difference::between(read, &steady.request)
+                .or_else(|| Difference::between(&with_notes?.client, &steady.request))
+        },
+    );
     let reason = evidence.reason(change.as_ref().map(|(reason, _)| *reason));
     let difference = match (reason, change) {
-        (MissReason::TemplateRewrote, _) => old.and_then(|old| Difference::dropped_reasoning(&old.request)),
+        (MissReason::TemplateRewrote, _) => Difference::dropped_reasoning(&steady.request),
+        (MissReason::ReplyReread, _) => written.and_then(|(at, written)| {
+            Difference::in_reply(at, &written, &steady.request.value_of(steady.request.history().get(at)?))
+        }),
         (MissReason::FirstSight, Some((MissReason::HistoryEdited, _))) | (MissReason::Folded, _) => None,
         (_, change) => change.map(|(_, difference)| difference),
     };
     Some(Miss { reason, tokens, quoted: quoted.filter(|_| difference.is_some()), difference })
+}
+
+/// The bytes that the template writes of the reply that follows so many messages.
+fn echo_in(shown: &ChatRequest, count: usize, habits: Habits) -> Option<usize> {
+    let mut echo = shown.value_of(shown.messages().get(count).filter(|echo| echo.role == Role::Assistant)?);
+    if habits.drops_reasoning && shown.messages()[count..].iter().any(|later| later.role == Role::User) {
+        echo.as_object_mut()?.retain(|name, _| !REASONING.contains(&name.as_str()));
+    }
+    Some(searchable(&echo).len())
+}
+
+/// Whether a new user message has changed how the first `count` messages are written; or, if those `are_cached`, their
+/// reply.
+fn is_rewritten(shown: &ChatRequest, count: usize, habits: Habits, are_cached: bool) -> bool {
+    habits.rewrites(shown, count + usize::from(are_cached))
+}
+
+/// Of the kept prefixes and the recent conversations, the first whose head has most of this one's lines and yet differs.
+/// `None` if any has this very head.
+fn nearest_head(History { tenant, conversation, steady, .. }: &History) -> Option<(Quoted, Arc<ChatRequest>)> {
+    let (own, mut seen) = (&steady.request, HashSet::new());
+    let kept =
+        tenant.fleet.kept().into_iter().filter(|line| tenant.keeps(line)).map(|line| (Quoted::Kept, line.request));
+    let recent = tenant.previous.others(*conversation).into_iter().map(|(id, read)| (Quoted::Conversation(id), read));
+    let name =
+        |request: &ChatRequest| (request.tools(), Vec::from_iter(system(request).map(|message| message.meaning)));
+    let others = Vec::from_iter(kept.chain(recent).filter(|(_, other)| seen.insert(name(other))).take(MOST_HEADS));
+    let text = |request: &ChatRequest| {
+        let tools = request.get::<Vec<Value>>("tools").unwrap_or_default().into_iter().map(|tool| tool.to_string());
+        Vec::from_iter(tools.chain(system(request).map(|message| request.text_of(message)))).join("\n")
+    };
+    let lines = (!others.is_empty() && !seen.contains(&name(own))).then(|| text(own))?;
+    others.into_iter().find(|(_, other)| {
+        let theirs = text(other);
+        let known: HashSet<_> = theirs.lines().collect();
+        let start = lines.bytes().zip(theirs.bytes()).take_while(|(a, b)| a == b).count();
+        let end = lines.bytes().rev().zip(theirs.bytes().rev()).take_while(|(a, b)| a == b).count();
+        let shared: usize = lines.lines().filter(|line| known.contains(line)).map(str::len).sum();
+        2 * shared.max(start + end) > lines.len()
+    })
+}
+
+/// A kept head has nothing after these.
+fn system(request: &ChatRequest) -> impl Iterator<Item = &Message> {
+    request.messages().iter().take_while(|message| message.role == Role::System)
 }

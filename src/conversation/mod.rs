@@ -17,6 +17,7 @@ pub mod drawing;
 mod error;
 pub mod files;
 pub mod forget;
+pub mod gain;
 mod goto;
 mod history;
 pub mod kept;
@@ -40,6 +41,7 @@ mod shown;
 pub mod status;
 mod walk;
 pub mod warm;
+mod why;
 
 use std::sync::Arc;
 

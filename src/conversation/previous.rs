@@ -96,17 +96,17 @@ impl PreviousRequests {
     }
 
     /// The request of another conversation that has most in common with this one.
-    pub fn nearest(
-        &self,
-        conversation: ConversationId,
-        request: &ChatRequest,
-    ) -> Option<(ConversationId, Arc<SteadyRequest>)> {
+    fn nearest(&self, conversation: ConversationId, request: &ChatRequest) -> Option<Arc<SteadyRequest>> {
+        let lines = self.lines.lock();
+        let others = lines.iter().filter(|line| line.conversation != conversation).map(|line| &line.previous.steady);
+        others.max_by_key(|steady| steady.request.shared_text_size(request)).cloned()
+    }
+
+    /// Those of other conversations as the engine got them, newest first.
+    pub(super) fn others(&self, conversation: ConversationId) -> Vec<(ConversationId, Arc<ChatRequest>)> {
         let lines = self.lines.lock();
         let others = lines.iter().filter(|line| line.conversation != conversation);
-        let sizes = others.map(|line| (line.previous.steady.request.shared_text_size(request), line));
-        // What every message starts with is no likeness.
-        let (_, line) = sizes.filter(|(size, _)| *size > 200).max_by_key(|(size, _)| *size)?;
-        Some((line.conversation, line.previous.steady.clone()))
+        others.map(|line| (line.conversation, line.previous.steady.request.clone())).collect()
     }
 
     /// Newest first.
@@ -199,7 +199,7 @@ pub(super) async fn choose(history: &History, lineage: &Lineage) -> Choice {
     };
     // Of equals, the newest.
     choices.rev().max_by_key(likeness).unwrap_or_else(|| {
-        let nearest = || Some(history.tenant.previous.nearest(history.conversation, client)?.1);
+        let nearest = || history.tenant.previous.nearest(history.conversation, client);
         let shared = || {
             history
                 .tenant

@@ -144,14 +144,18 @@ impl Tenant {
         Line { id: line.id.then(Digest::of(&self.account.name)), ..line }
     }
 
+    /// Whether this kept line is this key's.
+    pub(super) fn keeps(&self, line: &Line) -> bool {
+        self.line_of(ChatRequest::clone(&line.request), line.used).id == line.id
+    }
+
     /// A conversation's first request, under a head that this key keeps warm and that says the same as its own.
     pub(super) fn under_kept_head(&self, client: &Arc<ChatRequest>) -> Option<SteadyRequest> {
         let kept = self.fleet.kept();
-        let is_own = |line: &Line| self.line_of(ChatRequest::clone(&line.request), line.used).id == line.id;
         let has_it =
             |line: &Line| client.head().iter().zip(line.request.messages()).all(|(a, b)| a.spelling == b.spelling);
         let shared = |line: &Line| {
-            SteadyRequest::under_head_of(&line.request, client, &self.previous.patterns).filter(|_| is_own(line))
+            SteadyRequest::under_head_of(&line.request, client, &self.previous.patterns).filter(|_| self.keeps(line))
         };
         if kept.iter().any(has_it) { None } else { kept.iter().find_map(shared) }
     }

@@ -15,6 +15,8 @@ pub struct Cache {
     pub window: Option<usize>,
     /// Whether it can save snapshots that are of use.
     pub saves: bool,
+    /// If not, why.
+    pub lack: Option<String>,
     pub slots: Vec<Held>,
     pub ram: Vec<Held>,
     pub snapshots: Vec<Filed>,

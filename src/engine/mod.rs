@@ -14,7 +14,7 @@ mod tokenizer;
 mod warm_result;
 
 pub use activity::{Activity, Stage};
-pub use backend::{Backend, Origin, Status, Warmed};
+pub use backend::{Abilities, Backend, Origin, Status, Warmed};
 pub use cache::Cache;
 pub use call::{Call, Work};
 pub use drivers::{Child, examine_alone};

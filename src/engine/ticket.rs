@@ -6,11 +6,14 @@ use std::time::Instant;
 use super::activity::{ActivityEntry, Reporter, Stage};
 use super::drivers::{Claim, ClaimReport};
 use super::{Backend, Call, Work};
-use crate::clock::Seconds;
+use crate::clock::{self, Seconds};
 use crate::digest::Digest;
-use crate::plan::Ending;
+use crate::plan::{Ending, Unaided};
 use crate::turn::Purpose;
-use crate::wire::{ChatRequest, Counts, Fields, Habits};
+use crate::wire::{ChatRequest, Counts, Fields, Habits, Message};
+
+/// A shorter wait is no queue.
+const NOTICEABLE: Seconds = 0.05;
 
 /// Dropping it gives the claim up.
 pub struct Ticket {
@@ -23,6 +26,8 @@ pub struct Ticket {
     /// It occupies the engine, unlike a question such as a list of models.
     is_client: bool,
     opened: Instant,
+    /// Its number among the backend's requests, and whether others were there when it came.
+    arrival: (u64, bool),
     first_token: Option<Seconds>,
     entry: Option<ActivityEntry>,
 }
@@ -38,6 +43,15 @@ pub struct Receipt {
     pub held: usize,
     /// Without the tokens that were read for this request while it waited, which the engine counts as cached.
     pub cached: Option<usize>,
+    pub restored: usize,
+    /// See [`crate::tree::Footprint::work`].
+    pub work: u64,
+    /// Filled in by whoever asks [`Ticket::bare_read`].
+    pub bare_read: Option<usize>,
+    /// The time to read a token, as lately measured.
+    pub pace: Option<Seconds>,
+    /// Its wait behind other requests.
+    pub queued: Option<Seconds>,
     /// The engine had much less cached than predicted, or the request has pushed out what was being kept warm.
     pub was_surprised: bool,
     /// `None` if the engine does not render.
@@ -59,9 +73,7 @@ impl Ticket {
     pub(super) fn new(backend: Arc<Backend>, call: &Call) -> Self {
         let work = &call.work;
         let is_client = !matches!(work, Work::Question(_));
-        if is_client {
-            backend.client_arrives();
-        }
+        let arrival = if is_client { backend.client_arrives() } else { (0, false) };
         let request = if let Work::Chat(request) = work { Some(request.clone()) } else { None };
         request.iter().for_each(|request| backend.recent().open(request));
         let entry = listed(&backend, call);
@@ -73,6 +85,7 @@ impl Ticket {
             request,
             is_client,
             opened: Instant::now(),
+            arrival,
             first_token: None,
             entry,
         }
@@ -102,31 +115,57 @@ impl Ticket {
         self.claim.iter().for_each(|claim| claim.note_prompt_read());
     }
 
+    /// The tokens that the engine would have read for the client's `own` request, had there been no keepwarm.
+    pub fn bare_read(
+        &self,
+        own: &Arc<ChatRequest>,
+        shown: &ChatRequest,
+        reply: &Message,
+        counts: Counts,
+    ) -> Option<usize> {
+        let (claim, (prompt, generated), ended) =
+            (self.claim.as_ref()?, counts.prompt.zip(counts.generated)?, clock::now());
+        let started = ended - self.opened.elapsed().as_secs_f64();
+        claim.bare_read(&Unaided { own, shown, reply, prompt, generated, started, ended })
+    }
+
     /// `None` leaves the ending as the response's status showed it: refused, or broken off.
     pub fn close(mut self, ending: Option<Ending>, counts: Counts) -> Receipt {
         ending.inspect(|ending| self.expect(*ending));
         let controls = self.controls().iter().chain(&self.limits);
         let controls: Vec<_> = controls.map(|(name, value)| format!("set {name} to {value}")).collect();
-        let ClaimReport { epoch, held, cached, was_surprised, habits, mut changes } = match &self.claim {
-            Some(claim) => claim.report(counts),
-            None => ClaimReport { cached: counts.cached, ..ClaimReport::default() },
-        };
+        let ClaimReport { epoch, held, cached, restored, foreign_uses, was_surprised, habits, mut changes } =
+            match &self.claim {
+                Some(claim) => claim.report(counts),
+                None => ClaimReport { cached: counts.cached, ..ClaimReport::default() },
+            };
         changes.extend(controls);
         let cached = cached.map(|cached| (cached - self.take_read_ahead(cached)).min(counts.prompt.unwrap_or(0)));
+        let (whole, (number, had_company)) = (self.opened.elapsed().as_secs_f64(), self.arrival);
+        let waited = self.first_token.unwrap_or(whole - counts.writing_seconds.unwrap_or(0.0));
         if let Some(request) = self.request.as_ref().filter(|_| ending.is_some()) {
             changes.extend(self.backend.note_answer(&self.model, request, Counts { cached, ..counts }, habits));
-            let mut recent = self.backend.recent();
             let read = counts.prompt.zip(counts.cached).map(|(prompt, cached)| prompt.saturating_sub(cached));
-            recent
-                .note_times(read.zip(counts.reading_seconds.or(self.first_token)), self.opened.elapsed().as_secs_f64());
+            let reading = counts.reading_seconds.or(Some(waited).filter(|_| !had_company));
+            self.backend.recent().note_times(read.zip(reading), whole);
             self.request = None;
         }
+        let pace = self.backend.recent().pace();
+        let read = counts.prompt.zip(cached).map(|(prompt, cached)| prompt - cached);
+        let reading = read.zip(pace).map(|(read, pace)| read as f64 * pace).into_iter().chain(counts.reading_seconds);
+        let queued =
+            reading.reduce(f64::max).map(|reading| waited - reading).filter(|rest| had_company && *rest > NOTICEABLE);
         Receipt {
             backend: self.backend.clone(),
             model: self.model.clone(),
             epoch,
             held,
             cached,
+            restored,
+            work: number + foreign_uses,
+            bare_read: None,
+            pace,
+            queued,
             was_surprised,
             habits,
             changes,

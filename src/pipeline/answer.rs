@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::compact::usable_summary;
 use crate::engine::whole;
-use crate::wire::{EventSplitter, Reply, cap_usage, data_of, nested, overflow, preface};
+use crate::wire::{EventSplitter, Reply, cap_usage, complaint, data_of, nested, overflow, preface};
 
 pub struct Answer {
     pub status: StatusCode,
@@ -51,6 +51,12 @@ impl Answer {
             headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(kind))]),
             body,
         }
+    }
+
+    /// What a refusal says.
+    pub(super) fn complaint(&self) -> String {
+        let said = if let Body::Whole(body) = &self.body { complaint(body) } else { String::new() };
+        format!("the engine answered {}: {said}", self.status)
     }
 
     /// Whether it refuses a prompt for its length; and if so the context, where the engine gives it.

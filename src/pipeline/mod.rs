@@ -69,6 +69,8 @@ pub async fn serve(
     let mut turn = TurnRecorder::begin(history, identity);
     turn.changes.extend(changes);
 
+    turn.sent = rejoined.request.clone();
+
     let answer = async move {
         turn.history.learn_habits().await;
         carry::state(&mut turn, &rejoined).await;

@@ -9,6 +9,7 @@ use super::identify::{Identity, Lessons, Origin};
 use crate::clock::{self, Seconds};
 use crate::conversation::compaction::ahead;
 use crate::conversation::files::Step;
+use crate::conversation::gain::{self, Served};
 use crate::conversation::miss::{self, Answered};
 use crate::conversation::{History, Prompt, launches, settle_later};
 use crate::engine::{EngineError, Receipt, Ticket};
@@ -16,7 +17,7 @@ use crate::plan::Ending;
 use crate::steady::SteadyRequest;
 use crate::telemetry::{self, Source};
 use crate::tree::{Kind, MissReason};
-use crate::turn::{Outcome, Purpose, Turn};
+use crate::turn::{Gain, Means, Outcome, Purpose, Turn};
 use crate::warm::Line;
 use crate::wire::{ChatRequest, Counts, Message, Reply};
 
@@ -34,6 +35,13 @@ pub struct TurnRecorder {
     pub changes: Vec<String>,
     /// The backend to record for a turn that reached none.
     pub home: Option<String>,
+    /// The request before any messages were put back into it.
+    pub sent: Arc<ChatRequest>,
+    /// For a turn that keepwarm answers itself.
+    pub gain: Option<Gain>,
+    pub pace: Option<Seconds>,
+    /// Why it has failed.
+    pub error: Option<String>,
     pub ticket: Option<Ticket>,
     pub files: Option<Step>,
     /// `None` once the turn is finished.
@@ -49,6 +57,10 @@ impl TurnRecorder {
         Self {
             changes: std::mem::take(&mut identity.changes),
             running: Some(history.tenant.running.begin_request(history.conversation)),
+            sent: history.request.clone(),
+            gain: None,
+            pace: None,
+            error: None,
             history,
             identity,
             earlier: None,
@@ -121,18 +133,34 @@ impl TurnRecorder {
         let (messages, mut counts) = (self.reply.messages(), self.reply.counts);
         let with_tool_call = messages.first().is_some_and(|message| message["tool_calls"].get(0).is_some());
         let ending = (outcome == Outcome::Complete).then_some(Ending::Answered { counts, with_tool_call });
-        let receipt = self.ticket.take().map(|ticket| ticket.close(ending, counts)).or(self.refusal.take());
+        let texts = messages.iter().map(ToString::to_string);
+        let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
+        let answered = self.prompt.as_ref().zip(replies.first().filter(|_| ending.is_some()));
+        let own = answered.map(|(prompt, _)| gain::unaided(&self.history, &self.sent, &prompt.shown));
+        let receipt = self.ticket.take().map(|ticket| {
+            let both = own.as_ref().zip(answered);
+            let bare_read =
+                both.and_then(|(own, (prompt, (_, reply)))| ticket.bare_read(own, &prompt.shown, reply, counts));
+            Receipt { bare_read, ..ticket.close(ending, counts) }
+        });
+        let (receipt, mut miss) = (receipt.or(self.refusal.take()), None);
         counts.cached = receipt.as_ref().and_then(|receipt| receipt.cached);
-        let mut miss = None;
         if let Some((receipt, prompt)) = receipt.as_ref().zip(self.prompt.as_ref()) {
-            let (history, is_known, earlier) =
-                (&self.history, self.identity.sighting.is_some(), self.earlier.as_deref());
+            let (history, earlier, reply) = (&self.history, self.earlier.as_deref(), messages.first());
+            let is_known = self.identity.sighting.is_some();
             let is_edited = self.identity.lineage.rewritten.as_ref().is_some_and(|old| old.first_edit().is_some());
-            miss = miss::explain(Answered { history, is_known, is_edited, earlier, prompt, counts, receipt });
-            if let Some(reply) = messages.first().filter(|_| ending.is_some()) {
-                self.follow_up(receipt, &prompt.shown, reply, miss.as_ref().map(|miss| miss.reason));
+            miss = miss::explain(Answered { history, is_known, is_edited, earlier, prompt, reply, counts, receipt });
+            if let Some((reply, own)) = reply.zip(own.as_ref()) {
+                let (shown, earlier) = (&prompt.shown, earlier.filter(|_| Arc::ptr_eq(own, &self.sent)));
+                let warmed = self.follow_up(receipt, shown, reply, miss.as_ref().map(|miss| miss.reason));
+                self.gain =
+                    counts.prompt.and_then(|prompt| gain::of(Served { own, shown, earlier, prompt, receipt, warmed }));
             }
         }
+        let (pace, queued) = receipt.as_ref().map_or((self.pace, None), |receipt| (receipt.pace, receipt.queued));
+        let fault = (outcome == Outcome::Cut).then(|| self.fault().unwrap_or(EngineError::Unfinished));
+        let error =
+            self.error.take().or(fault.map(|fault| format!("the engine {fault}"))).filter(|_| !outcome.has_reply());
         let mut changes = std::mem::take(&mut self.changes);
         let (backend, model) = match receipt {
             Some(receipt) => {
@@ -142,8 +170,6 @@ impl TurnRecorder {
             None => (self.home.take().unwrap_or("none".into()), "none".into()),
         };
 
-        let texts = messages.iter().map(ToString::to_string);
-        let replies: Vec<_> = texts.filter_map(|json| Some((json.clone(), Message::read(&json, 0).ok()?))).collect();
         self.files.iter().zip(&replies).for_each(|(step, (_, reply))| step.note_reply(reply));
         let whole = messages.iter().zip(replies.iter().map(|(_, reply)| reply)).filter(|_| outcome.has_reply());
         let Lessons { clues: lessons, written } = self.identity.learn(&self.history, &Vec::from_iter(whole));
@@ -168,6 +194,10 @@ impl TurnRecorder {
             duration: self.elapsed(),
             counts,
             miss,
+            gain: self.gain,
+            pace,
+            queued,
+            error,
             backend,
             model,
             changes,
@@ -175,15 +205,22 @@ impl TurnRecorder {
         let (turn, metrics) = (Arc::new(turn), tenant.metrics.clone());
         tenant.store.record(turn.clone(), Some(self.history.log.unsaved.clone()));
         match outcome {
-            Outcome::Imported | Outcome::Command => {}
+            Outcome::Imported => {}
+            Outcome::Command => metrics.gain(&turn),
             // The serving thread gets to this before it reads another request, and for most only after the reply.
             Outcome::Complete => drop(tokio::spawn(async move { metrics.turn(&turn) })),
             _ => metrics.turn(&turn),
         }
     }
 
-    /// Tells warming what this turn used, and what the conversation will want next.
-    fn follow_up(&self, receipt: &Receipt, shown: &Arc<ChatRequest>, reply: &Value, miss: Option<MissReason>) {
+    /// Tells warming what this turn used, and what the conversation will want next. Gives what it used.
+    fn follow_up(
+        &self,
+        receipt: &Receipt,
+        shown: &Arc<ChatRequest>,
+        reply: &Value,
+        miss: Option<MissReason>,
+    ) -> (usize, Means) {
         let (backend, id) = (&receipt.backend, self.history.conversation.0);
         if self.identity.is_persons() {
             let counts = self.reply.counts;
@@ -193,15 +230,16 @@ impl TurnRecorder {
             }
         }
         if !backend.has_background_work() {
-            return;
+            return (0, Means::ReadAhead);
         }
         if self.identity.is_persons() {
             launches::note_turn(&self.history, self.identity.sighting.is_none());
         }
         let used = backend.claim_warmed(id, shown, receipt.cached.unwrap_or(0));
-        telemetry::warmed_used(Source { backend: &backend.name, model: &receipt.model }, used);
+        telemetry::warmed_used(Source { backend: &backend.name, model: &receipt.model }, used.0);
         if let Origin::Branch(_) = self.identity.origin {
-            return backend.warm_again(id);
+            backend.warm_again(id);
+            return used;
         }
         let goes_on = self.identity.kind == Kind::Chat || reply["tool_calls"].get(0).is_some();
         let on_loss = settle_later::on_loss(&self.history, reply);
@@ -210,8 +248,9 @@ impl TurnRecorder {
             backend,
             id,
             next,
-            receipt.was_surprised || miss == Some(MissReason::Evicted),
+            receipt.was_surprised || matches!(miss, Some(MissReason::Evicted | MissReason::Unexplained)),
         );
+        used
     }
 
     fn elapsed(&self) -> Seconds {

@@ -29,13 +29,17 @@ pub async fn upstream(turn: &mut TurnRecorder, prompt: Prompt) -> Result<Sending
     let changes = View::changes(&turn.history.steady.request, &prompt.standing);
     turn.prompt = Some(prompt);
     let sent = turn.history.tenant.fleet.send(&call).await.inspect_err(|error| {
+        turn.error = Some(error.to_string());
         turn.finish(if matches!(error, Unsent::Lost { .. }) { Outcome::Cut } else { Outcome::Unreachable });
     })?;
     if sent.response.status().is_success() {
+        turn.error = None;
         turn.changes.extend(turn.history.steady.changes().into_iter().chain(changes));
         return Ok(Sending::Accepted(sent.into()));
     }
-    let (refusal, mut ticket) = (Sending::Refused(Answer::refusal(sent.response).await), sent.ticket);
+    let (refusal, mut ticket) = (Answer::refusal(sent.response).await, sent.ticket);
+    turn.error = Some(refusal.complaint());
+    let refusal = Sending::Refused(refusal);
     if refusal.complaint().is_some_and(|(status, words)| Remedy::ALL.iter().any(|one| one.fits(status, &words))) {
         ticket.note_unread();
     }

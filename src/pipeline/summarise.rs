@@ -7,6 +7,7 @@ use crate::agent::SummaryRequest;
 use crate::clock;
 use crate::conversation::History;
 use crate::conversation::agent::{self, Converted};
+use crate::turn::{Gain, Means};
 use crate::wire::written_reply;
 
 pub enum Summarised {
@@ -20,7 +21,8 @@ pub async fn from_cache(turn: &mut TurnRecorder, asked: Option<&SummaryRequest>)
     let Some(asked) = asked else { return Summarised::Left(Vec::new()) };
     let ((branches, converted), name) = (agent::convert(&turn.history, asked).await, &asked.pattern.name.0);
     match converted {
-        Ok(Converted { summary, is_cut, change }) => {
+        Ok(Converted { summary, is_cut, spared, pace, change }) => {
+            (turn.gain, turn.pace) = (Some(Gain { tokens: spared as isize, means: Means::Converted }), pace);
             tracing::info!("{name}'s compaction: {change}");
             turn.changes.push(format!("{name}'s compaction: {change}"));
             agent::remember(&branches, &summary).await;

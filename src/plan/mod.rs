@@ -5,6 +5,7 @@
 //! a `Wait`, `Send` or `Done` at a time.
 
 mod approach;
+mod bare;
 mod checkpoints;
 mod costs;
 mod decide;
@@ -36,6 +37,7 @@ mod warm;
 
 use std::sync::Arc;
 
+pub use self::bare::Unaided;
 pub use self::costs::Rate;
 pub use self::forget::Gone;
 pub use self::in_flight::{InFlight, Precedence};
@@ -51,7 +53,7 @@ pub use self::slot_status::SlotStatus;
 pub use self::snapshot_files::{FileStamp, Limits, Odds, Snapshot, SnapshotFiles};
 pub use self::survey::{Filed, Occupancy, Outlook, Reach};
 pub use self::warm::{PIECE, Warm, WarmOutcome};
-use self::{costs::Costs, maybe_cached::MaybeCached, mirror::Mirror, run::Run};
+use self::{bare::Bare, costs::Costs, maybe_cached::MaybeCached, mirror::Mirror, run::Run};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 
@@ -67,6 +69,9 @@ const MOST_SCRIPTS: usize = 24;
 pub struct Planner {
     profile: EngineProfile,
     mirror: Mirror,
+    bare: Bare,
+    /// How often somebody else has been seen to use the engine.
+    pub foreign_uses: u64,
     pub snapshot_files: SnapshotFiles,
     costs: Costs,
     maybe_cached: MaybeCached,
@@ -93,6 +98,8 @@ impl Planner {
         let profile = EngineProfile::default();
         Self {
             mirror: Mirror::new(&profile),
+            bare: Bare::new(&profile, Past::Unused),
+            foreign_uses: 0,
             profile,
             snapshot_files,
             costs: Costs::default(),
@@ -112,6 +119,7 @@ impl Planner {
             self.costs = Costs::default();
         }
         self.mirror = Mirror::new(&profile);
+        self.bare = Bare::new(&profile, past);
         self.mirror.adopt(statuses.unwrap_or_default());
         self.maybe_cached = MaybeCached::default();
         // Newer builds copy separate slots to the RAM cache whenever another starts a task.

@@ -121,6 +121,11 @@ impl RecentRequests {
         self.serving.note(1.0, whole);
     }
 
+    /// The seconds that reading a token has lately taken.
+    pub fn pace(&self) -> Option<Seconds> {
+        self.reading.measured()
+    }
+
     /// The engine has lost its cache.
     pub fn clear(&mut self) {
         self.entries.clear();

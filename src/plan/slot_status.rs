@@ -92,6 +92,7 @@ impl Planner {
         self.release(slot);
         self.mirror.start_on(slot, false, Holding::unknown(), &self.profile);
         self.maybe_cached.raise();
+        self.foreign_uses += 1;
         self.mirror.trust.has_unlisted_entries = true;
         if let Some(run) = self.runs.iter_mut().find(|run| run.landing.is_none() && !run.started) {
             run.started = true;

@@ -33,9 +33,16 @@ impl Difference {
             .or_else(|| found(MissReason::HistoryEdited, Self::in_history(a, b, |message| message.spelling)))
     }
 
-    /// The reasoning that a template dropped, when a user message ended the tool loop that was open in `old`.
+    /// Between the reply at this position as the engine wrote it, and as it has come back.
+    pub fn in_reply(at: usize, written: &Value, echo: &Value) -> Option<Self> {
+        Self::in_texts(&format!("message {}", at + 1), &searchable(written), &searchable(echo))
+    }
+
+    /// The reasoning that a template dropped, when the newest user message ended a tool loop.
     pub fn dropped_reasoning(old: &ChatRequest) -> Option<Self> {
-        let open = old.history().iter().enumerate().rev().take_while(|(_, message)| message.role != Role::User);
+        let newest = old.history().iter().enumerate().rev().skip_while(|(_, message)| message.role != Role::User);
+        let before = newest.skip_while(|(_, message)| message.role == Role::User);
+        let open = before.take_while(|(_, message)| message.role != Role::User);
         let (at, first) = open.filter(|(_, message)| message.has_reasoning).last()?;
         let text = searchable(&old.value_of(first));
         let before = clip(text.lines().next()?, 0);

@@ -8,6 +8,7 @@ use super::{StoreError, clues, kept, uses};
 const STEPS: &[Step] = &[
     Step { sql: include_str!("schema_1.sql"), then: &[] },
     Step { sql: include_str!("schema_2.sql"), then: &[uses::fill, kept::list_all_messages, clues::fill_written] },
+    Step { sql: include_str!("schema_3.sql"), then: &[] },
 ];
 pub const LATEST: usize = STEPS.len();
 

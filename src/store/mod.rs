@@ -24,6 +24,7 @@ mod savings;
 mod schema;
 mod scrub;
 mod search;
+mod spared;
 mod stats;
 #[cfg(test)]
 mod tests;
@@ -48,7 +49,7 @@ pub use self::history::{Branches, Transcript, TreeNode, branches, preview, trans
 pub use self::kept::Kept;
 pub use self::leaves::leaves;
 pub use self::log::Unsaved;
-pub use self::miss::{Explanations, cost, misses};
+pub use self::miss::{Explanation, Explanations, cost, costliest, misses};
 pub use self::notes::Notes;
 pub use self::place::{place, resolve, resolve_surely};
 pub use self::replay::{Replay, StoredRequest, nodes_to, recent, replay, requests_through};
@@ -56,6 +57,7 @@ pub use self::report::{ConversationRow, TurnRow, conversations};
 pub use self::response::{replies, response};
 pub use self::savings::{Savings, revision, savings};
 pub use self::search::search;
+pub use self::spared::Spared;
 pub use self::stats::{Cost, Scope, Stats, Usage, Warming, stats};
 use crate::tree::ConversationId;
 use crate::turn::{Outcome, Turn};

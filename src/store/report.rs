@@ -38,6 +38,11 @@ pub struct TurnRow {
     pub prompt_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,
     pub generated_tokens: Option<u64>,
+    /// The part of the wait for the first token that it spent behind other requests.
+    #[serde(default)]
+    pub queued_seconds: Option<Seconds>,
+    #[serde(default)]
+    pub error: Option<String>,
     pub miss: Option<String>,
     pub changes: Vec<String>,
     /// What had arrived of a reply that was cut off or cancelled.
@@ -92,6 +97,8 @@ pub(super) fn turns(db: &Connection, conversation: ConversationId) -> Result<Vec
             prompt_tokens: row.get("prompt_tokens")?,
             cached_tokens: row.get("cached_tokens")?,
             generated_tokens: row.get("generated_tokens")?,
+            queued_seconds: row.get("queued")?,
+            error: row.get("error")?,
             miss: row.get("miss")?,
             changes: serde_json::from_str(&row.get::<_, String>("changes")?)?,
             unfinished: row.get::<_, Option<String>>("unfinished")?.as_deref().map(serde_json::from_str).transpose()?,

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use rusqlite::Connection;
 use serde::Serialize;
 
-use super::StoreError;
+use super::miss::IS_AVOIDABLE;
+use super::spared::{Spared, spared};
+use super::{Explanation, Scope, StoreError, costliest};
 use crate::clock::Seconds;
 use crate::tree::ConversationId;
 
@@ -14,6 +16,7 @@ const MOST_SPANS: f64 = 48.0;
 const STEPS: [u32; 12] = [1, 5, 15, 60, 120, 300, 900, 1800, 3600, 14_400, 43_200, 86_400];
 /// The time of a shorter read is mostly fixed cost.
 const SHORTEST_TIMED_READ: u64 = 256;
+const EXAMPLES: u32 = 3;
 const TIMED_READS: usize = 100;
 /// A turn with no cached count is left out, so that "unknown" never reads as a miss.
 const COUNTED: &str =
@@ -26,7 +29,8 @@ pub struct Savings {
     unreported_turns: u64,
     prompt_tokens: u64,
     cached_tokens: u64,
-    /// `None` until a read has been timed.
+    spared: Spared,
+    /// All cached tokens, each turn's at the speed of its time. `None` until a read has been timed.
     seconds_saved: Option<Seconds>,
     /// The length of each span.
     step: Seconds,
@@ -34,6 +38,21 @@ pub struct Savings {
     spans: Vec<Span>,
     /// Costliest first.
     misses: Vec<Misses>,
+    /// Latest first.
+    failures: Vec<Failures>,
+}
+
+/// Clients' requests that have ended in one way on one backend, and the latest of them.
+#[derive(Serialize, utoipa::ToSchema)]
+struct Failures {
+    backend: String,
+    outcome: String,
+    turns: u64,
+    error: Option<String>,
+    started: Seconds,
+    conversation: ConversationId,
+    /// A later request has been answered there, or anywhere if these reached no backend.
+    is_over: bool,
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -52,6 +71,16 @@ struct Misses {
     tokens: u64,
     /// Where it last happened.
     conversation: ConversationId,
+    /// Without those that read only text which the engine had never seen.
+    avoidable_turns: u64,
+    avoidable_tokens: u64,
+    costliest: Vec<Explanation>,
+}
+
+impl Savings {
+    pub fn examples(&mut self) -> impl Iterator<Item = &mut Explanation> {
+        self.misses.iter_mut().flat_map(|misses| &mut misses.costliest)
+    }
 }
 
 pub fn savings(db: &Connection, since: Seconds, now: Seconds) -> Result<Savings, StoreError> {
@@ -69,6 +98,8 @@ pub fn savings(db: &Connection, since: Seconds, now: Seconds) -> Result<Savings,
         unreported_turns: db.query_row(unreported, [since], |row| row.get(0))?,
         prompt_tokens: spans.iter().map(|span| span.prompt_tokens).sum(),
         cached_tokens: spans.iter().map(|span| span.cached_tokens).sum(),
+        spared: spared(db, Scope { since, conversation: None })?,
+        failures: failures(db, since)?,
         seconds_saved: seconds_saved(db, since)?,
         step,
         spans,
@@ -101,15 +132,18 @@ fn spans(
     Ok(numbers.map(span).collect())
 }
 
-/// Each model's cached tokens, at the median pace of its latest reads: a few that waited in a queue do not inflate it.
+/// A turn that has no pace of its own goes by the median of the latest like it, which a few that queued do not inflate.
 fn seconds_saved(db: &Connection, since: Seconds) -> rusqlite::Result<Option<Seconds>> {
-    let mut cached = db.prepare(&format!("SELECT backend, model, sum(cached_tokens) FROM {COUNTED} GROUP BY 1, 2"))?;
+    let mut cached =
+        db.prepare(&format!("SELECT backend, model, sum(cached_tokens) FROM {COUNTED} AND pace ISNULL GROUP BY 1, 2"))?;
     let mut paces = db.prepare(
         "SELECT first_token / (prompt_tokens - cached_tokens) FROM turns
-         WHERE backend = ? AND model = ? AND first_token IS NOT NULL AND prompt_tokens - cached_tokens >= ?
+         WHERE backend = ? AND model = ? AND pace ISNULL AND first_token NOTNULL AND prompt_tokens - cached_tokens >= ?
          ORDER BY id DESC LIMIT ?",
     )?;
-    let mut saved = None;
+    let mut saved = db.query_row(&format!("SELECT sum(cached_tokens * pace) FROM {COUNTED}"), [since], |row| {
+        row.get::<_, Option<Seconds>>(0)
+    })?;
     for row in cached.query_map([since], |row| row.try_into())? {
         let (backend, model, tokens): (String, String, u64) = row?;
         let timed = paces.query_map((backend, model, SHORTEST_TIMED_READ, TIMED_READS), |row| row.get(0))?;
@@ -122,15 +156,45 @@ fn seconds_saved(db: &Connection, since: Seconds) -> rusqlite::Result<Option<Sec
     Ok(saved)
 }
 
-fn misses(db: &Connection, since: Seconds) -> rusqlite::Result<Vec<Misses>> {
+fn misses(db: &Connection, since: Seconds) -> Result<Vec<Misses>, StoreError> {
     // Beside `max`, SQLite takes a bare column from the row that has the maximum.
     let mut query = db.prepare(&format!(
-        "SELECT miss, count(*), coalesce(sum((SELECT tokens FROM misses WHERE turn = id)), 0), conversation, max(id)
-         FROM {COUNTED} AND miss IS NOT NULL GROUP BY 1 ORDER BY 3 DESC"
+        "SELECT miss, count(*), coalesce(sum(tokens), 0), conversation, max(id), count(*) FILTER (WHERE {IS_AVOIDABLE}),
+                coalesce(sum(tokens) FILTER (WHERE {IS_AVOIDABLE}), 0)
+         FROM (SELECT * FROM {COUNTED} AND miss NOTNULL) LEFT JOIN misses ON turn = id GROUP BY 1 ORDER BY 3 DESC"
     ))?;
+    let rows = query.query_and_then([since], |row| {
+        let reason: String = row.get(0)?;
+        Ok(Misses {
+            costliest: costliest(db, since, Some(&reason), EXAMPLES)?,
+            reason,
+            turns: row.get(1)?,
+            tokens: row.get(2)?,
+            conversation: ConversationId(row.get(3)?),
+            avoidable_turns: row.get(5)?,
+            avoidable_tokens: row.get(6)?,
+        })
+    })?;
+    rows.collect()
+}
+
+fn failures(db: &Connection, since: Seconds) -> rusqlite::Result<Vec<Failures>> {
+    let mut query = db.prepare(
+        "SELECT *, EXISTS (SELECT 1 FROM turns WHERE id > latest AND outcome = 'complete' AND failed.backend IN (backend, 'none'))
+         FROM (SELECT backend, outcome, count(*), error, started, conversation, max(id) AS latest FROM turns
+               WHERE purpose = 'client' AND started >= ? AND outcome IN ('refused', 'unreachable', 'cut') GROUP BY 1, 2) failed
+         ORDER BY latest DESC",
+    )?;
     let rows = query.query_map([since], |row| {
-        let conversation = ConversationId(row.get(3)?);
-        Ok(Misses { reason: row.get(0)?, turns: row.get(1)?, tokens: row.get(2)?, conversation })
+        Ok(Failures {
+            backend: row.get(0)?,
+            outcome: row.get(1)?,
+            turns: row.get(2)?,
+            error: row.get(3)?,
+            started: row.get(4)?,
+            conversation: ConversationId(row.get(5)?),
+            is_over: row.get(7)?,
+        })
     })?;
     rows.collect()
 }

@@ -6,6 +6,7 @@ use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
+use super::spared::{Spared, spared};
 use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::tree::ConversationId;
@@ -26,6 +27,8 @@ pub struct Stats {
     pub conversations: u64,
     pub nodes: u64,
     pub store_bytes: u64,
+    #[serde(default)]
+    pub spared: Spared,
     pub total: Usage,
     /// In the server's time zone, newest first.
     pub days: Vec<Usage>,
@@ -93,6 +96,7 @@ impl Warming {
 }
 
 pub fn stats(db: &Connection, scope: Scope) -> Result<Stats, StoreError> {
+    let spared = spared(db, scope)?;
     let scope = (scope.since, scope.conversation.map(|id| id.0));
     let number = |sql: &str| db.query_row(sql, [], |row| row.get(0));
     let tally = |column: &str| -> rusqlite::Result<BTreeMap<String, u64>> {
@@ -114,6 +118,7 @@ pub fn stats(db: &Connection, scope: Scope) -> Result<Stats, StoreError> {
         conversations: number("SELECT count(*) FROM conversations")?,
         nodes: number("SELECT count(*) FROM nodes")?,
         store_bytes: number("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")?,
+        spared,
         total: usage("", "")?.pop().unwrap_or_default(),
         days: usage("date(started, 'unixepoch', 'localtime') AS day,", "GROUP BY day ORDER BY day DESC")?,
         models: usage("backend, model,", "GROUP BY 1, 2")?,

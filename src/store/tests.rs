@@ -40,6 +40,10 @@ pub fn turn_of(messages: &[Value], reply: &Value, outcome: Outcome) -> Turn {
         duration: 1.0,
         counts: Counts::default(),
         miss: None,
+        gain: None,
+        pace: None,
+        queued: None,
+        error: None,
         changes: Vec::new(),
     }
 }

@@ -7,7 +7,7 @@ use super::uses::{Form, Item, Kind};
 use super::{StoreError, clues, forget, hold, pieces};
 use crate::digest::Digest;
 use crate::tree::{ConversationId, Written};
-use crate::turn::Turn;
+use crate::turn::{Gain, Turn};
 use crate::wire::{ChatRequest, Role, is_context, json_array, json_object};
 
 impl Turn {
@@ -29,7 +29,7 @@ impl Turn {
             .prepare_cached(
                 "INSERT INTO turns VALUES (NULL, :conversation, :node, :spelling, :head, :tools, :options, :backend,
                     :model, :purpose, :outcome, :started, :first_token, :duration, :prompt, :cached, :generated, :miss,
-                    :changes, :unfinished)",
+                    :changes, :unfinished, :queued, :pace, :spared, :spared_by, :error)",
             )?
             .insert(named_params! {
                 ":conversation": self.conversation.0,
@@ -51,6 +51,11 @@ impl Turn {
                 ":miss": self.miss.as_ref().map(|miss| miss.reason.name()),
                 ":changes": serde_json::to_string(&self.changes)?,
                 ":unfinished": unfinished.as_deref().map(String::from_utf8_lossy),
+                ":queued": self.queued,
+                ":pace": self.pace,
+                ":spared": self.gain.map(|gain| gain.tokens),
+                ":spared_by": self.gain.and_then(Gain::cause),
+                ":error": self.error,
             })?;
         hold::write(db, conversation, turn, &self.path, &self.steady)?;
         self.miss.iter().try_for_each(|miss| miss.write(db, turn))?;

@@ -3,7 +3,7 @@
 use crate::digest::Digest;
 
 /// Re-reading this many tokens is no miss: engines step back a little, to a checkpoint or a page.
-const SLACK: usize = 72;
+pub const SLACK: usize = 72;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MissReason {
@@ -14,9 +14,12 @@ pub enum MissReason {
     /// A fold was made or undone.
     Folded,
     TemplateRewrote,
+    /// All was cached but the last reply.
+    ReplyReread,
     EngineRestarted,
     NoCheckpoint,
     Evicted,
+    Unexplained,
 }
 
 /// What a turn left in the engine's cache, for a later turn to be compared with.
@@ -24,8 +27,11 @@ pub enum MissReason {
 pub struct Footprint {
     pub messages: usize,
     pub prompt_tokens: usize,
+    pub generated: usize,
     /// Changes whenever the engine loses its whole cache.
     pub epoch: Digest,
+    /// Counts the pieces of work that the engine has been seen to be given, this one included.
+    pub work: u64,
     /// The newest fold in force.
     pub fold: Option<Digest>,
 }
@@ -40,49 +46,62 @@ pub struct Evidence {
     pub cached: usize,
     /// The longest matching prefix that the engine was believed to hold, whether it could use it or not.
     pub held: usize,
+    /// The tokens of the earlier turn's reply, as far as this prompt has it.
+    pub echoed: usize,
+    /// The tokens of a new conversation's head, if that nearly matches another.
+    pub near_head: usize,
     /// A user message has made the template render the earlier turn differently.
     pub was_rewritten: bool,
 }
 
 impl Evidence {
     /// The tokens that were read although they were not new, if that makes a miss. With no earlier turn to compare
-    /// with, a turn is a miss if most of it had to be read.
+    /// with, a turn is a miss if most of it had to be read, or a head that could have been shared.
     pub fn loss(&self) -> Option<usize> {
         let (prompt, cached) = (self.now.prompt_tokens, self.cached);
+        let lost = |old: usize| old.min(prompt).checked_sub(cached).filter(|lost| *lost > SLACK);
         match self.earlier {
-            Some(earlier) => earlier.prompt_tokens.min(prompt).checked_sub(cached).filter(|lost| *lost > SLACK),
-            None => (cached * 2 < prompt).then(|| prompt - cached),
+            Some(earlier) => lost(earlier.prompt_tokens + self.echoed),
+            None => lost(self.near_head).or((cached * 2 < prompt).then(|| prompt - cached)),
         }
     }
 
     /// `change` is what the client changed in the prompt, if anything.
     pub fn reason(&self, change: Option<MissReason>) -> MissReason {
         let Some(earlier) = self.earlier else {
-            return if self.is_known { change.unwrap_or(MissReason::Evicted) } else { MissReason::FirstSight };
+            return if self.is_known { change.unwrap_or(MissReason::Unexplained) } else { MissReason::FirstSight };
         };
+        let (has_prompt, had_company) =
+            (self.cached + SLACK >= earlier.prompt_tokens, self.now.work > earlier.work + 1);
+        // A model that can go back only to a checkpoint may have nothing cached, although the engine held the start.
+        let is_rewritten = self.was_rewritten && (self.cached.max(self.held) > 0 || !had_company);
         let causes = [
             change.filter(|change| *change != MissReason::HistoryEdited),
             (earlier.fold != self.now.fold).then_some(MissReason::Folded),
             change,
             (earlier.epoch != self.now.epoch).then_some(MissReason::EngineRestarted),
+            is_rewritten.then_some(MissReason::TemplateRewrote),
+            has_prompt.then_some(MissReason::ReplyReread),
             (self.held > self.cached + SLACK).then_some(MissReason::NoCheckpoint),
-            (self.cached > 0 && self.was_rewritten).then_some(MissReason::TemplateRewrote),
+            had_company.then_some(MissReason::Evicted),
         ];
-        causes.into_iter().flatten().next().unwrap_or(MissReason::Evicted)
+        causes.into_iter().flatten().next().unwrap_or(MissReason::Unexplained)
     }
 }
 
 impl MissReason {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::FirstSight,
         Self::HeadChanged,
         Self::ToolsChanged,
         Self::HistoryEdited,
         Self::Folded,
         Self::TemplateRewrote,
+        Self::ReplyReread,
         Self::EngineRestarted,
         Self::NoCheckpoint,
         Self::Evicted,
+        Self::Unexplained,
     ];
 
     pub fn name(self) -> &'static str {
@@ -93,53 +112,15 @@ impl MissReason {
             Self::HistoryEdited => "history_edited",
             Self::Folded => "folded",
             Self::TemplateRewrote => "template_rewrote",
+            Self::ReplyReread => "reply_reread",
             Self::EngineRestarted => "engine_restarted",
             Self::NoCheckpoint => "no_checkpoint",
             Self::Evicted => "evicted",
+            Self::Unexplained => "unexplained",
         }
     }
 
-    /// What happened, and what to do about it.
-    pub fn in_words(self) -> (&'static str, &'static str) {
-        match self {
-            Self::FirstSight => (
-                "The conversation is new, and the engine held little of its start.",
-                "`keepwarm warm --head --keep` keeps an agent's tools and system prompt ready for new conversations.",
-            ),
-            Self::HeadChanged => (
-                "The client changed the system prompt, the model or an option that reaches the template.",
-                "If that line changes often and is no instruction, add a pattern for it to `prefix.volatile` and keep \
-                 `prefix.mode = \"steady\"`. Otherwise make such changes between conversations.",
-            ),
-            Self::ToolsChanged => (
-                "The client changed its tools, which come at the start of the prompt.",
-                "Connect MCP servers before the first message, and switch an agent's mode early or after a compaction.",
-            ),
-            Self::HistoryEdited => (
-                "The client rewrote an earlier message.",
-                "Turn off the agent's pruning of old tool output, and let keepwarm compact instead.",
-            ),
-            Self::Folded => (
-                "A fold was made or undone, so the prompt after it is new.",
-                "Nothing is needed: it is read once. With warming on, that happens during a pause if there is one.",
-            ),
-            Self::TemplateRewrote => (
-                "A user message ended a tool loop, and the chat template then dropped that loop's reasoning.",
-                "Leave warming on, which reads this during your pause, or set the template's `preserve_thinking`.",
-            ),
-            Self::EngineRestarted => (
-                "The engine restarted, slept or changed its model, and no snapshot held all of the conversation.",
-                "Give llama-server `--slot-save-path`, shorten `cache.save_after`, or use `keepwarm serve --model`.",
-            ),
-            Self::NoCheckpoint => (
-                "The engine held this prefix, but a hybrid model can go back only to a checkpoint.",
-                "Give llama-server `--slot-save-path`, so that branch points are saved, or more `--ctx-checkpoints`.",
-            ),
-            Self::Evicted => (
-                "The prompt had not changed, but the engine no longer held it.",
-                "Give llama-server `--slot-save-path` or more `--cache-ram`, raise `cache.disk`, and send every \
-                 client through keepwarm. On SGLang, enlarge the pool or `warming.duration`.",
-            ),
-        }
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|reason| reason.name() == name)
     }
 }

@@ -13,5 +13,5 @@ pub use address::Address;
 pub use align::{Alignment, Fate};
 pub use clue::{BY_HISTORY, Clue, Lesson, Past, Setting, Sighting, Trail, Written};
 pub use kind::Kind;
-pub use miss::{Evidence, Footprint, MissReason};
+pub use miss::{Evidence, Footprint, MissReason, SLACK};
 pub use path::{ConversationId, NodeId, Path};

@@ -146,18 +146,25 @@ fn side_requests_are_told_apart() {
 
 #[test]
 fn a_miss_is_put_down_to_what_changed() {
-    let footprint = |epoch: &str| Footprint { messages: 2, prompt_tokens: 1000, epoch: Digest::of(epoch), fold: None };
-    let check = |change, epoch, (cached, held)| {
-        let (now, earlier) = (footprint(epoch), Some(footprint("1")));
-        let evidence = Evidence { now, earlier, is_known: true, cached, held, was_rewritten: false };
+    let earlier =
+        Footprint { messages: 2, prompt_tokens: 1000, generated: 200, epoch: Digest::default(), work: 1, fold: None };
+    let now = Footprint { prompt_tokens: 1300, work: 2, ..earlier };
+    let reason = |change, vary: fn(&mut Evidence)| {
+        let (earlier, is_known, was_rewritten) = (Some(earlier), true, false);
+        let mut evidence =
+            Evidence { now, earlier, is_known, cached: 0, held: 0, echoed: 200, near_head: 0, was_rewritten };
+        vary(&mut evidence);
         evidence.loss().map(|_| evidence.reason(change))
     };
     let new_head = Some(MissReason::HeadChanged);
-    assert_eq!(check(new_head, "2", (996, 0)), None);
-    assert_eq!(check(new_head, "1", (0, 0)), new_head);
-    assert_eq!(check(None, "2", (0, 0)), Some(MissReason::EngineRestarted));
-    assert_eq!(check(None, "1", (0, 900)), Some(MissReason::NoCheckpoint));
-    assert_eq!(check(None, "1", (0, 0)), Some(MissReason::Evicted));
+    assert_eq!(reason(new_head, |it| it.cached = 1196), None);
+    assert_eq!(reason(new_head, |_| {}), new_head);
+    assert_eq!(reason(None, |it| it.now.epoch = Digest::of("2")), Some(MissReason::EngineRestarted));
+    assert_eq!(reason(None, |it| it.held = 900), Some(MissReason::NoCheckpoint));
+    assert_eq!(reason(None, |it| (it.held, it.was_rewritten) = (900, true)), Some(MissReason::TemplateRewrote));
+    assert_eq!(reason(None, |it| it.cached = 996), Some(MissReason::ReplyReread));
+    assert_eq!(reason(None, |it| it.now.work = 3), Some(MissReason::Evicted));
+    assert_eq!(reason(None, |_| {}), Some(MissReason::Unexplained));
 }
 
 proptest! {

@@ -64,6 +64,8 @@ struct Entry {
     /// Attempts in a row that followed a loss, and failed.
     failures: u8,
     is_begun: bool,
+    /// Most of its credit came from a snapshot.
+    was_restored: bool,
 }
 
 impl Schedule {
@@ -83,7 +85,7 @@ impl Schedule {
             Cause::Timer => now + self.timing.interval,
             Cause::Beside | Cause::Loss | Cause::Asked => now,
         };
-        self.entries.push(Entry { line, due, cause, credit: 0..0, failures: 0, is_begun: false });
+        self.entries.push(Entry { line, due, cause, credit: 0..0, failures: 0, is_begun: false, was_restored: false });
         self.entries.sort_by(|a, b| a.line.is_kept.cmp(&b.line.is_kept).then(b.line.used.total_cmp(&a.line.used)));
         let conversations = self.entries.iter().filter(|entry| !entry.line.is_kept).count();
         self.entries.drain(MOST_CONVERSATIONS.min(conversations)..conversations);
@@ -156,6 +158,14 @@ impl Schedule {
         } else if !placed.is_empty() {
             entry.credit = entry.credit.start.min(placed.start)..entry.credit.end.max(placed.end);
         }
+    }
+
+    pub fn note_restored(&mut self, id: Digest) {
+        self.entries.iter_mut().filter(|entry| entry.line.id == id).for_each(|entry| entry.was_restored = true);
+    }
+
+    pub fn has_restored(&self, id: Digest) -> bool {
+        self.entries.iter().any(|entry| entry.line.id == id && entry.was_restored)
     }
 
     /// How many of a client's cached tokens warming had put there. Each counts once.

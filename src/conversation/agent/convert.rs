@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use super::is_allowed;
 use crate::agent::{Quotation, SummaryRequest, best};
+use crate::clock::Seconds;
 use crate::compact::{appended, usable_summary};
 use crate::conversation::consult::consult;
 use crate::conversation::{History, Tenant};
@@ -27,6 +28,9 @@ struct Source {
 pub struct Converted {
     pub summary: String,
     pub is_cut: bool,
+    /// The tokens that the engine has not had to read, and the time that each would have taken.
+    pub spared: usize,
+    pub pace: Option<Seconds>,
     /// What was done, for the turn's record.
     pub change: String,
 }
@@ -156,7 +160,7 @@ impl Source {
         }
         let id = history.conversation.0.short();
         let change = format!("appended to conversation {id}, to read about {cost} tokens instead of {usual}");
-        Ok(Converted { summary, is_cut: reply.is_cut(), change })
+        Ok(Converted { summary, is_cut: reply.is_cut(), spared: usual - cost, pace: backend.pace(), change })
     }
 
     /// The first of a pair looks like any other request. It is known by where it stops, or by the second's coming.

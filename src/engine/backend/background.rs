@@ -191,6 +191,9 @@ impl Backend {
             );
         }
         self.schedule.lock().finish(task, result.outcome, placed, now);
+        if result.restored > result.read {
+            self.schedule.lock().note_restored(task.line.id);
+        }
         if result.read + result.restored > 0 {
             let (line, backend, model) = (task.line.id, self.name.clone(), source.model.into());
             self.common

@@ -1,6 +1,7 @@
 //! How long a prompt is on this backend, and how much of it is unread.
 
 use super::Backend;
+use crate::clock::Seconds;
 use crate::digest::Digest;
 use crate::engine::Call;
 use crate::plan::TOKENS_PER_IMAGE;
@@ -22,6 +23,11 @@ impl Backend {
             (counted, _) => counted,
         };
         counted.unwrap_or_else(|| self.recent().estimate(request))
+    }
+
+    /// The time to read a token, as lately measured.
+    pub fn pace(&self) -> Option<Seconds> {
+        self.recent().pace()
     }
 
     /// How many of the request's tokens are not cached.

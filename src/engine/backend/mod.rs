@@ -13,7 +13,7 @@ mod refusal;
 mod survey;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::background::Warmed;
 use self::context::LearntContexts;
 use self::health::State;
-pub use self::survey::Status;
+pub use self::survey::{Abilities, Status};
 use super::activity::ActivityList;
 use super::drivers::{Admitted, Common, Drivers};
 use super::link::{EngineError, Link, carries_key};
@@ -35,6 +35,7 @@ use crate::config::{self, Config};
 use crate::digest::Digest;
 use crate::plan::{Ending, Limits, RecentRequests};
 use crate::store::Notes;
+use crate::turn::Means;
 use crate::warm::{Schedule, Timing};
 use crate::wire::ChatRequest;
 
@@ -55,6 +56,8 @@ pub struct Backend {
     learnt_contexts: Mutex<LearntContexts>,
     /// The log has said that the engine reports no cached count.
     has_asked_for_counts: AtomicBool,
+    /// How many requests have come.
+    arrivals: AtomicU64,
     /// Held for each piece of background work.
     background: tokio::sync::Mutex<()>,
     nudged: Notify,
@@ -117,6 +120,7 @@ impl Backend {
             tokenizer: settings.tokenizer.as_ref().map(|file| Tokenizer::load(&file.0)).transpose()?,
             schedule: Mutex::new(Schedule::new(timing)),
             clients: Mutex::default(),
+            arrivals: AtomicU64::new(0),
             learnt_contexts: Mutex::default(),
             has_asked_for_counts: AtomicBool::new(false),
             background: tokio::sync::Mutex::default(),
@@ -138,15 +142,19 @@ impl Backend {
         self.clients.lock().0 as f64 / slots.unwrap_or(USUAL_WIDTH) as f64
     }
 
-    /// How many of a request's cached tokens warming had put there.
-    pub fn claim_warmed(&self, conversation: Digest, request: &ChatRequest, cached: usize) -> usize {
-        self.schedule.lock().claim(conversation, request, cached)
+    /// How many of a request's cached tokens warming had put there, and how.
+    pub fn claim_warmed(&self, conversation: Digest, request: &ChatRequest, cached: usize) -> (usize, Means) {
+        let mut schedule = self.schedule.lock();
+        let means = if schedule.has_restored(conversation) { Means::Restored } else { Means::ReadAhead };
+        (schedule.claim(conversation, request, cached), means)
     }
 
-    pub(super) fn client_arrives(&self) {
+    /// Gives its number, and whether others are there.
+    pub(super) fn client_arrives(&self) -> (u64, bool) {
         let mut clients = self.clients.lock();
         clients.0 += 1;
         clients.1.cancel();
+        (self.arrivals.fetch_add(1, Ordering::Relaxed), clients.0 > 1)
     }
 
     pub(super) fn client_leaves(&self) {

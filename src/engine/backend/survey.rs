@@ -23,7 +23,36 @@ pub struct Status {
     pub advice: Option<String>,
 }
 
+/// What a backend can do for a model's cache, for advice to be checked against.
+#[derive(Clone, Default)]
+pub struct Abilities {
+    /// `None` for an engine that has none. The error says what is lacking.
+    pub snapshots: Option<Result<(), String>>,
+    pub can_warm: bool,
+    pub warms: bool,
+    /// The settings for snapshots, in words.
+    pub save_after: String,
+    pub disk: String,
+}
+
 impl Backend {
+    pub fn abilities(&self, model: &str) -> Abilities {
+        let (mut caches, limits) = (self.caches(), &self.common.limits);
+        let own = caches.iter().position(|cache| cache.model == model).or((!caches.is_empty()).then_some(0));
+        let snapshots = own.map(|own| match caches.swap_remove(own) {
+            _ if limits.disk == 0 => Err("`cache.disk` is 0".into()),
+            Cache { saves: false, lack: Some(lack), .. } => Err(lack),
+            _ => Ok(()),
+        });
+        Abilities {
+            snapshots,
+            can_warm: self.description().is_some_and(|engine| engine.steers_cache),
+            warms: self.common.warming.enabled,
+            save_after: humantime::format_duration(std::time::Duration::from_secs_f64(limits.save_after)).to_string(),
+            disk: bytesize::ByteSize(limits.disk).to_string(),
+        }
+    }
+
     pub fn status(&self) -> Status {
         let requests = self.clients.lock().0;
         Status {

@@ -4,7 +4,7 @@ use reqwest::header::HeaderMap;
 
 use crate::digest::Digest;
 use crate::engine::Work;
-use crate::plan::{Ending, Outlook};
+use crate::plan::{Ending, Outlook, Unaided};
 use crate::wire::{Counts, Habits};
 
 /// Dropping it tells the driver that the request has ended.
@@ -37,6 +37,11 @@ pub trait Claim: Send + Sync {
         None
     }
 
+    /// The tokens that the engine would have read without keepwarm, where that can be worked out. Call once a turn.
+    fn bare_read(&self, _turn: &Unaided<'_>) -> Option<usize> {
+        None
+    }
+
     fn report(&self, counts: Counts) -> ClaimReport;
 }
 
@@ -47,6 +52,9 @@ pub struct ClaimReport {
     pub held: usize,
     /// With the tokens that were read ahead.
     pub cached: Option<usize>,
+    pub restored: usize,
+    /// How often somebody has been seen to use the engine directly.
+    pub foreign_uses: u64,
     pub was_surprised: bool,
     pub habits: Option<Habits>,
     pub changes: Vec<String>,

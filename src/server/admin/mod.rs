@@ -56,6 +56,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(overview::activity))
         .routes(routes!(overview::caches))
         .routes(routes!(overview::savings))
+        .routes(routes!(overview::misses))
         .routes(routes!(overview::revision))
         .routes(routes!(tree::outline))
         .routes(routes!(search::within))
@@ -89,7 +90,9 @@ async fn conversations(
 /// A conversation's misses, each with its cause, its cost and what to do.
 #[utoipa::path(get, path = "/conversations/{id}/why", responses((status = OK, body = store::Explanations)))]
 async fn why(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<store::Explanations> {
-    Ok(Json(app.tenant.store.run(move |db| store::misses(db, store::resolve(db, &id)?.conversation)).await?))
+    let mut found = app.tenant.store.run(move |db| store::misses(db, store::resolve(db, &id)?.conversation)).await?;
+    app.tenant.explain(&mut found.misses);
+    Ok(Json(found))
 }
 
 /// The messages from a conversation's start to a node.

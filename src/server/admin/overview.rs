@@ -11,12 +11,27 @@ use crate::clock;
 use crate::engine::{Activity, Cache};
 use crate::server::admin::Answer;
 use crate::server::{App, Refusal};
-use crate::store::{self, Savings};
+use crate::store::{self, Explanation, Savings};
+use crate::tree::MissReason;
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Period {
     seconds: Option<u32>,
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct MissFilter {
+    seconds: Option<u32>,
+    reason: Option<String>,
+    /// 500 by default.
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct MissList {
+    misses: Vec<Explanation>,
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -60,7 +75,27 @@ pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, 
         let now = clock::now();
         store::savings(db, now - f64::from(seconds), now)
     });
-    Ok(Json(savings.await?))
+    let mut savings = savings.await?;
+    app.tenant.explain(savings.examples());
+    Ok(Json(savings))
+}
+
+/// The misses of the last `seconds`, by default a day: those that could be helped first, and the costliest of those.
+#[utoipa::path(get, path = "/misses", params(MissFilter), responses((status = OK, body = MissList)))]
+pub async fn misses(
+    State(app): State<Arc<App>>,
+    filter: Result<Query<MissFilter>, QueryRejection>,
+) -> Answer<MissList> {
+    let MissFilter { seconds, reason, limit } = filter.map_err(|error| Refusal::BadInput(error.body_text()))?.0;
+    if let Some(unknown) = reason.as_ref().filter(|reason| MissReason::named(reason).is_none()) {
+        let known = MissReason::ALL.map(MissReason::name).join(", ");
+        return Err(Refusal::BadInput(format!("{unknown:?} is no reason for a miss; those are {known}")));
+    }
+    let since = clock::now() - f64::from(seconds.unwrap_or(86_400));
+    let mut misses =
+        app.tenant.store.run(move |db| store::costliest(db, since, reason.as_deref(), limit.unwrap_or(500))).await?;
+    app.tenant.explain(&mut misses);
+    Ok(Json(MissList { misses }))
 }
 
 /// A text that changes whenever the store does.

@@ -94,7 +94,12 @@ async fn crowded(folder: &Path, count: usize) -> Store {
         for number in 100..100 + count {
             let mut one = turn(number, &[texts("opening", 2), texts(&number.to_string(), 2)].concat(), "");
             let difference = Some(Difference { place: "here".into(), before: "a".into(), after: "b".into() });
-            one.miss = Some(Miss { reason: MissReason::FirstSight, tokens: 9, difference, quoted: Some(id(100)) });
+            one.miss = Some(Miss {
+                reason: MissReason::FirstSight,
+                tokens: 9,
+                difference,
+                quoted: Some(crate::turn::Quoted::Conversation(id(100))),
+            });
             (one.kind, one.started) = ([Kind::Chat, Kind::Title][number % 2], 1e6);
             one.write(db)?;
             let (request, line) = (String::from_utf8_lossy(one.steady.client.body()).into(), id(number).0);

@@ -14,6 +14,7 @@ mod images;
 mod launch;
 mod managed;
 mod metrics;
+mod misses;
 mod pre_emption;
 mod read_ahead;
 mod requests;

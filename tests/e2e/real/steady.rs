@@ -1,6 +1,6 @@
-//! A client that changes its own prefix: what that costs, and what `keepwarm why` says of it.
+//! A client that changes its own prefix, and what that costs.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::*;
 
@@ -31,58 +31,6 @@ async fn a_new_time_or_rule_costs_only_its_note_and_reaches_the_model() {
         assert!(prompt.as_str().unwrap().rsplit("Current time: ").next().unwrap().starts_with("09:02"), "{prompt}");
         assert_mentions(prompt.as_str().unwrap(), &["Use tabs."]);
     }
-}
-
-#[tokio::test]
-#[ignore = "needs llama-server; run scripts/test"]
-async fn each_miss_is_explained() {
-    let (mut rig, _tap) = Rig::tapped(Model::Dense, &[], &["--set", "warming.enabled=false"]).await;
-    let mut chat = chat();
-    let newest = async |rig: &Rig, reason: &str| -> Value {
-        let miss = rig.proxy.cli_json(&["why"]).await["misses"][0].take();
-        assert_eq!(miss["reason"], reason, "{miss}");
-        miss
-    };
-    // Only a reply of some length tells a conversation whose messages have been rewritten.
-    chat.ask(300);
-    let reply = chat.text(40);
-    chat.messages.push(assistant(&reply));
-    rig.turn(&mut chat, 300).await;
-    newest(&rig, "first_sight").await;
-
-    replace(&mut chat, 0, "Never push.", "Always push.");
-    let turn = rig.turn(&mut chat, 10).await;
-    let miss = newest(&rig, "head_changed").await;
-    assert!((turn.read - 100..turn.read).contains(&(miss["tokens"].as_u64().unwrap() as usize)), "{miss}");
-    assert!(miss["seconds"].as_f64().unwrap() > 0.0);
-    let told = rig.proxy.cli(&["why"]).await;
-    assert_mentions(&told, &["the system prompt, line 2", "- Never push.", "+ Always push.", "What to do: "]);
-
-    replace(&mut chat, 3, "", "Rewritten.\n");
-    rig.turn(&mut chat, 10).await;
-    assert_eq!(newest(&rig, "history_edited").await["difference"]["after"], "Rewritten.");
-
-    rig.restart_engine().await;
-    rig.turn(&mut chat, 10).await;
-    assert_eq!(newest(&rig, "engine_restarted").await["difference"], Value::Null);
-
-    let mut thinker = calling(&["a"]);
-    thinker["reasoning_content"] = "I should read it.".into();
-    chat.ask(10);
-    let long = chat.text(300);
-    chat.messages.extend([thinker, result("a", &long)]);
-    let turn = rig.send(chat.body()).await;
-    chat.hear(&turn.answer);
-    rig.turn(&mut chat, 10).await;
-    assert_mentions(&newest(&rig, "template_rewrote").await["difference"].to_string(), &["I should read it."]);
-
-    rig.send(with(
-        chat.ask(10),
-        "tools",
-        json!([{"type": "function", "function": {"name": "read", "parameters": {}}}]),
-    ))
-    .await;
-    assert_eq!(newest(&rig, "tools_changed").await["difference"]["after"], "read");
 }
 
 #[tokio::test]

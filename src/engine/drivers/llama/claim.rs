@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::job::OpenJob;
 use crate::engine::drivers::{Claim, ClaimReport, Driver};
 use crate::engine::{Call, Work};
-use crate::plan::{Ask, Ending, Outlook, Prompt};
+use crate::plan::{Ask, Ending, Outlook, Prompt, Unaided};
 use crate::wire::Counts;
 
 impl Claim for OpenJob {
@@ -34,11 +34,18 @@ impl Claim for OpenJob {
         Some(&mut self.job.read)
     }
 
+    fn bare_read(&self, turn: &Unaided<'_>) -> Option<usize> {
+        let habits = self.job.prompt().filter(|prompt| prompt.request.is_some())?.habits.get()?;
+        self.llama.planner.lock().bare_read(turn, *habits)
+    }
+
     fn report(&self, counts: Counts) -> ClaimReport {
         ClaimReport {
             epoch: self.llama.epoch(),
             held: self.job.held,
             cached: counts.cached,
+            restored: self.job.restored,
+            foreign_uses: self.llama.planner.lock().foreign_uses,
             was_surprised: self.job.surprises > 0,
             habits: self.job.prompt().and_then(|prompt| prompt.habits.get().copied()),
             changes: self.job.notes.clone(),

@@ -40,7 +40,7 @@ pub struct KnownProcess {
     pub model: String,
     /// Changes whenever the engine loses its whole cache.
     pub epoch: Digest,
-    advice: Option<String>,
+    pub advice: Option<String>,
 }
 
 /// Spares a running engine a second probe when keepwarm restarts.

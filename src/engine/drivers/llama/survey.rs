@@ -18,8 +18,10 @@ impl Llama {
             conversation: place.request.and_then(|request| activities.owner(&request)),
         };
         let list = |places: Vec<Occupancy>| places.into_iter().filter(|_| awake).map(held).collect();
+        let lack = self.known.lock().advice.clone();
         let planner = self.planner.lock();
         Cache {
+            lack,
             model,
             awake,
             hybrid: planner.profile().reuse == Reuse::Checkpoints,

@@ -1,0 +1,134 @@
+//! What the same engine would have read without keepwarm: a second mirror, which is given only the clients' own requests.
+//!
+//! Nothing is tokenized for it. Each part of a prompt stands as a run of one made-up token, as long as the engine's counts
+//! have shown that part to be.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use lru::LruCache;
+
+use super::holding::Holding;
+use super::maybe_cached::MaybeCached;
+use super::mirror::{Mirror, User};
+use super::{EngineProfile, Past, Planner, Prompt, Token, checkpoints};
+use crate::clock::Seconds;
+use crate::digest::Digest;
+use crate::wire::{ChatRequest, Habits, Message, Role};
+
+const MOST_PARTS: NonZeroUsize = NonZeroUsize::new(32_768).expect("not zero");
+/// A head is cut into parts of this many bytes, as heads often differ only in some lines.
+const HEAD_PART: usize = 256;
+/// What a message weighs beside its text.
+const FRAME: usize = 16;
+
+pub struct Bare {
+    mirror: Mirror,
+    maybe_cached: MaybeCached,
+    /// When the last request on each slot ended.
+    ends: Vec<Seconds>,
+    /// The tokens of each part.
+    sizes: LruCache<Digest, usize>,
+}
+
+/// A turn that the engine has answered.
+pub struct Unaided<'a> {
+    /// As the client would have sent it, and as the engine got it.
+    pub own: &'a Arc<ChatRequest>,
+    pub shown: &'a ChatRequest,
+    pub reply: &'a Message,
+    /// The tokens of `shown`, and of the reply.
+    pub prompt: usize,
+    pub generated: usize,
+    pub started: Seconds,
+    pub ended: Seconds,
+}
+
+impl Bare {
+    pub(super) fn new(profile: &EngineProfile, past: Past) -> Self {
+        let (mirror, mut maybe_cached) = (Mirror::new(profile), MaybeCached::default());
+        if past != Past::Unused {
+            maybe_cached.raise();
+        }
+        Self { ends: vec![0.0; mirror.slots.len()], mirror, maybe_cached, sizes: LruCache::sparse(MOST_PARTS) }
+    }
+
+    /// Parts that are new share what is left of `tokens`, or else go by `per_byte`.
+    fn spell(&mut self, parts: &[(Digest, usize)], tokens: Option<usize>, per_byte: f64) -> Vec<Token> {
+        let sizes = Vec::from_iter(parts.iter().map(|(name, _)| self.sizes.get(name).copied()));
+        let known: usize = sizes.iter().flatten().sum();
+        let bytes: usize =
+            parts.iter().zip(&sizes).filter(|(_, size)| size.is_none()).map(|((_, bytes), _)| bytes).sum();
+        let per_byte = tokens.map_or(per_byte, |tokens| tokens.saturating_sub(known) as f64 / bytes.max(1) as f64);
+        let (mut spelt, mut owed) = (Vec::with_capacity(tokens.unwrap_or(known) + 1024), 0.0);
+        for ((name, bytes), size) in parts.iter().zip(sizes) {
+            let size = size.unwrap_or_else(|| {
+                owed += *bytes as f64 * per_byte;
+                let size = (owed as usize).max(1);
+                owed -= size as f64;
+                *self.sizes.get_or_insert(*name, || size)
+            });
+            spelt.extend(std::iter::repeat_n(token(*name), size));
+        }
+        spelt
+    }
+}
+
+impl Planner {
+    /// `None` if the engine may have held the conversation from before keepwarm met it.
+    pub fn bare_read(&mut self, turn: &Unaided<'_>, habits: Habits) -> Option<usize> {
+        let (bare, profile) = (&mut self.bare, &self.profile);
+        let shown = parts(turn.shown, habits);
+        let per_byte = turn.prompt as f64 / shown.iter().map(|(_, bytes)| bytes).sum::<usize>() as f64;
+        let mut tokens = bare.spell(&shown, Some(turn.prompt), per_byte);
+        if !std::ptr::eq(&**turn.own, turn.shown) {
+            tokens = bare.spell(&parts(turn.own, habits), None, per_byte);
+        }
+        let (length, reply) = (tokens.len(), name(turn.reply, false, habits));
+        tokens.extend(std::iter::repeat_n(token(reply), *bare.sizes.get_or_insert(reply, || turn.generated.max(1))));
+
+        // It would have found busy the slots of the requests that were under way when it came.
+        let is_full = bare.ends.iter().all(|end| *end > turn.started);
+        for (slot, end) in bare.mirror.slots.iter_mut().zip(&bare.ends) {
+            slot.user = (*end > turn.started && !is_full).then_some(User::Other { since: turn.started });
+        }
+        let whole = tokens.len();
+        let landing = bare.mirror.start(None, Holding::new(Prompt::of_tokens(tokens.into()), length, 0), profile)?;
+        bare.ends[landing.slot] = turn.ended;
+        let holding = bare.mirror.slots[landing.slot].holding.as_mut()?;
+        holding.held = whole;
+        if profile.reuse.needs_checkpoints() {
+            let opens_turn =
+                landing.cached > 0 && turn.own.history().last().is_some_and(|last| last.role == Role::User);
+            checkpoints::note_read(&mut holding.checkpoints, landing.cached, length, opens_turn, profile.build);
+        }
+        let own = Prompt::of(turn.own.clone());
+        let is_doubtful = bare.maybe_cached.covers(&own);
+        bare.maybe_cached.settle(&own);
+        (!is_doubtful).then_some(length - landing.cached)
+    }
+}
+
+/// Each with its bytes, in the template's order.
+fn parts(request: &ChatRequest, habits: Habits) -> Vec<(Digest, usize)> {
+    let head = request.raw("tools").into_iter().chain(request.head().iter().map(|message| request.bytes_of(message)));
+    let head =
+        head.flat_map(|text| text.chunks(HEAD_PART)).map(|part| (Digest::of(part).then(request.options()), part.len()));
+    let newest_prompt = request.history().iter().rposition(|message| message.role == Role::User).unwrap_or(0);
+    let history = request.history().iter().enumerate();
+    head.chain(history.map(|(at, one)| (name(one, at < newest_prompt, habits), one.weight + FRAME))).collect()
+}
+
+/// `is_closed` says that the person has spoken since, at which a template may write a reply otherwise.
+fn name(message: &Message, is_closed: bool, habits: Habits) -> Digest {
+    let is_thinking = message.role == Role::Assistant
+        && match message.has_reasoning {
+            true => !(is_closed && habits.drops_reasoning),
+            false => !is_closed && habits.drops_empty_thinking,
+        };
+    if is_thinking { message.meaning.then(Digest::of([u8::from(message.has_reasoning)])) } else { message.meaning }
+}
+
+fn token(name: Digest) -> Token {
+    name.as_ref().first_chunk().map_or(0, |bytes| Token::from_le_bytes(*bytes))
+}
