@@ -11,8 +11,9 @@ import shutil
 import textwrap
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
-from . import entry, prepare
+from . import entry, picture, prepare
 from .client import Json, call
 from .conversation import STEPS, SYSTEM, Step
 from .rig import Engine, Rig, running
@@ -33,6 +34,9 @@ class Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--proxy", metavar="BINARY", help="use this keepwarm; do not build one")
+    parser.add_argument(
+        "--picture", metavar="PNG", type=Path, help="also photograph the page; needs Chromium"
+    )
     args = parser.parse_args()
 
     print("Getting keepwarm, llama-server and the model", flush=True)
@@ -49,6 +53,8 @@ def main() -> None:
         print(f"\nRun {title}", flush=True)
         with running(engine, proxy) as rig:
             runs.append(play(rig))
+            if proxy and args.picture:
+                picture.take(rig, args.picture)
     print(f"\n{table(*runs)}\n\n{NOTES}\n\nTo try this engine and model yourself:")
     words = [f"LLAMA_SERVER={server}", str(keepwarm), "serve", "--model", str(models["smol"])]
     print(f"  {shlex.join(words)}")

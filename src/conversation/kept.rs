@@ -27,7 +27,7 @@ pub struct KeptPrefix {
     tools: usize,
     /// The start of its last message.
     ending: String,
-    /// Of that message. `None` if the engine does not show it.
+    /// Of nearly all of it. `None` if the engine does not show it.
     residence: Option<Residence>,
 }
 
@@ -52,6 +52,6 @@ pub async fn describe(tenant: &Tenant, Kept { id, name, created, request, conver
 
 async fn residence(tenant: &Tenant, request: &Arc<ChatRequest>) -> Option<Residence> {
     let reach = tenant.fleet.first_for(&Call::own(request.clone(), None))?.reach(request).await?;
-    let last = request.bytes_of(request.messages().last()?).len();
-    Some(Residence::of(request.size().saturating_sub(last)..request.size(), reach))
+    // What has been restored is measured roughly, so one short message at the end must not decide.
+    Some(Residence::of(request.size() * 9 / 10..request.size(), reach))
 }

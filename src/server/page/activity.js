@@ -18,18 +18,21 @@ const STAGES = {
 
 /**
  * @param {Activity[]} running
+ * @param {Backend[]} backends
  * @param {Listed[]} conversations
  */
-export function activity(running, conversations = []) {
+export function activity(running, backends, conversations = []) {
   const more = running.length - MOST_SHOWN;
   const items = running.slice(0, MOST_SHOWN).map((work) => {
     const known = conversations.find(({ id }) => id === work.conversation);
     const [name, stage] = [PURPOSES[work.purpose] ?? work.purpose, stageOf(work)];
+    const fault = backends.find((backend) => backend.name === work.backend)?.fault;
     return h(
       "li",
       {},
       h("span.cut", {}, h("b", {}, name), known && [" ", h("a", { href: `#/c/${known.id}` }, title(known))]),
       h("span.quiet", {}, facts(stage, duration(work.seconds))),
+      fault && h("p.bad", {}, `Backend ${work.backend} ${fault}.`),
       h("progress", { max: work.total, value: work.done, "aria-label": name }),
     );
   });

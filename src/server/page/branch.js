@@ -1,55 +1,32 @@
-// Branches from a message, and shows the answer as it is written.
+// Asks what a new branch is to say.
 
-import { events } from "./api.js";
+import { begin } from "./answer.js";
 import { dialog, field } from "./dialog.js";
-import { button, h } from "./dom.js";
+import { h } from "./dom.js";
 
 /**
+ * @param {Shell} shell
  * @param {string} conversation
  * @param {MessageRow} row
- * @param {Tree["follow"]} follow
  */
-export function branch(conversation, row, follow) {
-  // Words in place of a person's message go beside it, not after it.
-  const before = row.role === "user" ? row.parent : null;
-  const label = before
+export function branch(shell, conversation, row) {
+  const isPersons = row.role === "user";
+  const label = isPersons
     ? "Say this instead, or leave it empty to have it answered again"
     : "Say this next, or leave it empty for another answer";
-  let [reasoning, answer, isDone] = ["", "", false];
-
+  const heading = `Branch from message ${row.at + 1}`;
   dialog(
-    `Branch from message ${row.at + 1}`,
-    ({ isBusy, close }) => [
+    heading,
+    () => [
       h("blockquote.cut.quiet", {}, row.text.start),
       field("textarea", label),
-      h(
-        "div.actions",
-        {},
-        h("button", { type: "submit", class: !isDone && "primary", disabled: isBusy }, isBusy ? "Answering…" : "Send"),
-        isDone && button("Show in the tree", close, { class: "primary" }),
-      ),
-      (reasoning || answer) && h("output.text", {}, reasoning && h("span.quiet", {}, `${reasoning}\n`), answer),
+      h("div.actions", {}, h("button.primary", { type: "submit" }, "Send")),
     ],
-    async (ask, { signal, draw }) => {
-      [reasoning, answer, isDone] = ["", "", false];
-      const from = ask && before ? before : row.id;
-      const body = { stream: true, ...(ask && { ask }) };
-      for await (const chunk of events(`nodes/${conversation}.${from}/branch`, { body, signal })) {
-        const { delta, node, error } = chunk.choices?.[0] ?? {};
-        if (error) throw new Error(error.message);
-        const calls = (delta?.tool_calls ?? []).map(({ function: call }) =>
-          [call?.name && `\n${call.name} `, call?.arguments].join(""),
-        );
-        reasoning += delta?.reasoning_content ?? "";
-        answer += [delta?.content, ...calls].join("");
-        if (node) {
-          isDone = true;
-          const isBeside = ask ? before !== null : row.role === "assistant";
-          signal.onabort = () => follow(node, isBeside ? row.at : row.at + 1);
-        }
-        draw();
-      }
-      if (!isDone) throw new Error("the answer was cut off");
+    async (ask, { close }) => {
+      const isBeside = ask ? isPersons : row.role === "assistant";
+      const body = ask ? { ask, instead: isPersons } : {};
+      close();
+      begin(shell, { conversation, from: row.id, body, heading, at: isBeside ? row.at : row.at + 1 });
     },
   );
 }

@@ -5,32 +5,28 @@ import { dialog, field } from "./dialog.js";
 import { button, h } from "./dom.js";
 
 /**
+ * Closing the dialog calls off a summary that is being written.
  * @param {string} id
- * @param {Shell} shell
+ * @param {(message: string) => unknown} ondone
  */
-export function compact(id, shell) {
-  const route = `conversations/${id}/compact`;
-  /** @type {{order: object, outcome: Outcome} | null} */
+export function compact(id, ondone) {
+  /** @type {Outcome | null} */
   let preview = null;
 
-  /**
-   * The same order finds the preview's summary stored, so that very text is used.
-   * @param {object} order
-   */
-  async function apply(order) {
+  /** The server makes that very fold, or refuses. @param {import("./dialog.js").Dialog} dialog */
+  async function accept({ close }) {
+    const body = { fold: preview?.fold?.id };
     /** @type {Outcome} */
-    const { message } = await ask(route, { body: order });
-    return message;
+    const { message } = await ask(`conversations/${id}/accept`, { body }).finally(() => {
+      preview = null;
+    });
+    close();
+    ondone(message);
   }
 
   dialog(
     "Compact",
-    ({ isBusy, close, draw }) => {
-      const shown = preview;
-      const accept = () => {
-        close();
-        if (shown) shell.act("Compacting", () => apply(shown.order));
-      };
+    ({ isBusy, draw, run }) => {
       const oninput = () => {
         preview = null;
         draw();
@@ -40,17 +36,17 @@ export function compact(id, shell) {
         h(
           "div.actions",
           {},
-          h("button", { type: "submit", class: !shown && "primary", disabled: isBusy }, "Preview"),
-          shown && button("Use this summary", accept, { class: "primary" }),
+          h("button", { type: "submit", class: !preview && "primary", "aria-disabled": isBusy && "true" }, "Preview"),
+          preview && button("Use this summary", () => run(accept), { class: "primary", disabled: isBusy }),
         ),
-        isBusy && h("progress", { "aria-label": "The summary is being written" }),
-        shown && [h("p", {}, shown.outcome.message), h("output.text", { tabindex: "0" }, shown.outcome.fold?.text)],
+        isBusy && !preview && h("progress", { "aria-label": "The summary is being written" }),
+        preview && [h("p", {}, preview.message), h("output.text", { tabindex: "0" }, preview.fold?.text)],
       ];
     },
     async (instruction, { signal }) => {
-      const order = instruction ? { instruction } : {};
       preview = null;
-      preview = { order, outcome: await ask(route, { body: { ...order, dry_run: true }, signal }) };
+      const body = { ...(instruction && { instruction }), dry_run: true };
+      preview = await ask(`conversations/${id}/compact`, { body, signal });
     },
   );
 }

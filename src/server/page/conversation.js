@@ -1,17 +1,16 @@
 // One conversation: its tree, and what can be done to it.
 
 import { activity } from "./activity.js";
-import { ask, call, why } from "./api.js";
+import { answers } from "./answer.js";
+import { ask, why } from "./api.js";
 import { branch } from "./branch.js";
-import { compact } from "./compact.js";
 import { button, h, prose } from "./dom.js";
-import { files } from "./files.js";
-import { count, facts, number, title } from "./format.js";
+import { count, facts, title } from "./format.js";
+import { overviewAddress } from "./place.js";
 import { RESIDENCES, rows } from "./rows.js";
-import { search } from "./search.js";
+import { selection } from "./selection.js";
+import { toolbar, whereabouts } from "./toolbar.js";
 
-/** Opening one more stretch closes the oldest, so the document stays small however long the conversation is. */
-const MOST_STRETCHES = 5;
 const KEYS =
   "`j` `k` move · `←` `→` other branch · `Enter` open · `b` branch · `d` details · `o` originals · `v` view · `/` search";
 
@@ -24,151 +23,64 @@ const KEYS =
 export function conversation(shell, id, query) {
   /** @type {Outline} */
   let outline;
-  /** @type {Stretch[]} */
-  let stretches = [];
-  let [loaded, through] = ["", query.get("through")];
-  const miss = query.get("miss");
-  // The row to focus: asked for, and then fetched.
-  let [wanted, arrived] = /** @type {(number | null)[]} */ ([null, null]);
+  let loaded = "";
+  const chosen = selection(id, query, shell.refresh);
+  /** What to bring into view, once it has been fetched. @type {Goal | null} */
+  let goal = null;
 
   /** @type {Tree} */
-  const tree = {
-    seen: query.has("seen"),
-    misses: [],
-    whole: new Set(),
-    unfolded: new Set(),
-    open(range) {
-      stretches = [...stretches, range].slice(-MOST_STRETCHES);
-      show(range.start);
-    },
-    toggle(set, key) {
-      if (!set.delete(key)) set.add(key);
-      show();
-    },
-    follow(node, at) {
-      through = node;
-      tree.open({ start: at, end: at + 1 });
-    },
-    branch: (row) => branch(outline.conversation, row, tree.follow),
-  };
-
-  /** @param {number | null} at */
-  function show(at = null) {
-    wanted = at;
-    const kept = new URLSearchParams({ ...(through && { through }), ...(tree.seen && { seen: "1" }) });
-    history.replaceState(null, "", `#/c/${id}${kept.size > 0 ? `?${kept}` : ""}`);
-    shell.refresh();
-  }
+  const tree = { chosen, misses: [], branch: (row) => branch(shell, outline.conversation, row) };
 
   /** @param {Pulse} pulse */
   async function update({ revision, caches }) {
-    const asked = new URLSearchParams({
-      ...(through && { through }),
-      ...(miss && { around: miss }),
-      seen: String(tree.seen),
-      open: stretches.map(({ start, end }) => `${start}-${end}`).join(),
-      unfold: [...tree.unfolded].join(),
-      whole: [...tree.whole].join(),
-    });
-    const state = JSON.stringify([revision, caches, String(asked)]);
-    [arrived, wanted] = [wanted, null];
+    const asked = chosen.asked();
+    const state = JSON.stringify([revision, caches, asked]);
+    goal = chosen.takeGoal() ?? goal;
     if (state === loaded) return;
     [outline, tree.misses] = await Promise.all([ask(`conversations/${id}/outline?${asked}`), why(id)]);
     loaded = state;
   }
 
-  let hasShownMiss = false;
   function drawn() {
-    const missed = !hasShownMiss && miss && document.querySelector(`[data-asked="${CSS.escape(miss)}"]`);
-    hasShownMiss = true;
+    if (goal) reveal(goal);
+    goal = null;
+  }
+
+  /** @param {Goal} goal */
+  function reveal({ at, hit, miss }) {
+    const missed = miss && document.querySelector(`[data-asked="${CSS.escape(miss)}"]`);
     if (missed instanceof HTMLDetailsElement) missed.open = true;
-    const row = missed ? missed.closest("[data-row]") : document.querySelector(`[data-row="at ${arrived}"]`);
+    const named = outline.rows.find((row) => row.row === "message" && row.id === (hit ?? miss));
+    const position = named?.row === "message" ? named.at : at;
+    const row = missed ? missed.closest("[data-row]") : document.querySelector(`[data-row="at ${position}"]`);
     if (row instanceof HTMLElement) row.focus();
-  }
-
-  /** Orders go to the end of the path that is shown. */
-  const target = () => (outline.tip === outline.leaf ? outline.conversation : `${outline.conversation}.${outline.tip}`);
-
-  /** @type {(doing: string, name: string) => Promise<void>} */
-  const order = (doing, name) =>
-    shell.act(doing, async () => {
-      /** @type {Outcome} */
-      const { message } = await ask(`conversations/${target()}/${name}`, { body: {} });
-      return message;
-    });
-
-  async function keepWarm() {
-    /** @type {Warmed} */
-    const { backends } = await ask("warm", { body: { id: target(), keep: true, name: title(outline) } });
-    const outcomes = backends.map(({ backend, outcome, tokens }) =>
-      outcome === "warm" ? `${number(tokens)} tokens are warm on ${backend}.` : `Not warm on ${backend}: ${outcome}.`,
-    );
-    return ["Kept until you release it on the overview.", ...outcomes].join(" ");
-  }
-
-  async function save() {
-    const link = document.createElement("a");
-    link.href = URL.createObjectURL(await (await call(`nodes/${target()}/export`)).blob());
-    link.download = `keepwarm-${outline.tip.slice(0, 8)}.json`;
-    link.click();
-    URL.revokeObjectURL(link.href);
-    return `Exported as ${link.download}.`;
-  }
-
-  /** @param {Hit} hit */
-  function reveal({ node, at }) {
-    // Only the client's history has every message.
-    tree.seen = false;
-    tree.follow(node, at);
-  }
-
-  function toolbar() {
-    /** @type {(label: string, seen: boolean) => Child} */
-    const side = (label, seen) => {
-      const choose = () => {
-        tree.seen = seen;
-        show();
-      };
-      const isOn = tree.seen === seen;
-      return button(label, choose, { "aria-pressed": String(isOn), "aria-keyshortcuts": !isOn && "v" });
-    };
-    const views = [side("Client sent", false), side("Model saw", true)];
-    return h(
-      "div.toolbar",
-      {},
-      h("div.switch", { role: "group", "aria-label": "View" }, views),
-      h(
-        "div.actions",
-        {},
-        button("Search", () => search(outline.conversation, reveal), { "aria-keyshortcuts": "/" }),
-        button("Files", () => files(target())),
-        button("Compact", () => compact(target(), shell)),
-        button("Undo", () => order("Undoing", "undo"), { disabled: !outline.can_undo }),
-        button("Redo", () => order("Redoing", "redo"), { disabled: !outline.can_redo }),
-        button("Keep warm", () => shell.act("Warming", keepWarm)),
-        button("Export", () => shell.act("Exporting", save)),
-      ),
-    );
+    (missed || (hit ? row?.querySelector("mark") : null))?.scrollIntoView({ block: "center" });
   }
 
   /** @param {Pulse} pulse */
   function view(pulse) {
     const isKnown = outline.rows.some((row) => "residence" in row && row.residence);
     const keys = Object.entries(RESIDENCES).map(([look, name]) => h("span", {}, h(`span.dot.${look}`), name));
-    const isAside = outline.tip !== outline.leaf && "not the client’s latest branch";
-    const about = facts(count(outline.messages, "message"), outline.conversation.slice(0, 8), isAside);
-    const running = activity(pulse.activity.filter((work) => work.conversation === outline.conversation));
+    const about = facts(count(outline.messages, "message"), outline.conversation.slice(0, 8));
+    const work = pulse.activity.filter((each) => each.conversation === outline.conversation);
+    const clear = button("Clear", chosen.clearWords, { class: "plain" });
     document.title = `${title(outline)} · keepwarm`;
     return h(
       "article.conversation",
       {},
-      h("a.quiet", { href: "#/" }, "← Overview"),
+      h("p", {}, h("a.quiet", { href: overviewAddress() }, "← Overview")),
       h("h1", {}, title(outline)),
       h("p.spread.quiet", {}, about, h("span.legend", {}, isKnown ? keys : "The engine does not show what it holds")),
-      toolbar(),
+      h("div.dock", {}, toolbar(shell, outline, chosen), whereabouts(outline, chosen)),
+      chosen.words && h("p.quiet", { key: "words" }, `Marked: ${chosen.words} `, clear),
       rows(outline, tree),
-      running && h("section.card", {}, running),
-      h("p.quiet.keys", {}, prose(KEYS)),
+      h("p.quiet.keys", { key: "keys" }, prose(KEYS)),
+      h(
+        "div.underway",
+        { key: "underway" },
+        answers(shell, outline.conversation, chosen),
+        work.length > 0 && h("section.card", {}, activity(work, pulse.backends)),
+      ),
     );
   }
 

@@ -2,6 +2,7 @@
 
 import { complaint } from "./api.js";
 import { button, h, render } from "./dom.js";
+import { keepingFocus } from "./focus.js";
 import { sentence } from "./format.js";
 
 /**
@@ -9,6 +10,7 @@ import { sentence } from "./format.js";
  * @property {AbortSignal} signal
  * @property {() => void} draw
  * @property {() => void} close
+ * @property {(work: (dialog: Dialog) => Promise<void>) => Promise<void>} run One at a time. An error is shown.
  * @property {boolean} isBusy
  */
 
@@ -20,17 +22,23 @@ import { sentence } from "./format.js";
 export function dialog(heading, view, submit) {
   const [element, closing] = [document.createElement("dialog"), new AbortController()];
   /** @type {Dialog} */
-  const self = { signal: closing.signal, draw, close: () => element.close(), isBusy: false };
+  const self = { signal: closing.signal, draw, run, close: () => element.close(), isBusy: false };
   let trouble = "";
 
   /** @param {SubmitEvent} event */
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    if (self.isBusy || !(event.target instanceof HTMLFormElement)) return;
+    const form = event.target;
+    if (form instanceof HTMLFormElement) run(() => submit(String(new FormData(form).get("text")).trim(), self));
+  }
+
+  /** @type {Dialog["run"]} */
+  async function run(work) {
+    if (self.isBusy) return;
     [self.isBusy, trouble] = [true, ""];
-    const work = submit(String(new FormData(event.target).get("text")).trim(), self);
+    const working = work(self);
     draw();
-    await work.catch((error) => {
+    await working.catch((error) => {
       trouble = complaint(error);
     });
     self.isBusy = false;
@@ -39,10 +47,8 @@ export function dialog(heading, view, submit) {
 
   function draw() {
     const top = h("header.spread", {}, h("h2", {}, heading), button("Close", self.close, { class: "plain" }));
-    render(
-      element,
-      h("form", { onsubmit }, top, view(self), trouble && h("p.bad", { role: "alert" }, sentence(trouble))),
-    );
+    const alert = trouble && h("p.bad", { role: "alert" }, sentence(trouble));
+    keepingFocus(element, () => render(element, h("form", { onsubmit }, top, view(self), alert)));
   }
 
   element.ariaLabel = heading;

@@ -1,6 +1,9 @@
 // Describes elements, and brings the document into line with a description. A string only ever becomes a text node.
 // Elements are kept from one drawing to the next, so that focus, selection and scrolling survive a live update.
 
+/** In one text. */
+const MOST_MARKS = 200;
+
 /** @type {WeakMap<Node, {name: string, props: Props}>} */
 const drawn = new WeakMap();
 
@@ -18,12 +21,40 @@ export function h(tag, props = {}, ...children) {
 }
 
 /**
+ * One that is `disabled` does nothing, but keeps the focus.
  * @param {string} label
- * @param {() => unknown} onclick
+ * @param {(event: MouseEvent) => unknown} onclick
  * @param {Props} [props]
  */
-export function button(label, onclick, props) {
-  return h("button", { type: "button", onclick, ...props }, label);
+export function button(label, onclick, { disabled, ...props } = {}) {
+  const state = disabled ? { "aria-disabled": "true" } : { onclick };
+  return h("button", { type: "button", ...state, ...props }, label);
+}
+
+/**
+ * @param {string} heading
+ * @param {Child[]} content
+ */
+export function card(heading, ...content) {
+  return h("section.card", { key: heading }, h("h2", {}, heading), content);
+}
+
+/**
+ * A text with each of the words marked, in any case.
+ * @param {string} text
+ * @param {string} words
+ * @returns {Child}
+ */
+export function marked(text, words) {
+  const literal = (/** @type {string} */ word) => word.replace(/[$()*+./?[\\\]^{|}]/g, "\\$&");
+  const wanted = words
+    .split(/\s+/)
+    .filter(Boolean)
+    .sort((one, other) => other.length - one.length);
+  if (wanted.length === 0) return text;
+  const pieces = text.split(new RegExp(`(${wanted.map(literal).join("|")})`, "iu"));
+  const rest = pieces.splice(2 * MOST_MARKS).join("");
+  return [pieces.map((piece, index) => (index % 2 ? h("mark", {}, piece) : piece)), rest];
 }
 
 /**
@@ -107,7 +138,7 @@ function update(node, child, name) {
  * @param {Props[string]} value
  */
 function set(element, prop, value) {
-  if (prop.startsWith("on")) Reflect.set(element, prop, value);
+  if (prop.startsWith("on")) Reflect.set(element, prop, value ?? null);
   else if (prop.startsWith("--")) element.style.setProperty(prop, String(value ?? ""));
   else if (value === false || value === null || value === undefined) element.removeAttribute(prop);
   else element.setAttribute(prop, value === true ? "" : String(value));

@@ -1,27 +1,28 @@
 // Each backend, with what keepwarm believes to be in its slots, its RAM cache and its snapshots.
 
 import { bar, h, prose } from "./dom.js";
-import { ago, bytes, count, facts, number, roughly, title } from "./format.js";
-
-const NO_SNAPSHOTS = "Nothing here survives a restart. Snapshots need llama-server to have `--slot-save-path DIR`.";
+import { ago, bytes, count, facts, number, title } from "./format.js";
 
 /**
  * @param {Pulse} pulse
+ * @param {Failure[]} failures
  * @param {Listed[]} conversations
  */
-export function engines({ backends, caches }, conversations) {
+export function engines({ backends, caches }, failures, conversations) {
   return backends.map((backend) => {
     const models = caches.find((cache) => cache.backend === backend.name)?.models ?? [];
-    const context = backend.context !== null && `${roughly(backend.context)} context`;
+    const context = backend.context !== null && `${number(backend.context)} context`;
+    const isFailing = failures.some((each) => each.backend === backend.name && !each.is_over);
     return h(
       "section.card.engine",
       { key: backend.name },
       h(
         "header",
         {},
-        h("h2.state", { class: backend.fault ? "bad" : "good" }, backend.name),
+        h("h2.state", { class: backend.fault || isFailing ? "bad" : "good" }, backend.name),
         h("span.quiet", {}, facts(backend.kind, context)),
       ),
+      isFailing && !backend.fault && h("p.bad", {}, "It is up, but its latest request failed."),
       backend.fault
         ? h("p.bad", {}, `It ${backend.fault}.`)
         : models.map((cache) => model(cache, backend.context, conversations)),
@@ -35,7 +36,7 @@ export function engines({ backends, caches }, conversations) {
  * @param {number | null} context
  * @param {Listed[]} conversations
  */
-function model({ model: name, awake, hybrid, window, saves, slots, ram, snapshots }, context, conversations) {
+function model({ model: name, awake, hybrid, window, saves, lack, slots, ram, snapshots }, context, conversations) {
   const kind = window ? "sliding window" : hybrid && "hybrid";
   const most = context ?? Math.max(1, ...[...slots, ...ram, ...snapshots].map(({ tokens }) => tokens ?? 0));
   /** @type {(place: string, what: Child, look: string, tokens: number | null) => Child} */
@@ -65,6 +66,6 @@ function model({ model: name, awake, hybrid, window, saves, slots, ram, snapshot
       ram.filter(({ tokens }) => tokens).map((entry) => held("RAM", entry)),
       files,
     ),
-    awake && !saves && h("p.advice", {}, prose(NO_SNAPSHOTS)),
+    awake && !saves && h("p.advice", {}, prose(`Nothing here survives a restart${lack ? `: ${lack}` : ""}.`)),
   ];
 }

@@ -1,7 +1,6 @@
-// Figures and names as people read them.
+// Figures and names as people read them. Tokens, rates and times are written as `keepwarm stats` writes them.
 
 const exact = new Intl.NumberFormat("en");
-const rough = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** @type {Record<string, string>} */
 const REASONS = {
@@ -14,13 +13,31 @@ const REASONS = {
   engine_restarted: "Engine restarted",
   no_checkpoint: "No checkpoint to go back to",
   evicted: "Pushed out of the cache",
+  reply_reread: "Reply read again",
+  unexplained: "Unexplained",
 };
+/** @type {Record<string, string>} */
+const OUTCOMES = { unreachable: "could not reach an engine", cut: "cut off" };
 
 /** @param {number} value */
 export const number = (value) => exact.format(value);
 
-/** @param {number} value */
-export const roughly = (value) => (value < 10_000 ? exact : rough).format(value);
+/**
+ * An exact half goes to the even digit, as in Rust.
+ * @param {number} value
+ * @param {number} digits
+ */
+function fixed(value, digits) {
+  const [isHalf, scale] = [(value * 2 ** (digits + 1)) % 2 === 1, 10 ** digits];
+  return (isHalf ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(digits);
+}
+
+/** @type {(value: number) => string} */
+export function tokens(value) {
+  if (value < 0) return `-${tokens(-value)}`;
+  if (value < 10_000) return String(value);
+  return value < 999_950 ? `${fixed(value / 1e3, 1)}k` : `${fixed(value / 1e6, 2)}M`;
+}
 
 /**
  * @param {number} value
@@ -31,14 +48,20 @@ export const count = (value, one, many = `${one}s`) => `${number(value)} ${value
 /** @param {{cached_tokens: number, prompt_tokens: number}} counts */
 export const hitRate = (counts) => counts.cached_tokens / (counts.prompt_tokens || 1);
 
-/** Rounded down, so that 100% means all. @param {number} share */
-export const percent = (share) => `${Math.floor(share * 100 + 1e-9)}%`;
+/** @param {{cached_tokens: number, prompt_tokens: number}} counts */
+export const rate = (counts) => `${fixed((100 * counts.cached_tokens) / (counts.prompt_tokens || 1), 1)}%`;
 
 /** @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => (text.startsWith("keepwarm") ? text : text.charAt(0).toUpperCase() + text.slice(1));
 
 /** @param {string} name */
 export const reason = (name) => REASONS[name] ?? sentence(name.replaceAll("_", " "));
+
+/** @param {string} name */
+export const cause = (name) => name.replaceAll("_", " ");
+
+/** @param {string} name */
+export const outcome = (name) => OUTCOMES[name] ?? name;
 
 /** @param {{title: string}} conversation */
 export const title = (conversation) => conversation.title || "Untitled";
@@ -46,11 +69,11 @@ export const title = (conversation) => conversation.title || "Untitled";
 /** @param {(string | false | null | undefined)[]} parts */
 export const facts = (...parts) => parts.filter(Boolean).join(" · ");
 
-/** @param {number} seconds */
+/** @type {(seconds: number) => string} */
 export function duration(seconds) {
-  if (seconds < 10) return `${seconds.toFixed(seconds < 1 ? 2 : 1)} s`;
-  if (seconds < 120) return `${Math.round(seconds)} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+  if (seconds < 0) return `-${duration(-seconds)}`;
+  if (seconds < 100) return `${fixed(seconds, seconds < 1 ? 2 : 1)}s`;
+  return seconds < 6000 ? `${fixed(seconds / 60, 0)}m` : `${fixed(seconds / 3600, 1)}h`;
 }
 
 /** @param {number} moment */

@@ -1,6 +1,7 @@
 // Asks for an API key.
 
 import { useKey } from "./api.js";
+import { connect } from "./connect.js";
 import { field } from "./dialog.js";
 import { h } from "./dom.js";
 import { sentence } from "./format.js";
@@ -24,5 +25,7 @@ export function lock(trouble, retry) {
     field("input", "This keepwarm needs one of its API keys", props),
     h("div.actions", {}, h("button.primary", { type: "submit" }, "Open")),
     trouble && h("p.bad", { role: "alert" }, sentence(trouble)),
+    h("h2", {}, "Connect an agent"),
+    connect(true),
   );
 }

@@ -1,25 +1,37 @@
 // Picks the scene from the address, and keeps it up to date while the tab can be seen.
 
-import { ask, complaint, Locked } from "./api.js";
+import { ask, complaint, isSilence, Locked } from "./api.js";
+import { expectAnswer, heard, lost } from "./contact.js";
 import { conversation } from "./conversation.js";
-import { button, h, part, render } from "./dom.js";
+import { h, part, render } from "./dom.js";
+import { keepingFocus } from "./focus.js";
 import { sentence } from "./format.js";
 import { steer } from "./keys.js";
 import { lock } from "./lock.js";
+import { allMisses } from "./misses.js";
+import { dismiss, notices } from "./notice.js";
 import { overview } from "./overview.js";
+import { arrive, leave, putBack } from "./place.js";
 
 const PAUSE_MS = 1000;
+const LATE_MS = { pulse: 2500, scene: 6000 };
+/** A connection that has died says nothing, so it is given up for a new one. */
+const PATIENCE_MS = 10_000;
 
 /** @type {Shell} */
-const shell = { refresh, act };
-let [address, scene] = [location.hash, sceneAt(location.hash)];
+const shell = { refresh, paint, ...notices(refresh, paint) };
+let [visit, scene] = [0, sceneAt(location.hash)];
+/** What the scene was last drawn with, once it has been. @type {Pulse | null} */
+let drawnWith = null;
 let queue = Promise.resolve();
 let timer = 0;
 
 /** @param {string} hash */
 function sceneAt(hash) {
-  const [, id, query] = hash.match(/^#\/c\/(\w+)\??(.*)/) ?? [];
-  return id ? conversation(shell, id, new URLSearchParams(query)) : overview(shell);
+  const [, path = "", rest] = hash.match(/^#\/([^?]*)\??(.*)/) ?? [];
+  const [id, query] = [path.match(/^c\/(\w+)/)?.[1], new URLSearchParams(rest)];
+  if (id) return conversation(shell, id, query);
+  return path === "misses" ? allMisses(shell, query) : overview(shell, query);
 }
 
 /** One at a time, so that a slow answer cannot overwrite a newer one. */
@@ -35,48 +47,53 @@ function refresh() {
 
 /** @param {Scene} drawing */
 async function draw(drawing) {
-  /** @type {Pulse} */
-  let pulse;
+  let isAnswering = false;
   try {
+    expectAnswer(LATE_MS.pulse);
+    const signal = AbortSignal.timeout(PATIENCE_MS);
     const [{ revision }, activity, backends, caches] = await Promise.all(
-      ["revision", "activity", "backends", "caches"].map((route) => ask(route)),
+      ["revision", "activity", "backends", "caches"].map((route) => ask(route, { signal })),
     );
-    pulse = { revision, activity, backends, caches };
-  } catch (error) {
-    if (error instanceof Locked) return render(part("main"), lock(error.message, refresh));
-    return render(part("#contact"), h("span.state.bad", {}, `${complaint(error)}; trying again`));
-  }
-  render(part("#contact"), h("span.state.good", {}, "Live"));
-  try {
+    isAnswering = true;
+    expectAnswer(LATE_MS.scene);
+    const pulse = { revision, activity, backends, caches };
     await drawing.update(pulse);
+    heard();
     if (drawing !== scene) return;
-    render(part("main"), h("div.scene", { key: address }, drawing.view(pulse)));
+    const isFirst = drawnWith === null;
+    drawnWith = pulse;
+    paint();
+    if (isFirst) putBack();
     drawing.drawn?.();
   } catch (error) {
-    const back = h("a", { href: "#/" }, "Back to the overview");
-    render(part("main"), h("section.card", {}, h("p", { role: "alert" }, sentence(complaint(error))), back));
+    if (!(error instanceof Locked) && (!isAnswering || isSilence(error))) return lost(complaint(error));
+    heard();
+    if (drawing !== scene) return;
+    drawnWith = null;
+    render(part("main"), error instanceof Locked ? lock(error.message, refresh) : refusal(error));
   }
 }
 
-/** @type {Shell["act"]} */
-async function act(doing, action) {
-  const dismiss = button("Dismiss", () => render(part("#notice"), null), { class: "plain" });
-  render(part("#notice"), h("p", {}, `${doing}…`));
-  const [look, text] = await action().then(
-    (done) => ["good", done],
-    (error) => ["bad", complaint(error)],
-  );
-  await refresh();
-  render(part("#notice"), [h("p", { class: look }, sentence(text ?? "")), dismiss]);
+function paint() {
+  const view = drawnWith && h("div.scene", { key: visit }, scene.view(drawnWith));
+  if (view) keepingFocus(part("main"), () => render(part("main"), view));
+}
+
+/** @param {unknown} error */
+function refusal(error) {
+  const back = h("a", { href: "#/" }, "Back to the overview");
+  return h("section.card", {}, h("p", { role: "alert" }, sentence(complaint(error))), back);
 }
 
 addEventListener("hashchange", () => {
-  [address, scene] = [location.hash, sceneAt(location.hash)];
-  render(part("#notice"), null);
+  leave();
+  arrive();
+  [visit, scene, drawnWith] = [visit + 1, sceneAt(location.hash), null];
+  dismiss();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  scrollTo(0, 0);
   refresh();
 });
+addEventListener("pagehide", leave);
 document.addEventListener("visibilitychange", refresh);
 document.addEventListener("keydown", steer);
 refresh();

@@ -2,10 +2,13 @@
 
 import { button, h } from "./dom.js";
 import { count, facts, number, sentence } from "./format.js";
+import { clipped, storedParts } from "./parts.js";
 import { turn } from "./turn.js";
 
 /** How many messages of a run are opened at a time. */
 const BATCH = 30;
+/** @type {Record<string, string>} */
+const LOOKS = { user: "asked", tool: "result" };
 export const RESIDENCES = { resident: "resident", disk: "on disk", cold: "cold" };
 
 /**
@@ -24,7 +27,13 @@ export function rows(outline, tree) {
       case "head":
         return head(row, tree);
       default:
-        return item("added", `added ${row.at}`, null, heading(row.role, "added by keepwarm"), text(row.text, "", tree));
+        return item(
+          "added",
+          `added ${row.at}`,
+          null,
+          heading(row.role, "added by keepwarm"),
+          clipped(row.text, null, tree.chosen),
+        );
     }
   });
   return h("ol.tree", {}, drawn, siblings(outline.beyond, outline.messages, tree));
@@ -52,26 +61,12 @@ function heading(name, about, ...controls) {
 }
 
 /**
- * @param {Clipped} clipped
- * @param {string} key
- * @param {Tree} tree
- */
-function text({ start, more }, key, tree) {
-  const label = more > 0 ? `Show all ${number(start.length + more)} characters` : "Show less";
-  const toggle = button(label, () => tree.toggle(tree.whole, key), { class: "plain", "aria-keyshortcuts": "Enter" });
-  return [
-    start && h("p.text", { class: more > 0 && "clipped" }, more > 0 ? `${start}…` : start),
-    (more > 0 || tree.whole.has(key)) && toggle,
-  ];
-}
-
-/**
  * @param {HeadRow} row
  * @param {Tree} tree
  */
 function head(row, tree) {
   const top = heading("System prompt", row.tools > 0 ? count(row.tools, "tool") : "");
-  return item("head", "head", row.residence, top, text(row.text, "head", tree));
+  return item("head", "head", row.residence, top, clipped(row.text, "head", tree.chosen));
 }
 
 /**
@@ -79,14 +74,19 @@ function head(row, tree) {
  * @param {Tree} tree
  */
 function message(row, tree) {
-  const about = facts(`#${row.at + 1}`, row.folded && "not seen by the model");
+  const about = facts(
+    `#${row.at + 1}`,
+    row.call && `of a call in #${row.call.at + 1}`,
+    row.folded && "not seen by the model",
+  );
   const branch = button("Branch", () => tree.branch(row), { class: "plain branch", "aria-keyshortcuts": "b" });
   return item(
-    `message.${row.role === "user" ? "asked" : "answered"}${row.folded ? ".folded" : ""}`,
+    `message.${LOOKS[row.role] ?? "answered"}${row.folded ? ".folded" : ""}`,
     `at ${row.at}`,
     row.residence,
-    heading(row.role, about, row.fork && switcher(row.fork, row.at, tree), branch),
-    text(row.text, row.id, tree),
+    heading(row.role === "tool" ? "result" : row.role, about, row.fork && switcher(row.fork, row.at, tree), branch),
+    row.call && h("p.quiet.cut", {}, h("code", {}, row.call.name), ` ${row.call.arguments}`),
+    storedParts(row, tree.chosen),
     row.turn && turn(row.turn, tree.misses),
   );
 }
@@ -101,7 +101,7 @@ function switcher({ number: own, of, others }, at, tree) {
   const arrow = (sign, step, name, key) => {
     const next = others.find((other) => other.number === own + step);
     const props = { disabled: !next, "aria-label": name, "aria-keyshortcuts": key };
-    return button(sign, () => next && tree.follow(next.id, at), props);
+    return button(sign, () => next && tree.chosen.follow(next.id, at), props);
   };
   const [back, on] = [arrow("‹", -1, "Previous branch", "ArrowLeft"), arrow("›", 1, "Next branch", "ArrowRight")];
   return h("span.switcher", {}, back, `${own} of ${of}`, on);
@@ -115,8 +115,9 @@ function switcher({ number: own, of, others }, at, tree) {
 function siblings({ of, others }, at, tree) {
   return others.map((other) => {
     const about = h("span.quiet", {}, facts(`${other.number} of ${of}`, count(other.messages, "message")));
-    const follow = { type: "button", onclick: () => tree.follow(other.id, at) };
-    return h("li.sibling", { key: other.id }, h("button", follow, h("span.cut", {}, other.preview), about));
+    const tag = other.is_clients && h("span.tag", {}, "the client’s");
+    const follow = { type: "button", onclick: () => tree.chosen.follow(other.id, at) };
+    return h("li.sibling", { key: other.id }, h("button", follow, h("span.cut", {}, other.preview), about, tag));
   });
 }
 
@@ -133,7 +134,7 @@ function run({ range, residence, folded, forks, misses }, tree) {
   );
   /** @type {(label: string, part: Stretch, key?: string) => Child} */
   const opener = (label, part, key) =>
-    button(label, () => tree.open(part), { class: "plain", "aria-keyshortcuts": key });
+    button(label, () => tree.chosen.open(part), { class: "plain", "aria-keyshortcuts": key });
   const openers =
     end - start <= BATCH + 1
       ? opener("Show", range, "Enter")
@@ -153,11 +154,13 @@ function fold(row, tree) {
   const { id, range, method, tokens_before: before, tokens_after: after } = row;
   const about = facts(`#${range.start + 1} to #${range.end}`, method, `${number(before)} to ${number(after)} tokens`);
   const name = row.kind === "agent" ? "agent’s own compaction" : row.kind;
-  const isOpen = tree.unfolded.has(id);
-  const unfold = () => (isOpen ? tree.toggle(tree.unfolded, id) : openFold(row, tree));
+  const isOpen = tree.chosen.unfolded.has(id);
+  const unfold = () => (isOpen ? tree.chosen.toggle(tree.chosen.unfolded, id) : openFold(row, tree));
   const props = { class: "plain", "aria-expanded": String(isOpen), "aria-keyshortcuts": "o" };
   const originals = button(isOpen ? "Hide originals" : "Show originals", unfold, props);
-  const content = tree.seen ? [heading(name, about, originals), text(row.text, id, tree)] : heading(name, about);
+  const content = tree.chosen.seen
+    ? [heading(name, about, originals), clipped(row.text, id, tree.chosen)]
+    : heading(name, about);
   return item("fold", id, row.residence, content);
 }
 
@@ -166,6 +169,6 @@ function fold(row, tree) {
  * @param {Tree} tree
  */
 function openFold({ id, range: { start, end } }, tree) {
-  tree.unfolded.add(id);
-  tree.open({ start, end: Math.min(end, start + BATCH) });
+  tree.chosen.unfolded.add(id);
+  tree.chosen.open({ start, end: Math.min(end, start + BATCH) });
 }

@@ -2,16 +2,17 @@
 
 import { ask } from "./api.js";
 import { dialog, field } from "./dialog.js";
-import { h } from "./dom.js";
+import { h, marked } from "./dom.js";
 import { count, facts, sentence } from "./format.js";
 
 /**
  * @param {string} conversation
- * @param {(hit: Hit) => void} reveal
+ * @param {Chosen["find"]} reveal
  */
 export function search(conversation, reveal) {
   /** @type {Found | null} */
   let found = null;
+  let asked = "";
 
   dialog(
     "Search",
@@ -19,10 +20,14 @@ export function search(conversation, reveal) {
       const hits = found?.hits.map((hit) => {
         const onclick = () => {
           close();
-          reveal(hit);
+          reveal(hit, asked);
         };
         const place = h("span.quiet", {}, facts(sentence(hit.role), `#${hit.at + 1}`));
-        return h("li", { key: hit.node }, h("button", { type: "button", onclick }, place, hit.excerpt));
+        return h(
+          "li",
+          { key: hit.node },
+          h("button", { type: "button", onclick }, place, h("span", {}, marked(hit.excerpt, asked))),
+        );
       });
       const newest = found && found.total > found.hits.length && `the newest ${found.hits.length} are shown`;
       return [
@@ -33,6 +38,7 @@ export function search(conversation, reveal) {
     },
     async (words, { signal }) => {
       found = await ask(`conversations/${conversation}/search?${new URLSearchParams({ words })}`, { signal });
+      asked = words;
     },
   );
 }

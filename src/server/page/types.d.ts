@@ -19,8 +19,12 @@ type Scene = {
 type Shell = {
   /** Brings the scene up to date and draws it. */
   refresh(): Promise<void>;
-  /** Runs an action, and shows the text that it gives or the error that it throws. */
-  act(doing: string, action: () => Promise<string>): Promise<void>;
+  /** Draws it again from what it has. */
+  paint(): void;
+  /** A button that rests while its work runs. The text that the work gives, or its error, is then shown. */
+  action(label: string, doing: string, work: () => Promise<string>, props?: Props): Child;
+  /** Shows how something went, once the scene is up to date. */
+  tell(text: string, look?: string): Promise<void>;
 };
 
 type Activity = {
@@ -50,6 +54,7 @@ type ModelCache = {
   hybrid: boolean;
   window: number | null;
   saves: boolean;
+  lack: string | null;
   slots: Held[];
   ram: Held[];
   snapshots: Snapshot[];
@@ -57,24 +62,64 @@ type ModelCache = {
 type Caches = { backend: string; models: ModelCache[] };
 
 type Counts = { turns: number; prompt_tokens: number; cached_tokens: number };
-type Misses = { reason: string; turns: number; tokens: number; conversation: string };
+type Span = Counts & { start: number };
+type Misses = {
+  reason: string;
+  turns: number;
+  tokens: number;
+  avoidable_turns: number;
+  avoidable_tokens: number;
+  costliest: Miss[];
+};
+type Failure = {
+  backend: string;
+  outcome: string;
+  turns: number;
+  error: string | null;
+  started: number;
+  conversation: string;
+  is_over: boolean;
+};
+type Spared = {
+  tokens: number;
+  seconds: number | null;
+  added_tokens: number;
+  causes: { cause: string; tokens: number }[];
+};
 type Savings = Counts & {
   unreported_turns: number;
-  seconds_saved: number | null;
+  spared: Spared;
   step: number;
-  spans: (Counts & { start: number })[];
+  spans: Span[];
   misses: Misses[];
+  failures: Failure[];
 };
 
 type Listed = Counts & { id: string; kind: string; title: string; updated: number; messages: number };
-type Kept = { id: string; name: string; created: number };
+type Match = { conversation: Listed; total: number; hit: Hit | null };
+type Kept = {
+  id: string;
+  name: string;
+  created: number;
+  conversation: string | null;
+  model: string | null;
+  messages: number;
+  tools: number;
+  ending: string;
+  residence: Residence;
+};
 
 type Miss = {
+  conversation: string;
   node: string;
   started: number;
   reason: string;
+  is_avoidable: boolean;
   explanation: string;
   advice: string;
+  tokens: number;
+  seconds: number | null;
+  queued_seconds: number | null;
   difference: { place: string; before: string; after: string } | null;
 };
 
@@ -87,12 +132,16 @@ type Turn = {
   cached_tokens: number | null;
   miss: string | null;
   changes: string[];
+  queued_seconds: number | null;
+  error: string | null;
+  unfinished: Said[] | null;
 };
 
 type Residence = "resident" | "disk" | "cold" | null;
 type Stretch = { start: number; end: number };
 type Clipped = { start: string; more: number };
-type Sibling = { number: number; id: string; preview: string; messages: number };
+type Sibling = { number: number; id: string; preview: string; messages: number; is_clients: boolean };
+type Part = { kind: string; key: string; name: string | null; text: Clipped };
 type Fork = { number: number; of: number; others: Sibling[] };
 
 type HeadRow = { row: "head"; text: Clipped; tools: number; residence: Residence };
@@ -102,9 +151,10 @@ type MessageRow = {
   row: "message";
   at: number;
   id: string;
-  parent: string | null;
   role: string;
   text: Clipped;
+  parts: Part[];
+  call: { at: number; name: string; arguments: string } | null;
   residence: Residence;
   folded: boolean;
   fork: Fork | null;
@@ -129,35 +179,50 @@ type Outline = {
   leaf: string;
   tip: string;
   messages: number;
+  shared: number;
   can_undo: boolean;
   can_redo: boolean;
   rows: Row[];
   beyond: Fork;
 };
 
-/** What rows show, and what they can ask of their conversation. */
-type Tree = {
+/** A row to bring into view: by its position, or by the node of a search's hit or of a miss. */
+type Goal = { at?: number; hit?: string; miss?: string };
+
+/** What is shown of a conversation, and the ways to change that. */
+type Chosen = {
   seen: boolean;
-  misses: Miss[];
+  words: string;
   whole: Set<string>;
   unfolded: Set<string>;
+  /** The query for its outline. */
+  asked(): string;
+  takeGoal(): Goal | null;
   open(range: Stretch): void;
   toggle(set: Set<string>, key: string): void;
-  follow(node: string, at: number): void;
-  branch(row: MessageRow): void;
+  /** With no node, the client's branch, wherever that goes next. */
+  follow(node: string | null, at: number): void;
+  find(hit: Hit, words: string): void;
+  clearWords(): void;
+  see(seen: boolean): void;
 };
 
-type Outcome = { message: string; fold: { text: string } | null };
+/** What rows show, and what they can ask of their conversation. */
+type Tree = { chosen: Chosen; misses: Miss[]; branch(row: MessageRow): void };
+
+type Outcome = { message: string; fold: { id: string; text: string } | null };
 type Hit = { node: string; at: number; role: string; excerpt: string };
 type Found = { total: number; hits: Hit[] };
-type Warmed = { backends: { backend: string; outcome: string; tokens: number }[] };
+type Warmed = { id: string; backends: { backend: string; outcome: string }[]; outcomes: string[] };
 type Chunk = {
-  choices?: { delta?: Delta; node?: string; error?: { message: string } }[];
+  choices?: { delta?: Said; node?: string; error?: { message: string } }[];
 };
-type Delta = {
+/** A reply, or a piece of one. */
+type Said = {
   content?: string | null;
   reasoning_content?: string | null;
-  tool_calls?: { function?: { name?: string; arguments?: string } }[];
+  reasoning?: string | null;
+  tool_calls?: { index?: number; function?: { name?: string; arguments?: string } }[];
 };
 
 type FileChange = { path: string; action: string; detail: string | null; diff: string | null };

@@ -2,109 +2,113 @@
 
 use serde_json::{Value, json};
 
-use super::Site;
+use super::{Site, counted};
 use crate::harness::*;
 
-#[tokio::test]
-#[ignore = "needs Chromium"]
-async fn a_branch_is_read_as_it_streams_and_a_refusal_is_explained() {
-    let site = Site::start().await;
-    site.say(&mut Vec::new(), "Share a counter").await;
-    let (mut browser, mut inbox) = (site.browse_latest().await, site.engine.take_over());
-    browser.click(".tree", "Branch").await;
-    browser.submit("Try a mutex").await;
-    inbox.next().await.answer(500, &json!({"error": {"message": "out of memory", "type": "server_error"}}));
-    browser.sees("dialog [role=alert]", "Out of memory").await;
-
-    browser.click("dialog", "Send").await;
-    let feed = inbox.next().await.stream();
-    feed.send(delta("Wrap it"));
-    browser.sees("output", "Wrap it").await;
-    feed.send(delta(" in a lock."));
-    feed.send(event(&json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})) + "data: [DONE]\n\n");
-    drop(feed);
-    browser.click("dialog", "Show in the tree").await;
-    browser.sees(".tree", "Wrap it in a lock.").await;
-    assert_mentions(&browser.text("main").await, &["Try a mutex", "4 messages", "not the client’s latest branch"]);
-
-    browser.click(".tree", "Branch").await;
-    browser.submit("").await;
-    let exchange = inbox.next().await;
-    browser.click("dialog", "Close").await;
-    exchange.wait_for_hang_up().await;
-}
-
-#[tokio::test]
-#[ignore = "needs Chromium"]
-async fn a_branch_from_a_first_message_that_another_chat_shares_stays_in_this_one() {
-    let site = Site::start().await;
-    let head = |name: &str| json!({"role": "system", "content": name});
-    let mut older = vec![head("The older chat")];
-    site.say(&mut older, "Hello").await;
-    site.say(&mut vec![head("The newer chat")], "Hello").await;
-    let newer = site.proxy.cli_json(&["tree"]).await["conversation"].take();
-    let mut browser = Browser::open(&format!("{}/#/c/{}", site.url, newer.as_str().unwrap())).await;
-    // The chat that is shown is then neither the first to have the message nor the last.
-    site.say(&mut older, "Go on").await;
-
-    site.engine.reply_next(&assistant("Hello once more."));
-    browser.click(".tree", "Branch").await;
-    browser.submit("").await;
-    browser.click("dialog", "Show in the tree").await;
-    browser.sees(".tree", "Hello once more.").await;
-    assert_eq!(site.engine.chats().pop().unwrap().json()["messages"], json!([head("The newer chat"), user("Hello")]));
-}
-
-#[tokio::test]
-#[ignore = "needs Chromium"]
-async fn compact_with_a_preview_then_unfold_undo_redo_keep_warm_and_export() {
-    let (site, mut history, mut words) = (Site::start().await, Vec::new(), Chat::new(1, 1));
-    for step in 1..=4 {
-        history.extend([user(&format!("Step {step}.")), assistant(&format!("Did {step}. {}", words.text(3000)))]);
-    }
+/// Four long exchanges.
+async fn import_steps(site: &Site) -> Vec<Value> {
+    let mut words = Chat::new(1, 1);
+    let step = |step| [user(&format!("Step {step}.")), assistant(&format!("Did {step}. {}", words.text(3000)))];
+    let history: Vec<Value> = (1..=4).flat_map(step).collect();
     site.proxy.post("/keepwarm/v1/import", &json!(history)).await.ok();
-    let folds = async || site.proxy.get("/keepwarm/v1/conversations/latest/status").await.ok().json["folds"].take();
+    history
+}
+
+/// On the client's branch.
+async fn folds(site: &Site) -> Vec<Value> {
+    let status = site.proxy.get("/keepwarm/v1/conversations/latest/status").await.ok().json;
+    status["folds"].as_array().unwrap().clone()
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_preview_is_used_as_shown_or_asked_for_again_and_closing_it_calls_it_off() {
+    let site = Site::start().await;
+    let mut history = import_steps(&site).await;
     let mut browser = site.browse_latest().await;
     browser.click(".toolbar", "Compact").await;
     browser.submit("keep the steps").await;
     browser.sees("output", "Reply 1").await;
     assert_mentions(&site.engine.chats()[0].json().to_string(), &["keep the steps"]);
-    assert_eq!(folds().await, json!([]));
 
+    let mut inbox = site.engine.take_over();
+    history.push(user(&format!("Step 5. {}", "And then some. ".repeat(50))));
+    counted(&site.proxy, &mut inbox, &history, (0, 16_000)).await;
+    browser.click("dialog", "Use this summary").await;
+    browser.sees("dialog [role=alert]", "has changed since that preview").await;
+    assert_eq!((folds(&site).await.len(), browser.text("output").await.as_str()), (0, ""));
+    browser.click("dialog", "Preview").await;
+    inbox.next().await.reply(&assistant("Five steps were taken."), false);
+    browser.sees("output", "Five steps").await;
+    let shown = browser.eval("document.querySelector('output').textContent").await;
     browser.click("dialog", "Use this summary").await;
     browser.sees("#notice", "Compacted").await;
-    assert_mentions(folds().await[0]["text"].as_str().unwrap(), &["Reply 1"]);
-    assert_eq!(site.engine.chats().len(), 1, "the preview's summary was written again");
+    assert_eq!((&folds(&site).await[0]["text"], site.engine.chats().len()), (&shown, 3));
     assert_mentions(&browser.text(".message.folded").await, &["Did 1.", "not seen by the model"]);
 
     browser.click(".toolbar", "Model saw").await;
-    browser.sees(".fold", "Reply 1").await;
+    browser.sees(".fold", "Five steps").await;
     assert_eq!(browser.text(".folded").await, "");
     browser.click(".fold", "Show originals").await;
     browser.sees(".message.folded", "Did 2.").await;
-
     browser.click(".toolbar", "Undo").await;
     browser.sees("#notice", "Undid the compaction").await;
-    assert_eq!((browser.text(".fold").await.as_str(), folds().await), ("", json!([])));
-    browser.click(".toolbar", "Redo").await;
-    browser.sees(".fold", "Reply 1").await;
+    assert_eq!((browser.text(".fold").await.as_str(), folds(&site).await.len()), ("", 0));
 
+    browser.click(".toolbar", "Compact").await;
+    browser.submit("").await;
+    let exchange = inbox.next().await;
+    browser.click("dialog", "Close").await;
+    exchange.wait_for_hang_up().await;
+    browser.click(".toolbar", "Redo").await;
+    browser.sees(".fold", "Five steps").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn an_action_happens_once_says_on_which_branch_and_does_not_call_a_failure_done() {
+    let site = Site::start().await;
+    let mut history = import_steps(&site).await;
+    for (order, body) in [("back", json!({"prompts": 1})), ("compact", json!({"summary": "All went well."}))] {
+        site.proxy.post(&format!("/keepwarm/v1/conversations/latest/{order}"), &body).await.ok();
+    }
+    let mut browser = site.browse_latest().await;
+    browser.sees(".whereabouts", "The client’s branch").await;
+
+    // A second press while the first runs, and then the second half of a double click once that has ended.
+    let undo = "[...document.querySelectorAll('.toolbar button')].find(button => button.innerText === 'Undo')";
+    assert_eq!(browser.eval(&format!("(b => (b.click(), b.click(), b.ariaDisabled))({undo})")).await, "true");
+    browser.sees("#notice", "Undid the compaction").await;
+    browser.click_for_the(2, ".toolbar", "Undo").await;
     browser.click(".toolbar", "Export").await;
     let exported = || {
         let mut files = std::fs::read_dir(browser.downloads()).ok()?.flatten().map(|file| file.path());
-        serde_json::from_slice::<Value>(
-            &std::fs::read(files.find(|file| file.extension() == Some("json".as_ref()))?).ok()?,
-        )
-        .ok()
+        let file = files.find(|file| file.extension() == Some("json".as_ref()))?;
+        serde_json::from_slice::<Value>(&std::fs::read(file).ok()?).ok()
     };
     eventually("the export has been saved", async || exported().is_some()).await;
     assert_eq!(exported().unwrap()["messages"], json!(history));
+    assert_eq!(Vec::from_iter(folds(&site).await.iter().map(|fold| &fold["kind"])), ["tangent"]);
+
+    site.engine.reply_next(&assistant("Done aside."));
+    browser.click(".tree", "Branch").await;
+    browser.submit("One more step").await;
+    browser.click(".answer", "Show in the tree").await;
+    browser.sees(".whereabouts", "A side branch, which leaves the client’s after #8").await;
+    browser.click(".toolbar", "Undo").await;
+    browser.sees("#notice", "On this side branch only: Undid the tangent").await;
+    assert_eq!(folds(&site).await.len(), 1);
+    let goto = browser.text(".whereabouts code").await;
+    browser.click(".whereabouts", "Back to the client’s branch").await;
+    browser.sees(".whereabouts", "The client’s branch").await;
+    browser.sees(".fold", "Tangent").await;
 
     browser.click(".toolbar", "Keep warm").await;
-    browser.sees("#notice", "Kept until you release it").await;
-    assert_mentions(&site.proxy.get("/keepwarm/v1/kept").await.text, &["Step 1."]);
-    browser.click("main", "Overview").await;
-    browser.click("main", "Release").await;
-    browser.sees("#notice", "no longer kept warm").await;
+    browser.sees("#notice .bad", "it cannot be warmed here").await;
     assert_eq!(site.proxy.get("/keepwarm/v1/kept").await.json, json!([]));
+
+    for typed in [&goto, "Carry on"] {
+        site.say(&mut history, typed).await;
+    }
+    assert_mentions(&site.engine.last().json().to_string(), &["One more step", "Done aside.", "Carry on"]);
 }

@@ -1,15 +1,18 @@
 //! The page in headless Chromium. `scripts/test` runs these.
 
 mod actions;
+mod branch;
 mod files;
 mod overview;
+mod place;
 mod tree;
+mod trouble;
 
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-use crate::harness::{Browser, Mock, Port, Proxy, assistant, user};
+use crate::harness::{Browser, Inbox, Mock, Port, Proxy, assistant, completion, user};
 
 /// keepwarm on a mock, reached as through an SSH tunnel: on another port than its own.
 struct Site {
@@ -51,4 +54,15 @@ impl Site {
         browser.sees(".tree", "#1").await;
         browser
     }
+}
+
+/// Sends the messages, has the engine answer with these counts, and gives the reply.
+async fn counted(proxy: &Proxy, inbox: &mut Inbox, messages: &[Value], (cached, prompt): (u64, u64)) -> Value {
+    let reply = assistant(&format!("A reply of some length, which follows {}", json!(messages.last())));
+    let mut whole = completion(std::slice::from_ref(&reply));
+    whole["usage"] = json!({"prompt_tokens": prompt, "prompt_tokens_details": {"cached_tokens": cached}});
+    let asking = proxy.begin(&json!({"model": "local", "messages": messages}));
+    inbox.next().await.answer(200, &whole);
+    asking.await.unwrap().ok();
+    reply
 }

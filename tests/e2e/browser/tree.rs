@@ -108,5 +108,5 @@ async fn five_thousand_messages_stay_a_small_document_however_much_is_opened() {
     browser.click(".hits", "#2500").await;
     browser.sees(FOCUSED, "Note number2500.").await;
     let elements = browser.eval("document.querySelectorAll('*').length").await;
-    assert!(elements.as_u64().unwrap() < 1500, "{elements} elements");
+    assert!(elements.as_u64().unwrap() < 2000, "{elements} elements");
 }

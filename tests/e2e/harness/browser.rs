@@ -75,6 +75,13 @@ impl Browser {
         self.call("Emulation.setDeviceMetricsOverride", metrics).await;
     }
 
+    pub async fn reload(&mut self) {
+        let loaded = "performance.timeOrigin";
+        let before = self.eval(loaded).await;
+        self.call("Page.reload", json!({})).await;
+        self.until(&format!("{loaded} !== {before}")).await;
+    }
+
     /// Puts a new tab in front.
     pub async fn hide(&mut self) {
         self.call("Target.createTarget", json!({"url": "about:blank"})).await;
@@ -108,14 +115,19 @@ impl Browser {
 
     /// Waits for an enabled control within `scope` whose text has `label`, and clicks on the last such with the mouse.
     pub async fn click(&mut self, scope: &str, label: &str) {
-        let (selector, label) = (json!(format!("{scope} :is(a, button:enabled, summary)")), json!(label));
+        self.click_for_the(1, scope, label).await;
+    }
+
+    /// As the `nth` click of a quick series.
+    pub async fn click_for_the(&mut self, nth: u32, scope: &str, label: &str) {
+        let (selector, label) = (json!(format!("{scope} :is(a, button, summary):not([aria-disabled])")), json!(label));
         let control =
             format!("[...document.querySelectorAll({selector})].findLast(e => e.innerText.includes({label}))");
         self.until(&control).await;
         let middle = "e.scrollIntoView({block: 'center'}); const r = e.getClientRects()[0]; \
                       return {x: r.x + r.width / 2, y: r.y + r.height / 2}";
         let mut event = self.eval(&format!("(e => {{ {middle} }})({control})")).await;
-        (event["button"], event["clickCount"]) = ("left".into(), 1.into());
+        (event["button"], event["clickCount"]) = ("left".into(), nth.into());
         for kind in ["mousePressed", "mouseReleased"] {
             event["type"] = kind.into();
             self.call("Input.dispatchMouseEvent", event.clone()).await;
