@@ -12,6 +12,8 @@ const MOST_ENTRIES: usize = 32;
 const MOST_BYTES: usize = 16 << 20;
 /// Prose has more bytes to a token than this. Guesses are high, never low.
 const MOST_BYTES_PER_TOKEN: f64 = 3.0;
+/// A count this far below a request's size is of something else, such as the uncached tokens alone.
+const UNBELIEVABLE_BYTES_PER_TOKEN: usize = 16;
 
 pub struct RecentRequests {
     /// Oldest first, as in an LRU cache.
@@ -155,7 +157,8 @@ impl RecentRequests {
         let Counted { messages: count, tokens } = self.counted(request);
         let images = || request.messages()[count..].iter().filter(|message| message.has_media);
         let data: usize = images().map(|message| request.bytes_of(message).len().saturating_sub(message.weight)).sum();
-        tokens
+        let text = request.messages()[..count].iter().filter(|message| !message.has_media).map(|message| message.weight);
+        tokens.max(text.sum::<usize>() / UNBELIEVABLE_BYTES_PER_TOKEN)
             + ((request.size_from(count) - data) as f64 / self.bytes_per_token) as usize
             + images().count() * TOKENS_PER_IMAGE
     }
