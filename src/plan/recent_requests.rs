@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Rate, RouteCost, TOKENS_PER_IMAGE};
 use crate::clock::Seconds;
-use crate::wire::{ChatRequest, Habits};
+use crate::wire::{ChatRequest, Habits, Role};
 
 const MOST_ENTRIES: usize = 32;
 /// Each entry holds on to its request.
@@ -51,10 +51,19 @@ impl Counted {
         /// A count that has fallen by this factor is more likely of the uncached tokens alone.
         const STEEPEST: usize = 3;
 
-        let least = self.tokens + usize::from(request.messages().len() > self.messages);
-        (self.tokens / STEEPEST..least).contains(&reported)
-            && self.messages > 0
-            && !habits.rewrites(request, self.messages)
+        /// Bytes to a token, in the densest and in the sparsest of usual texts.
+        const DENSE: usize = 2;
+        const SPARSE: usize = 8;
+
+        let (old, new) = request.messages().split_at(self.messages);
+        if !(self.tokens / STEEPEST..self.tokens + usize::from(!new.is_empty())).contains(&reported) {
+            return false;
+        }
+        // Some templates show only the newest step of a tool loop with its reasoning.
+        let step = old.iter().rfind(|message| message.role != Role::Tool).filter(|step| step.has_reasoning);
+        let dropped = step.map_or(0, |step| request.bytes_of(step).len().saturating_sub(step.weight) / DENSE);
+        let added = new.iter().map(|message| message.weight).sum::<usize>() / SPARSE;
+        !old.is_empty() && reported + dropped <= self.tokens + added && !habits.rewrites(request, self.messages)
     }
 }
 
@@ -320,15 +329,18 @@ mod tests {
 
     #[test]
     fn reasoning_that_the_template_drops_is_no_cut() {
-        let (say, mut recent) = (|role| json!({"role": role, "content": "a"}), RecentRequests::default());
-        let step = json!({"role": "assistant", "content": "", "reasoning_content": "long"});
-        let messages = [say("user"), step, say("tool"), say("assistant"), say("user")];
-        let [open, closed] =
-            [3, 5].map(|end| Arc::new(ChatRequest::parse(json!({"messages": messages[..end]}).to_string()).unwrap()));
-        recent.open(&open);
-        recent.answered(&open, Some(3000), 0);
-        let is_cut = |habits| recent.counted(&closed).shows_cut(&closed, 2000, habits);
-        assert!(!is_cut(Habits::assumed(&closed)) && is_cut(Habits::default()));
+        let say = |role| json!({"role": role, "content": "a"});
+        let is_cut = |thought: usize, last, habits: fn(&ChatRequest) -> Habits| {
+            let step = json!({"role": "assistant", "content": "", "reasoning_content": "a".repeat(thought)});
+            let messages = [say("user"), step, say("tool"), say("assistant"), say(last)];
+            let parse = |end: usize| ChatRequest::parse(json!({"messages": messages[..end]}).to_string()).unwrap();
+            let (mut recent, earlier, later) = (RecentRequests::default(), Arc::new(parse(3)), parse(5));
+            recent.open(&earlier);
+            recent.answered(&earlier, Some(3000), 0);
+            recent.counted(&later).shows_cut(&later, 2000, habits(&later))
+        };
+        assert!(!is_cut(10, "user", Habits::assumed) && is_cut(10, "user", |_| Habits::default()));
+        assert!(!is_cut(4000, "tool", Habits::assumed) && is_cut(10, "tool", Habits::assumed));
     }
 
     #[test]

@@ -76,6 +76,7 @@ impl Backend {
         let is_cut = |prompt: &usize| {
             longest >= SHORTEST_CONTEXT
                 && earlier.shows_cut(request, *prompt, habits.unwrap_or(Habits::assumed(request)))
+                && !self.is_known_to_fit(label, request)
         };
         let Some(prompt) = counts.prompt.filter(is_cut) else {
             self.recent().answered(request, counts.prompt, generated);
@@ -95,6 +96,11 @@ impl Backend {
             );
         }
         Some(format!("the engine {cut}"))
+    }
+
+    /// By the context that a driver has from the engine itself. A count that falls then has another cause.
+    fn is_known_to_fit(&self, label: &str, request: &ChatRequest) -> bool {
+        self.detected().and_then(|driver| driver.context(Some(label))) > Some(self.at_most(request))
     }
 
     /// Gives the longest prompt so far. One that is over the learnt limit shows that to be wrong.

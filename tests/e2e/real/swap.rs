@@ -115,4 +115,5 @@ async fn a_name_whose_filter_changes_the_prompt_is_soon_left_alone() {
         proxy.wait_for_timer(1).await;
     }
     assert!(read[3..].iter().all(|read| *read < 170), "{read:?}");
+    assert_mentions(&proxy.log(), &["dense keeps missing"]);
 }

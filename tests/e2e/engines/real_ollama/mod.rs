@@ -20,7 +20,9 @@ async fn a_conversation_of_three_contexts_keeps_its_task_and_reads_only_what_is_
 
     let engine = Server::start().await;
     let tap = Tap::before(&engine.url);
-    let (proxy, mut chat) = (Proxy::start(&tap.url, &WARMING[..2]).await, with_task(1));
+    // A pause in the test is not to be taken for idle time.
+    let settings = [&WARMING[..2], &["--set", "compaction.prepare_after=1h"]].concat();
+    let (proxy, mut chat) = (Proxy::start(&tap.url, &settings).await, with_task(1));
     let (turns, mut most, mut plain_turns) = (3 * CONTEXT / WORDS + 1, 0, 0);
     for number in 0..turns {
         let folds = compactions(&proxy).await;
