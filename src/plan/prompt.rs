@@ -184,7 +184,7 @@ impl Prompt {
             || requests.is_some_and(|(new, old)| Arc::ptr_eq(new, old) || has_moved_on(new, old))
     }
 
-    pub(super) fn supersede(&self) {
+    pub fn supersede(&self) {
         self.superseded.store(true, Ordering::Relaxed);
     }
 

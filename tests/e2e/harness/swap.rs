@@ -39,6 +39,7 @@ struct Inner {
     /// The models run side by side.
     is_grouped: bool,
     slots: TempDir,
+    flags: &'static [&'static str],
     engines: Arc<RwLock<Engines>>,
     seen: Mutex<Seen>,
 }
@@ -57,8 +58,13 @@ pub struct Seen {
 
 impl Swap {
     pub fn start(ttl: u64, is_grouped: bool) -> Self {
+        Self::start_with(ttl, is_grouped, &[])
+    }
+
+    /// `flags` are for each llama-server.
+    pub fn start_with(ttl: u64, is_grouped: bool, flags: &'static [&'static str]) -> Self {
         let (port, slots) = (Port::reserve(), TempDir::with_prefix("keepwarm-swap-").unwrap());
-        let state = Arc::new(Inner { ttl, is_grouped, slots, engines: Arc::default(), seen: Mutex::default() });
+        let state = Arc::new(Inner { ttl, is_grouped, slots, flags, engines: Arc::default(), seen: Mutex::default() });
         let router = Router::new().fallback(handle).with_state(state.clone());
         Self { url: port.url(), state, _server: JoinSet::from_iter([axum::serve(port.listen(), router).into_future()]) }
     }
@@ -80,8 +86,8 @@ impl Swap {
 }
 
 impl Inner {
-    fn flags(&self) -> [&str; 2] {
-        ["--slot-save-path", self.slots.path().to_str().unwrap()]
+    fn flags(&self) -> String {
+        format!("{} --slot-save-path {}", self.flags.join(" "), self.slots.path().display())
     }
 
     async fn end_all(&self, engines: &mut Engines) {
@@ -104,8 +110,9 @@ impl Inner {
                 self.end_all(&mut engines).await;
             }
             // The future that starts it cannot be sent between threads, as a handler's must.
-            let (runtime, flags) = (Handle::current(), self.flags().map(String::from));
-            let start = move || runtime.block_on(Engine::start_without_files(model, &[&flags[0], &flags[1]]));
+            let (runtime, flags) = (Handle::current(), self.flags());
+            let start =
+                move || runtime.block_on(Engine::start_without_files(model, &Vec::from_iter(flags.split_whitespace())));
             engines.insert(id, tokio::task::spawn_blocking(start).await.unwrap());
             let mut seen = self.seen.lock();
             seen.running.push(id);
@@ -126,7 +133,7 @@ async fn handle(State(state): State<Arc<Inner>>, request: Request) -> Response {
             return Json(json!({"data": MODELS.map(entry)})).into_response();
         }
         None if whole == "/running" => {
-            let cmd = format!("llama-server -m model.gguf\n{}", state.flags().join(" "));
+            let cmd = format!("llama-server -m model.gguf\n{}", state.flags());
             let entry = |id| json!({"model": id, "state": "ready", "cmd": cmd, "ttl": state.ttl});
             return Json(json!({"running": Vec::from_iter(state.seen.lock().running.iter().map(entry))}))
                 .into_response();

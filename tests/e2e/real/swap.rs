@@ -107,7 +107,8 @@ async fn a_model_that_a_load_has_left_running_is_not_saved_for_the_next() {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_name_whose_filter_changes_the_prompt_is_soon_left_alone() {
-    let swap = Swap::start(NO_TTL, false);
+    // With a RAM cache, the engine would keep the filtered prompt beside the one that is read ahead.
+    let swap = Swap::start_with(NO_TTL, false, &["-np", "1", "--cache-ram", "0"]);
     let (proxy, mut chat) = (Proxy::start(&swap.url, WARMING_OFTEN).await, Chat::new(1, 1000));
     let mut read = Vec::new();
     for _ in 0..5 {

@@ -201,7 +201,7 @@ impl Drop for OpenJob {
             request
                 .zip(counts.prompt)
                 .inspect(|(request, tokens)| llama.image_sizes.lock().note_answer(request, *tokens));
-            request.inspect(|request| llama.note_reuse(request, job.surprises > 0, counts));
+            job.prompt().inspect(|prompt| llama.note_reuse(prompt, job.surprises > 0, counts));
             let mut known = llama.known.lock();
             // Only while contact has not been lost: an answer does not say which process gave it.
             known.heard = if known.heard > 0.0 { now } else { 0.0 };
