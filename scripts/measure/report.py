@@ -45,6 +45,18 @@ def markdown(results: list[tuple[Case, Score | None, Score]]) -> str:
     return "\n\n".join(tables)
 
 
+def spared(results: list[tuple[Case, Score | None, Score]]) -> str:
+    """What clients really waited for less, beside what keepwarm says of that."""
+    rows = [
+        f"| {case.scenario} | {case.model} | {case.layout}"
+        f" | {sum(bare.waits) - sum(warm.waits):,} | {warm.said:,} |"
+        for case, bare, warm in results
+        if bare
+    ]
+    head = ["| Scenario | Model | Layout | Measured | Said |", "|---|---|---|--:|--:|"]
+    return "\n".join(head + rows)
+
+
 def waited(score: Score | None) -> str:
     """A run in which the engine died has no score."""
     return "aborts" if score is None else f"{score.waited:.2f}"

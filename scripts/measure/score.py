@@ -1,11 +1,12 @@
 """Play a scenario and compare the engine's work with a perfect cache's."""
 
+import json
 import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .client import Json, call
+from .client import Json, call, fetch
 from .player import Player
 from .rig import Rig
 
@@ -21,14 +22,18 @@ class Score:
     written: float
     cut: int
     waits: list[int]
+    said: int | None
 
 
-def measure(play: Callable[[Player], None], rig: Rig, seed: int, check_drift: bool) -> Score:
+def measure(
+    play: Callable[[Player], None], rig: Rig, seed: int, check_drift: bool, ask_spared: bool = False
+) -> Score:
     rig.pause()
     start, player = rig.prefilled(), Player(rig, seed)
     play(player)
     rig.pause()
     total, written, cut = rig.prefilled() - start, rig.written(), rig.cancelled()
+    said = said_to_be_spared(rig) if ask_spared else None
     if rig.proxy:
         # Its idle work would disturb the cold answers.
         rig.proxy.kill()
@@ -41,7 +46,13 @@ def measure(play: Callable[[Player], None], rig: Rig, seed: int, check_drift: bo
         written=round(written / 1e6, 1),
         cut=cut,
         waits=player.waits,
+        said=said,
     )
+
+
+def said_to_be_spared(rig: Rig) -> int:
+    tokens: int = json.loads(fetch(rig.url + "/keepwarm/v1/savings"))["spared"]["tokens"]
+    return tokens
 
 
 def floor(rig: Rig, bodies: list[Json]) -> int:

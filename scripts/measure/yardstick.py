@@ -48,7 +48,8 @@ def main() -> None:
         scenario = Path(case.scenario).name
         name = f"{case.model}-{case.layout}-{scenario}-{'proxy' if proxy else 'bare'}"
         with running(engine, proxy, args.logs / name if args.logs else None) as rig:
-            return measure(plays[case.scenario], rig, args.seed, check_drift)
+            ask_spared = args.spared and proxy is not None
+            return measure(plays[case.scenario], rig, args.seed, check_drift, ask_spared)
 
     compared: list[tuple[Case, Score | None, Score]] = []
     for layout, scenario, model in itertools.product(args.layout, args.scenarios, args.model):
@@ -66,6 +67,8 @@ def main() -> None:
             print(report.json_line(case, score) if args.json else line, flush=True)
     if args.table:
         print(report.markdown(compared))
+    if args.spared:
+        print(f"\n{report.spared(compared)}")
 
 
 def listed(plays: Mapping[str, Callable[[Player], None]]) -> str:
@@ -96,6 +99,7 @@ def arguments() -> argparse.Namespace:
     )
     add("--bare", action="store_true", help="measure the engine with no proxy")
     add("--table", action="store_true", help="run bare and through keepwarm; print Markdown")
+    add("--spared", action="store_true", help="--table, and check what keepwarm says it spared")
     add("--json", action="store_true", help="print a JSON object a line")
     add("--model", nargs="+", default=MODELS, choices=MODELS, help="default: all")
     add("--layout", nargs="+", default=["default"], choices=LAYOUTS, help="the engine's slots")
@@ -106,6 +110,7 @@ def arguments() -> argparse.Namespace:
     add("--per-request", action="store_true", help="also print the tokens each request waited for")
     add("--logs", type=Path, metavar="DIR", help="keep the engine's and the proxy's logs here")
     args = parser.parse_args()
+    args.table |= args.spared
     if args.patterns and args.scenarios:
         parser.error("choose one of --patterns and SCENARIO; a pattern can be named as a SCENARIO")
     args.scenarios = args.scenarios or list(PATTERNS if args.patterns else SCENARIOS)

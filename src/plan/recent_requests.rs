@@ -166,7 +166,8 @@ impl RecentRequests {
         let Counted { messages: count, tokens } = self.counted(request);
         let images = || request.messages()[count..].iter().filter(|message| message.has_media);
         let data: usize = images().map(|message| request.bytes_of(message).len().saturating_sub(message.weight)).sum();
-        let text = request.messages()[..count].iter().filter(|message| !message.has_media).map(|message| message.weight);
+        let text =
+            request.messages()[..count].iter().filter(|message| !message.has_media).map(|message| message.weight);
         tokens.max(text.sum::<usize>() / UNBELIEVABLE_BYTES_PER_TOKEN)
             + ((request.size_from(count) - data) as f64 / self.bytes_per_token) as usize
             + images().count() * TOKENS_PER_IMAGE

@@ -14,15 +14,12 @@ const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::GET, Method::PU
 #[tokio::test]
 async fn every_described_operation_is_served_and_answers_as_described() {
     let engine = Mock::start();
-    let (mut proxy, mut chat) =
+    let (proxy, mut chat) =
         (Proxy::start(&engine.url, &["--set", "compaction.keep_tokens=10"]).await, Chat::new(1, 9));
     for _ in 0..4 {
         let answer = proxy.chat(&chat.ask(3000)).await;
         chat.hear(&answer);
     }
-    // By the mock's count of 100 tokens no fold would save anything, and a restart forgets that count.
-    proxy.terminate().await;
-    proxy.restart().await;
     let document = proxy.get(&format!("{BASE}/openapi.json")).await.ok().json;
     assert_eq!(document["servers"][0]["url"], BASE);
     let mut paths: Vec<_> = document["paths"].as_object().unwrap().iter().collect();

@@ -26,25 +26,30 @@ async fn every_file_that_the_page_names_is_served_under_a_strict_policy() {
 }
 
 #[tokio::test]
-async fn the_saving_is_the_cached_tokens_at_the_median_pace_of_long_reads() {
+async fn the_saving_prices_each_turns_cached_tokens_at_the_speed_of_its_time() {
     let engine = Mock::start();
     let (proxy, mut inbox, mut chat) = (Proxy::start(&engine.url, &[]).await, engine.take_over(), Chat::new(1, 9));
-    let counts = [(1000, Some(0)), (3000, Some(1000)), (3010, Some(3000)), (4000, None), (9000, Some(500))];
-    for (prompt, cached) in counts {
+    let savings = async || proxy.get("/keepwarm/v1/savings").await.ok().json;
+    let mut turn = async |prompt: u32, cached: Option<u32>, milliseconds: u32| {
         let (asking, mut whole) = (proxy.begin(&chat.ask(9)), completion(&[assistant(&chat.text(20))]));
         whole["usage"] = json!({"prompt_tokens": prompt, "prompt_tokens_details": {"cached_tokens": cached}});
+        whole["timings"] = json!({"prompt_ms": milliseconds});
         inbox.next().await.answer(200, &whole);
         chat.hear(&asking.await.unwrap());
-    }
-    let turns = proxy.get(&format!("{LATEST}/tree")).await.ok().json["turns"].take();
-    let pace = |(turn, read): (usize, f64)| turns[turn]["first_token_seconds"].as_f64().unwrap() / read;
-    let mut paces = [(0, 1000.0), (1, 2000.0), (4, 8500.0)].map(pace);
-    paces.sort_by(f64::total_cmp);
+        savings().await["seconds_saved"].as_f64().unwrap()
+    };
+    turn(1000, Some(0), 2000).await;
+    turn(3000, Some(1000), 4000).await;
+    // So short a read says nothing of the speed.
+    let slow = turn(3010, Some(3000), 500).await;
+    assert!((slow - 4000.0 * 0.002).abs() < 1e-6, "{slow}");
+    turn(4000, None, 1).await;
+    let more = turn(9000, Some(500), 85).await - slow;
+    assert!(0.0 < more && more < 500.0 * 0.002, "{more}");
 
-    let savings = proxy.get("/keepwarm/v1/savings").await.ok().json;
+    let savings = savings().await;
     let figures = ["turns", "unreported_turns", "prompt_tokens", "cached_tokens"].map(|name| savings[name].clone());
     assert_eq!(figures, [4, 1, 16_010, 4500]);
-    assert!((savings["seconds_saved"].as_f64().unwrap() - 4500.0 * paces[1]).abs() < 1e-6, "{savings}");
     let misses = savings["misses"].as_array().unwrap().iter().map(|each| json!([each["reason"], each["tokens"]]));
     assert_eq!(misses.collect::<Value>(), json!([["evicted", 2510], ["first_sight", 1000]]));
     assert_eq!(proxy.get("/keepwarm/v1/savings?seconds=0").await.ok().json["spans"], json!([]));
