@@ -14,8 +14,7 @@ const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::GET, Method::PU
 #[tokio::test]
 async fn every_described_operation_is_served_and_answers_as_described() {
     let engine = Mock::start();
-    let (proxy, mut chat) =
-        (Proxy::start(&engine.url, &["--set", "compaction.keep_tokens=10"]).await, Chat::new(1, 9));
+    let (proxy, mut chat) = (Proxy::start(&engine.url, &["--set", "compaction.keep_tokens=10"]).await, Chat::new(1, 9));
     for _ in 0..4 {
         let answer = proxy.chat(&chat.ask(3000)).await;
         chat.hear(&answer);
