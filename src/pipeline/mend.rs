@@ -7,11 +7,11 @@ use crate::engine::Unsent;
 
 /// Gives the first refusal if nothing helps.
 pub async fn if_refused(turn: &mut TurnRecorder, sent: Sending) -> Result<Sending, Unsent> {
-    let Some(refusal) = sent.complaint() else { return Ok(sent) };
+    let Some(refusal) = sent.objection() else { return Ok(sent) };
     let mut mending = Mending::new(&turn.history, refusal);
     while let Some(prompt) = mending.attempt(&turn.history) {
         let again = send::upstream(turn, prompt).await?;
-        let Some(refusal) = again.complaint() else {
+        let Some(refusal) = again.objection() else {
             mending.keep(&turn.history);
             return Ok(again);
         };

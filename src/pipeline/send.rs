@@ -17,7 +17,7 @@ pub enum Sending {
 
 impl Sending {
     /// The status and the words of a refusal that is not for the prompt's length.
-    pub fn complaint(&self) -> Option<(u16, String)> {
+    pub fn objection(&self) -> Option<(u16, String)> {
         let Self::Refused(refusal @ Answer { status, body: Body::Whole(body), .. }) = self else { return None };
         refusal.overflow().is_none().then(|| (status.as_u16(), explanation(&as_error(body)).into()))
     }
@@ -40,7 +40,7 @@ pub async fn upstream(turn: &mut TurnRecorder, prompt: Prompt) -> Result<Sending
     let (refusal, mut ticket) = (Answer::refusal(sent.response).await, sent.ticket);
     turn.error = Some(refusal.complaint());
     let refusal = Sending::Refused(refusal);
-    if refusal.complaint().is_some_and(|(status, words)| Remedy::ALL.iter().any(|one| one.fits(status, &words))) {
+    if refusal.objection().is_some_and(|(status, words)| Remedy::ALL.iter().any(|one| one.fits(status, &words))) {
         ticket.note_unread();
     }
     // The claim on the engine is given up now, or a summary would wait behind it.

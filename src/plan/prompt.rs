@@ -94,14 +94,17 @@ impl Prompt {
 
     /// What the engine will be given next, up to the words of `expected`'s stand-in.
     pub fn ahead(request: Arc<ChatRequest>, expected: Vec<String>) -> Arc<Self> {
-        let adapter = adapter_of(request.raw("lora"));
-        Arc::new(Self { request: Some(request), expected: Some(expected), adapter, ..Self::default() })
+        Arc::new(Self::expecting(request, expected))
     }
 
     /// As [`Self::ahead`], beside a likelier prompt for the same request, which it does not take over from.
     pub fn otherwise(request: &ChatRequest, expected: Vec<String>) -> Arc<Self> {
-        let (adapter, request) = (adapter_of(request.raw("lora")), Some(Arc::new(request.clone())));
-        Arc::new(Self { request, expected: Some(expected), is_long_shot: true, adapter, ..Self::default() })
+        Arc::new(Self { is_long_shot: true, ..Self::expecting(Arc::new(request.clone()), expected) })
+    }
+
+    fn expecting(request: Arc<ChatRequest>, expected: Vec<String>) -> Self {
+        let adapter = adapter_of(request.raw("lora"));
+        Self { request: Some(request), expected: Some(expected), adapter, ..Self::default() }
     }
 
     pub fn unknown() -> Arc<Self> {
