@@ -130,6 +130,12 @@ impl Memory {
         Some((path.nodes.iter().rposition(|own| *own == node)? + 1, reply))
     }
 
+    /// The conversations whose last reply answered this node, with that reply.
+    pub fn answers_to(&self, node: NodeId) -> Vec<(ConversationId, Arc<Value>)> {
+        let replies = self.replies.lock();
+        replies.iter().filter(|(_, (at, _))| *at == node).map(|(id, (_, reply))| (*id, reply.clone())).collect()
+    }
+
     pub fn leave(&self, conversation: ConversationId, node: NodeId, footprint: Footprint, reply: Option<&Value>) {
         match reply {
             Some(reply) => _ = self.replies.lock().put(conversation, (node, Arc::new(reply.clone()))),

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::{History, Prompt};
 use crate::engine::Receipt;
 use crate::steady::{Difference, SteadyRequest};
-use crate::tree::{Evidence, Footprint, MissReason, SLACK};
+use crate::tree::{ConversationId, Evidence, Footprint, MissReason, SLACK};
 use crate::turn::{Miss, Quoted};
-use crate::wire::{ChatRequest, Counts, Habits, Message, REASONING, Role, searchable};
+use crate::wire::{ChatRequest, Counts, Habits, REASONING, Role, searchable};
 
 /// A new conversation's head is compared with this many others.
 const MOST_HEADS: usize = 16;
@@ -38,8 +38,10 @@ pub fn explain(turn: Answered<'_>) -> Option<Miss> {
     let (fold, generated) = (prompt.standing.folds.last().map(|fold| fold.id), counts.generated.unwrap_or(0));
     let Receipt { epoch, work, held, .. } = *receipt;
     let now = Footprint { messages: shown.messages().len(), prompt_tokens, generated, epoch, work, fold };
-    let (earlier, written) =
-        (tenant.memory.earlier(*conversation, path, is_edited), tenant.memory.last_reply(*conversation, path));
+    let opener = (!is_known).then(|| opener_of(history)).flatten();
+    let source = opener.unwrap_or(*conversation);
+    let (earlier, written) = (tenant.memory.earlier(source, path, is_edited), tenant.memory.last_reply(source, path));
+    let is_from_before = is_known && tenant.memory.earlier(source, path, true).is_none();
     tenant.memory.leave(*conversation, path.tip(), now, reply.filter(|_| generated > SLACK));
 
     let habits = receipt.habits.unwrap_or_else(|| Habits::assumed(shown));
@@ -52,6 +54,8 @@ pub fn explain(turn: Answered<'_>) -> Option<Miss> {
         now,
         earlier,
         is_known,
+        is_from_before,
+        is_engine_fresh: receipt.is_fresh,
         cached,
         held,
         echoed: echo.map_or(0, |(earlier, bytes)| earlier.generated.min(in_tokens(bytes))),
@@ -80,7 +84,25 @@ pub fn explain(turn: Answered<'_>) -> Option<Miss> {
         (MissReason::FirstSight, Some((MissReason::HistoryEdited, _))) | (MissReason::Folded, _) => None,
         (_, change) => change.map(|(_, difference)| difference),
     };
+    let quoted = opener.filter(|_| reason == MissReason::ReplyReread).map(Quoted::Conversation).or(quoted);
     Some(Miss { reason, tokens, quoted: quoted.filter(|_| difference.is_some()), difference })
+}
+
+/// A history whose only reply has been changed begins a new conversation. This is the one that wrote most of that reply.
+fn opener_of(History { tenant, steady, path, .. }: &History) -> Option<ConversationId> {
+    let at = steady.request.history().iter().position(|message| message.role == Role::Assistant)?;
+    let answers = tenant.memory.answers_to(*path.nodes.get(at.checked_sub(1)?)?);
+    let echo = searchable(&steady.request.value_of(&steady.request.history()[at]));
+    answers
+        .into_iter()
+        .find(|(_, written)| 2 * at_both_ends(&searchable(written), &echo) > echo.len())
+        .map(|(id, _)| id)
+}
+
+/// The bytes that two texts share at their start and at their end.
+fn at_both_ends(one: &str, other: &str) -> usize {
+    let start = one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+    start + one.bytes().rev().zip(other.bytes().rev()).take_while(|(a, b)| a == b).count()
 }
 
 /// The bytes that the template writes of the reply that follows so many messages.
@@ -105,25 +127,19 @@ fn nearest_head(History { tenant, conversation, steady, .. }: &History) -> Optio
     let kept =
         tenant.fleet.kept().into_iter().filter(|line| tenant.keeps(line)).map(|line| (Quoted::Kept, line.request));
     let recent = tenant.previous.others(*conversation).into_iter().map(|(id, read)| (Quoted::Conversation(id), read));
-    let name =
-        |request: &ChatRequest| (request.tools(), Vec::from_iter(system(request).map(|message| message.meaning)));
+    let name = |request: &ChatRequest| {
+        (request.tools(), Vec::from_iter(request.system().iter().map(|message| message.meaning)))
+    };
     let others = Vec::from_iter(kept.chain(recent).filter(|(_, other)| seen.insert(name(other))).take(MOST_HEADS));
     let text = |request: &ChatRequest| {
         let tools = request.get::<Vec<Value>>("tools").unwrap_or_default().into_iter().map(|tool| tool.to_string());
-        Vec::from_iter(tools.chain(system(request).map(|message| request.text_of(message)))).join("\n")
+        Vec::from_iter(tools.chain(request.system().iter().map(|message| request.text_of(message)))).join("\n")
     };
     let lines = (!others.is_empty() && !seen.contains(&name(own))).then(|| text(own))?;
     others.into_iter().find(|(_, other)| {
         let theirs = text(other);
         let known: HashSet<_> = theirs.lines().collect();
-        let start = lines.bytes().zip(theirs.bytes()).take_while(|(a, b)| a == b).count();
-        let end = lines.bytes().rev().zip(theirs.bytes().rev()).take_while(|(a, b)| a == b).count();
         let shared: usize = lines.lines().filter(|line| known.contains(line)).map(str::len).sum();
-        2 * shared.max(start + end) > lines.len()
+        2 * shared.max(at_both_ends(&lines, &theirs)) > lines.len()
     })
-}
-
-/// A kept head has nothing after these.
-fn system(request: &ChatRequest) -> impl Iterator<Item = &Message> {
-    request.messages().iter().take_while(|message| message.role == Role::System)
 }

@@ -40,7 +40,7 @@ fn cause(reason: MissReason, has_difference: bool) -> &'static str {
         MissReason::FirstSight if has_difference => {
             "The conversation is new, and its head nearly matches one that the engine has read."
         }
-        MissReason::FirstSight => "The conversation is new, and the engine held little of its start.",
+        MissReason::FirstSight => "The conversation or its branch is new, and the engine held little of its start.",
         MissReason::HeadChanged => {
             "The client changed the system prompt, the model or an option that reaches the template."
         }
@@ -52,7 +52,8 @@ fn cause(reason: MissReason, has_difference: bool) -> &'static str {
         }
         MissReason::ReplyReread if has_difference => "The client sent the last reply back in another form than it got.",
         MissReason::ReplyReread => {
-            "The last reply came back unchanged, but the template writes it otherwise than the model did."
+            "The last reply came back unchanged, but the template or the tokenizer makes other tokens of it than the \
+             model wrote."
         }
         MissReason::EngineRestarted => "The engine restarted, slept or changed its model, and lost what it held.",
         MissReason::NoCheckpoint => "The engine held this prefix, but this model can go back only to a checkpoint.",
@@ -78,16 +79,21 @@ impl Situation {
         let lack = snapshots.as_ref().and_then(|snapshots| snapshots.as_ref().err());
         let lack = lack.map(|lack| format!("There are no snapshots: {lack}."));
         let (change, otherwise) = match reason {
-            MissReason::FirstSight if place.is_some() => (
-                None,
-                "Make that line the same in every session, or move it to the end of the system prompt. If it means nothing \
-                 to the model, add a pattern for it to `prefix.volatile.stamp`, and keep the head."
-                    .into(),
-            ),
-            MissReason::FirstSight if self.engine.can_warm && !self.has_kept_prefix => (
-                (!self.engine.warms).then(|| "Turn on `warming.enabled`, and run `keepwarm warm --head --keep`.".into()),
-                "`keepwarm warm --head --keep` keeps an agent's tools and system prompt ready for new conversations.".into(),
-            ),
+            MissReason::FirstSight if place.is_some() => {
+                let stamp = " If it means nothing to the model, add a pattern for it to `prefix.volatile.stamp`, which \
+                             replaces the built-in one, and keep the head.";
+                let advice = "Make that line the same in every session, or move it to the end of the system prompt.";
+                (None, [advice, if self.hold.is_some() { stamp } else { "" }].concat())
+            }
+            MissReason::FirstSight if self.engine.can_warm => {
+                let first = if self.engine.warms { "" } else { "turn on `warming.enabled`, and " };
+                let which = if self.has_kept_prefix { " that are not kept yet" } else { "" };
+                let advice = format!(
+                    "New text must be read once. If the agent has long tools or system prompts{which}, {first}run \
+                     `keepwarm warm --head --keep`, which keeps them ready for new conversations."
+                );
+                (None, advice)
+            }
             MissReason::FirstSight => (None, NOTHING.into()),
             MissReason::HeadChanged if place.is_some_and(|place| place.starts_with("the options")) => {
                 (None, "Change the model and its options between conversations, or just after a compaction.".into())
@@ -103,7 +109,7 @@ impl Situation {
                 "Connect MCP servers before the first message, and switch an agent's mode early or after a compaction.".into(),
             ),
             MissReason::HistoryEdited => (
-                switch("dropped", |hold| hold.dropped && hold.moved),
+                switch("dropped", |hold| hold.dropped).or_else(|| switch("moved", |hold| hold.moved)),
                 "An edit must be read from there on. If the agent made it to save room, let keepwarm compact instead.".into(),
             ),
             MissReason::Folded => (warming, NOTHING.into()),
@@ -114,14 +120,13 @@ impl Situation {
                     .into(),
             ),
             MissReason::ReplyReread if place.is_some() => (None, "Have the client send replies back as it got them.".into()),
-            MissReason::ReplyReread => (warming, "Try the chat template that came with the model, or a newer one.".into()),
-            MissReason::EngineRestarted if snapshots.is_some() => (
-                lack,
-                format!(
-                    "Its newest part had not been saved. Shorten `cache.save_after`, which is {save_after}, or have \
-                     `keepwarm serve --model` run the engine, as that saves before it stops."
-                ),
-            ),
+            MissReason::ReplyReread => (warming, "If this happens at most turns, try the chat template that came with the model, or a newer one.".into()),
+            MissReason::EngineRestarted if snapshots.is_some() => {
+                let shorten = save_after.iter().map(|after| format!(" A shorter `cache.save_after` than {after} loses less."));
+                let run = " If `keepwarm serve --model` runs the engine, it is saved before it stops.";
+                let run = self.engine.could_be_run.then(|| run.to_owned());
+                (lack, ["Its newest part had not been saved.".into()].into_iter().chain(shorten).chain(run).collect())
+            }
             MissReason::EngineRestarted => (warming, "This engine cannot save its cache, so keep it running.".into()),
             MissReason::NoCheckpoint => {
                 (lack, "A first fork goes back to the checkpoint before it. More `--ctx-checkpoints` leave them closer.".into())
@@ -153,10 +158,21 @@ mod tests {
     }
 
     #[test]
+    fn the_switch_that_is_off_is_named() {
+        let advice = all_advice(Abilities::default(), Some(Hold { moved: false, ..Hold::default() }));
+        assert!(advice.contains("prefix.hold.moved") && !advice.contains("prefix.hold.dropped"), "{advice}");
+    }
+
+    #[test]
     fn nothing_is_advised_that_is_so_already_or_that_the_engine_lacks() {
         let good = Abilities { snapshots: Some(Ok(())), can_warm: true, warms: true, ..Abilities::default() };
         let advice = all_advice(good.clone(), Some(Hold::default()));
-        assert!(["--slot-save-path", "warming", "prefix.mode"].iter().all(|words| !advice.contains(words)), "{advice}");
+        assert!(
+            ["--slot-save-path", "warming", "prefix.mode", "save_after", "serve --model"]
+                .iter()
+                .all(|words| !advice.contains(words)),
+            "{advice}"
+        );
 
         let poor = Abilities { snapshots: Some(Err("add `--slot-save-path`".into())), warms: false, ..good };
         let advice = all_advice(poor, None);

@@ -17,6 +17,9 @@ pub struct Cache {
     pub saves: bool,
     /// If not, why.
     pub lack: Option<String>,
+    /// Why the last snapshot that was wanted could not be written.
+    #[serde(skip)]
+    pub pause: Option<&'static str>,
     pub slots: Vec<Held>,
     pub ram: Vec<Held>,
     pub snapshots: Vec<Filed>,

@@ -50,6 +50,11 @@ impl Call {
             conversation: None,
         }
     }
+
+    pub(super) fn model_in_query(&self) -> Option<String> {
+        let mut pairs = url::form_urlencoded::parse(self.route.split_once('?')?.1.as_bytes());
+        pairs.find(|(name, _)| name == "model").map(|(_, model)| model.into())
+    }
 }
 
 impl Work {

@@ -163,7 +163,9 @@ impl Fleet {
     /// move to another model. A backend that has never been seen may have any model that no other has.
     fn able(&self, model: Option<String>) -> Vec<&Arc<Backend>> {
         let having = |model: &str| -> Vec<_> {
-            self.backends.iter().filter(|backend| backend.model_named(model).is_some()).collect()
+            let all = self.backends.iter().filter(|backend| backend.model_named(model).is_some());
+            let (exactly, loosely): (Vec<_>, _) = all.partition(|backend| backend.lists_exactly(model));
+            if exactly.is_empty() { loosely } else { exactly }
         };
         let named = model.map(|model| having(&model)).unwrap_or_default();
         if !named.is_empty() {

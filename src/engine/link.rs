@@ -210,6 +210,11 @@ impl EngineError {
         }
     }
 
+    /// Whether the same question may well be answered later.
+    pub fn is_passing(&self) -> bool {
+        self.is_outage() || matches!(self, Self::Status(status, _) if matches!(status.as_u16(), 429 | 502..=504))
+    }
+
     /// Whether the engine itself is out of service, as opposed to refusing one thing.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Down(_) | Self::Loading | Self::Broken(_) | Self::Frozen(_))

@@ -34,18 +34,21 @@ impl ModelList {
         self.0.iter().filter_map(|model| model["id"].as_str())
     }
 
-    /// The id of the model that has this id or alias. Ollama, whose names have tags, ignores case, and takes one with
-    /// no tag for `:latest`.
-    pub fn named(&self, name: &str) -> Option<String> {
+    /// The id of the model that has this id or alias.
+    pub fn exactly_named(&self, name: &str) -> Option<&str> {
         let has_alias = |model: &Value| {
             model["aliases"].as_array().is_some_and(|aliases| aliases.iter().any(|alias| alias == name))
         };
+        self.0.iter().find(|model| model["id"] == name || has_alias(model))?["id"].as_str()
+    }
+
+    /// The same; but Ollama, whose names have tags, ignores case, and takes one with no tag for `:latest`.
+    pub fn named(&self, name: &str) -> Option<String> {
         let is_meant = |id: &&str| {
             let names = [Some(*id).filter(|id| id.contains(':')), id.strip_suffix(":latest")];
             names.into_iter().flatten().any(|own| own.eq_ignore_ascii_case(name))
         };
-        let exact = self.0.iter().find(|model| model["id"] == name || has_alias(model));
-        exact.and_then(|model| model["id"].as_str()).or_else(|| self.ids().find(is_meant)).map(Into::into)
+        self.exactly_named(name).or_else(|| self.ids().find(is_meant)).map(Into::into)
     }
 
     /// The name goes into metric labels, so it must be the backend's word and not the client's.

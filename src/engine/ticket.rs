@@ -52,6 +52,8 @@ pub struct Receipt {
     pub pace: Option<Seconds>,
     /// Its wait behind other requests.
     pub queued: Option<Seconds>,
+    /// The engine is known to hold nothing from before keepwarm met it.
+    pub is_fresh: bool,
     /// The engine had much less cached than predicted, or the request has pushed out what was being kept warm.
     pub was_surprised: bool,
     /// `None` if the engine does not render.
@@ -126,7 +128,7 @@ impl Ticket {
         let (claim, (prompt, generated), ended) =
             (self.claim.as_ref()?, counts.prompt.zip(counts.generated)?, clock::now());
         let started = ended - self.opened.elapsed().as_secs_f64();
-        claim.bare_read(&Unaided { own, shown, reply, prompt, generated, started, ended })
+        claim.bare_read(&Unaided { own, shown, reply, prompt, cached: counts.cached, generated, started, ended })
     }
 
     /// `None` leaves the ending as the response's status showed it: refused, or broken off.
@@ -134,7 +136,7 @@ impl Ticket {
         ending.inspect(|ending| self.expect(*ending));
         let controls = self.controls().iter().chain(&self.limits);
         let controls: Vec<_> = controls.map(|(name, value)| format!("set {name} to {value}")).collect();
-        let ClaimReport { epoch, held, cached, restored, foreign_uses, was_surprised, habits, mut changes } =
+        let ClaimReport { epoch, held, cached, restored, foreign_uses, is_fresh, was_surprised, habits, mut changes } =
             match &self.claim {
                 Some(claim) => claim.report(counts),
                 None => ClaimReport { cached: counts.cached, ..ClaimReport::default() },
@@ -166,6 +168,7 @@ impl Ticket {
             bare_read: None,
             pace,
             queued,
+            is_fresh,
             was_surprised,
             habits,
             changes,

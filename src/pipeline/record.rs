@@ -119,7 +119,7 @@ impl TurnRecorder {
 
     /// What is wrong with a stream that has ended, unless the engine has said so itself.
     pub fn fault(&self) -> Option<EngineError> {
-        let is_half = !self.reply.failed && !self.reply.is_complete(self.history.request.choices());
+        let is_half = self.reply.error.is_none() && !self.reply.is_complete(self.history.request.choices());
         is_half.then(|| if self.reply.is_blank() { EngineError::Garbled } else { EngineError::Unfinished })
     }
 
@@ -158,7 +158,10 @@ impl TurnRecorder {
             }
         }
         let (pace, queued) = receipt.as_ref().map_or((self.pace, None), |receipt| (receipt.pace, receipt.queued));
-        let fault = (outcome == Outcome::Cut).then(|| self.fault().unwrap_or(EngineError::Unfinished));
+        let fault = (outcome == Outcome::Cut).then(|| match &self.reply.error {
+            Some(said) => format!("failed in the middle of the reply: {said}"),
+            None => self.fault().unwrap_or(EngineError::Unfinished).to_string(),
+        });
         let error =
             self.error.take().or(fault.map(|fault| format!("the engine {fault}"))).filter(|_| !outcome.has_reply());
         let mut changes = std::mem::take(&mut self.changes);

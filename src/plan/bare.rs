@@ -4,16 +4,17 @@
 //! have shown that part to be.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use lru::LruCache;
 
 use super::holding::Holding;
 use super::maybe_cached::MaybeCached;
 use super::mirror::{Mirror, User};
-use super::{EngineProfile, Past, Planner, Prompt, Token, checkpoints};
+use super::{EngineProfile, Job, Past, Planner, Prompt, Token, checkpoints};
 use crate::clock::Seconds;
 use crate::digest::Digest;
+use crate::tree::SLACK;
 use crate::wire::{ChatRequest, Habits, Message, Role};
 
 const MOST_PARTS: NonZeroUsize = NonZeroUsize::new(32_768).expect("not zero");
@@ -29,6 +30,15 @@ pub struct Bare {
     ends: Vec<Seconds>,
     /// The tokens of each part.
     sizes: LruCache<Digest, usize>,
+    replies: Vec<Written>,
+}
+
+/// A reply that both mirrors hold, each after its own prompt.
+struct Written {
+    real: Weak<Prompt>,
+    bare: Weak<Prompt>,
+    name: Digest,
+    start: usize,
 }
 
 /// A turn that the engine has answered.
@@ -37,8 +47,9 @@ pub struct Unaided<'a> {
     pub own: &'a Arc<ChatRequest>,
     pub shown: &'a ChatRequest,
     pub reply: &'a Message,
-    /// The tokens of `shown`, and of the reply.
+    /// The engine's counts.
     pub prompt: usize,
+    pub cached: Option<usize>,
     pub generated: usize,
     pub started: Seconds,
     pub ended: Seconds,
@@ -50,7 +61,26 @@ impl Bare {
         if past != Past::Unused {
             maybe_cached.raise();
         }
-        Self { ends: vec![0.0; mirror.slots.len()], mirror, maybe_cached, sizes: LruCache::sparse(MOST_PARTS) }
+        let (ends, sizes) = (vec![0.0; mirror.slots.len()], LruCache::sparse(MOST_PARTS));
+        Self { ends, mirror, maybe_cached, sizes, replies: Vec::new() }
+    }
+
+    /// The real engine has gone on from `source` to a prompt of `total` tokens. If it stopped within the reply there,
+    /// that comes back as other tokens than were generated, and the bare engine would have stopped too.
+    pub(super) fn note_echo(&mut self, source: &Holding, cached: usize, total: usize) {
+        /// An engine steps back by a few tokens in any case.
+        const STEP: usize = 8;
+
+        let is_in_reply = cached + SLACK >= source.held && cached + STEP < total.min(source.len());
+        let is_it =
+            |one: &Written| is_in_reply && source.unseen > 0 && one.real.as_ptr() == Arc::as_ptr(&source.prompt);
+        for Written { bare, name, start, .. } in self.replies.extract_if(.., |one| is_it(one)) {
+            self.sizes.pop(&name);
+            for holding in self.mirror.holdings_mut().filter(|holding| Arc::as_ptr(&holding.prompt) == bare.as_ptr()) {
+                let (whole, held) = (holding.len(), holding.held.min(start + cached.saturating_sub(source.held)));
+                (holding.held, holding.unseen) = (held, whole - held);
+            }
+        }
     }
 
     /// Parts that are new share what is left of `tokens`, or else go by `per_byte`.
@@ -76,8 +106,13 @@ impl Bare {
 
 impl Planner {
     /// `None` if the engine may have held the conversation from before keepwarm met it.
-    pub fn bare_read(&mut self, turn: &Unaided<'_>, habits: Habits) -> Option<usize> {
-        let (bare, profile) = (&mut self.bare, &self.profile);
+    pub fn bare_read(&mut self, job: &Job, turn: &Unaided<'_>) -> Option<usize> {
+        let real = job.prompt().filter(|prompt| prompt.request.is_some())?;
+        let (bare, profile, habits) = (&mut self.bare, &self.profile, *real.habits.get()?);
+        let run = self.runs.iter().find(|run| run.id == job.id);
+        if let Some((source, cached)) = run.and_then(|run| run.landing.as_ref()?.source.as_ref()).zip(turn.cached) {
+            bare.note_echo(source, cached, turn.prompt);
+        }
         let shown = parts(turn.shown, habits);
         let per_byte = turn.prompt as f64 / shown.iter().map(|(_, bytes)| bytes).sum::<usize>() as f64;
         let mut tokens = bare.spell(&shown, Some(turn.prompt), per_byte);
@@ -92,8 +127,15 @@ impl Planner {
         for (slot, end) in bare.mirror.slots.iter_mut().zip(&bare.ends) {
             slot.user = (*end > turn.started && !is_full).then_some(User::Other { since: turn.started });
         }
-        let whole = tokens.len();
-        let landing = bare.mirror.start(None, Holding::new(Prompt::of_tokens(tokens.into()), length, 0), profile)?;
+        let (whole, prompt) = (tokens.len(), Prompt::of_tokens(tokens.into()));
+        bare.replies.retain(|one| one.real.strong_count() > 0 && one.bare.strong_count() > 0);
+        bare.replies.push(Written {
+            real: Arc::downgrade(real),
+            bare: Arc::downgrade(&prompt),
+            name: reply,
+            start: length,
+        });
+        let landing = bare.mirror.start(None, Holding::new(prompt, length, 0), profile)?;
         bare.ends[landing.slot] = turn.ended;
         let holding = bare.mirror.slots[landing.slot].holding.as_mut()?;
         holding.held = whole;

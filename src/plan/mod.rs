@@ -44,7 +44,7 @@ pub use self::in_flight::{InFlight, Precedence};
 pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Past, Prefill, Progress, Reading, Transfer};
 pub use self::profile::{AfterRestore, Build, EngineProfile, Files, USUAL_RAM_CACHE, Window};
 pub use self::prompt::{Mark, Prompt, Token, shared};
-pub use self::recent_requests::RecentRequests;
+pub use self::recent_requests::{Count, RecentRequests};
 pub use self::reuse::Reuse;
 pub use self::route_cost::RouteCost;
 pub use self::run::Ending;
@@ -80,6 +80,8 @@ pub struct Planner {
     runs: Vec<Run>,
     /// The engine drops its whole cache once it has been idle for this long.
     pub sleeps_after: Option<Seconds>,
+    /// The engine had read nothing before keepwarm met it.
+    pub was_met_unused: bool,
     /// The engine shows which of its slots are busy.
     sees_slots: bool,
     jobs_opened: u64,
@@ -107,6 +109,7 @@ impl Planner {
             queue: Vec::new(),
             runs: Vec::new(),
             sleeps_after: None,
+            was_met_unused: false,
             sees_slots: true,
             jobs_opened: 0,
             random: fastrand::Rng::with_seed(seed),
@@ -132,6 +135,7 @@ impl Planner {
             self.mirror.trust.note_adapter(Some(Digest::default()));
         }
         self.runs.clear();
+        self.was_met_unused = past == Past::Unused;
         self.profile = profile;
     }
 

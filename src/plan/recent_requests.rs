@@ -45,25 +45,50 @@ pub struct Counted {
     tokens: usize,
 }
 
+/// What an engine's count of a prompt comes to, beside its count of an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Count {
+    Whole(usize),
+    /// It may be of the uncached tokens alone. If it was a cut, the next count will show that.
+    AtLeast(usize),
+    /// The engine has left something out.
+    Cut(usize),
+}
+
+impl Count {
+    pub fn tokens(self) -> usize {
+        let (Self::Whole(tokens) | Self::AtLeast(tokens) | Self::Cut(tokens)) = self;
+        tokens
+    }
+}
+
 impl Counted {
-    /// Whether the engine must have left something out of the whole request, if it has `reported` this many tokens.
-    pub fn shows_cut(self, request: &ChatRequest, reported: usize, habits: Habits) -> bool {
-        /// A count that has fallen by this factor is more likely of the uncached tokens alone.
-        const STEEPEST: usize = 3;
+    /// `habits` are the template's, where the engine has shown them.
+    pub fn judge(self, request: &ChatRequest, reported: usize, habits: Option<Habits>) -> Count {
+        /// The least factor by which a count of the uncached tokens alone is taken to fall.
+        const STEEP: usize = 3;
 
         /// Bytes to a token, in the densest and in the sparsest of usual texts.
         const DENSE: usize = 2;
         const SPARSE: usize = 8;
 
         let (old, new) = request.messages().split_at(self.messages);
-        if !(self.tokens / STEEPEST..self.tokens + usize::from(!new.is_empty())).contains(&reported) {
-            return false;
+        if old.is_empty() || reported >= self.tokens + usize::from(!new.is_empty()) {
+            return Count::Whole(reported);
         }
-        // Some templates show only the newest step of a tool loop with its reasoning.
-        let step = old.iter().rfind(|message| message.role != Role::Tool).filter(|step| step.has_reasoning);
+        // Some templates show only the newest step of a tool loop with its reasoning, which may be in its text.
+        let step = old.iter().rfind(|message| message.role != Role::Tool).filter(|step| step.role == Role::Assistant);
         let dropped = step.map_or(0, |step| request.bytes_of(step).len().saturating_sub(step.weight) / DENSE);
         let added = new.iter().map(|message| message.weight).sum::<usize>() / SPARSE;
-        !old.is_empty() && reported + dropped <= self.tokens + added && !habits.rewrites(request, self.messages)
+        let habits = habits.unwrap_or(Habits { drops_empty_thinking: true, ..Habits::assumed(request) });
+        if reported + dropped > self.tokens + added || habits.rewrites(request, self.messages) {
+            Count::Whole(reported)
+        } else if reported < self.tokens / STEEP && (new.is_empty() || reported <= request.size_from(old.len()) / DENSE)
+        {
+            Count::AtLeast(self.tokens)
+        } else {
+            Count::Cut(reported)
+        }
     }
 }
 
@@ -318,30 +343,41 @@ mod tests {
 
     #[test]
     fn a_longer_history_with_no_more_tokens_was_cut_and_is_then_guessed_high() {
-        let (mut recent, habits) = (RecentRequests::default(), Habits::default());
+        let mut recent = RecentRequests::default();
         let (first, next) = (serve(&mut recent, &["a", "b"], 450, 0), request(&["a", "b", "c"]));
-        let is_cut = |request: &ChatRequest, tokens| recent.counted(request).shows_cut(request, tokens, habits);
-        assert_eq!([20, 300, 450, 451].map(|tokens| is_cut(&next, tokens)), [false, true, true, false]);
-        assert!(!is_cut(&first, 450) && !is_cut(&request(&["x", "b", "c"]), 0));
+        let judge = |request: &ChatRequest, tokens| recent.counted(request).judge(request, tokens, None);
+        let expected = [Count::AtLeast(450), Count::Cut(300), Count::Cut(450), Count::Whole(451)];
+        assert_eq!([20, 300, 450, 451].map(|tokens| judge(&next, tokens)), expected);
+        assert_eq!([judge(&first, 450), judge(&request(&["x", "b", "c"]), 9)], [Count::Whole(450), Count::Whole(9)]);
         recent.open(&next);
         recent.answered_in_part(&next, 0);
         assert_eq!(recent.estimate(&next), next.size() / 3);
     }
 
     #[test]
+    fn a_steep_fall_is_a_cut_if_the_new_messages_cannot_make_it_up() {
+        let (mut recent, next) = (RecentRequests::default(), request(&["aaaaaaaaaaaaaaaa", "b"]));
+        serve(&mut recent, &["aaaaaaaaaaaaaaaa"], 3600, 0);
+        let counts = [230, 800].map(|tokens| recent.counted(&next).judge(&next, tokens, None));
+        assert_eq!(counts, [Count::AtLeast(3600), Count::Cut(800)]);
+    }
+
+    #[test]
     fn reasoning_that_the_template_drops_is_no_cut() {
         let say = |role| json!({"role": role, "content": "a"});
-        let is_cut = |thought: usize, last, habits: fn(&ChatRequest) -> Habits| {
-            let step = json!({"role": "assistant", "content": "", "reasoning_content": "a".repeat(thought)});
-            let messages = [say("user"), step, say("tool"), say("assistant"), say(last)];
+        let is_cut = |step: &serde_json::Value, last, habits| {
+            let messages = [say("user"), step.clone(), say("tool"), say("assistant"), say(last)];
             let parse = |end: usize| ChatRequest::parse(json!({"messages": messages[..end]}).to_string()).unwrap();
             let (mut recent, earlier, later) = (RecentRequests::default(), Arc::new(parse(3)), parse(5));
             recent.open(&earlier);
             recent.answered(&earlier, Some(3000), 0);
-            recent.counted(&later).shows_cut(&later, 2000, habits(&later))
+            recent.counted(&later).judge(&later, 2000, habits) == Count::Cut(2000)
         };
-        assert!(!is_cut(10, "user", Habits::assumed) && is_cut(10, "user", |_| Habits::default()));
-        assert!(!is_cut(4000, "tool", Habits::assumed) && is_cut(10, "tool", Habits::assumed));
+        let (plain, thought) = (say("assistant"), "a".repeat(4000));
+        assert!(!is_cut(&plain, "user", None) && is_cut(&plain, "user", Some(Habits::default())));
+        assert!(is_cut(&plain, "tool", None));
+        assert!(!is_cut(&json!({"role": "assistant", "content": "", "reasoning_content": thought}), "tool", None));
+        assert!(!is_cut(&json!({"role": "assistant", "content": format!("<think>{thought}</think>a")}), "tool", None));
     }
 
     #[test]

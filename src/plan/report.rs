@@ -106,7 +106,10 @@ impl Planner {
         };
         self.mirror.note_read(slot, reading.cached, total, &self.profile);
         self.costs.note_read(total.saturating_sub(reading.cached), reading.seconds);
-        landing.inspect(|landing| self.compare(job, landing, reading.cached));
+        if let Some(landing) = landing {
+            self.compare(job, &landing, reading.cached);
+            landing.source.inspect(|source| self.bare.note_echo(source, reading.cached, total));
+        }
         job.read += total.saturating_sub(reading.cached);
         job.slot = slot;
         true

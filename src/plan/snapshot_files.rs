@@ -1,6 +1,7 @@
 //! The snapshot files: what each holds, and which to overwrite. llama-server cannot delete a file, so a bounded set
 //! of numbered names is reused.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub struct SnapshotFiles {
     writes: RecentWrites,
     changed: BTreeSet<usize>,
     resting_until: Seconds,
+    obstacle: Cell<Option<&'static str>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -86,8 +88,14 @@ pub(super) struct Room {
 
 impl SnapshotFiles {
     pub fn new(limits: Limits, known: Vec<Snapshot>, writes: RecentWrites) -> Self {
-        let mut snapshot_files =
-            Self { limits, files: Vec::new(), writes, changed: BTreeSet::new(), resting_until: 0.0 };
+        let mut snapshot_files = Self {
+            limits,
+            files: Vec::new(),
+            writes,
+            changed: BTreeSet::new(),
+            resting_until: 0.0,
+            obstacle: Cell::default(),
+        };
         known.into_iter().filter(|file| file.number < MOST_FILES).for_each(|file| snapshot_files.put(file));
         snapshot_files.changed.clear();
         snapshot_files
@@ -180,6 +188,11 @@ impl SnapshotFiles {
         self.best(wanted, profile).map_or(0, |(_, served)| served)
     }
 
+    /// What has forbidden the last write that was considered, in words.
+    pub fn last_obstacle(&self) -> Option<&'static str> {
+        self.obstacle.get()
+    }
+
     /// `None` if the limits forbid the write. Emptying a file takes an empty slot to save over it: `can_blank`.
     pub(super) fn room(
         &self,
@@ -190,7 +203,13 @@ impl SnapshotFiles {
         now: Seconds,
     ) -> Option<Room> {
         let worn: u64 = self.writes.0.range(((now - DAY) / HOUR) as u64 + 1..).map(|(_, bytes)| bytes).sum();
-        if now < self.resting_until || bytes > self.limits.disk || worn + bytes > self.limits.daily_writes {
+        let obstacles = [
+            (now < self.resting_until, "writing one has failed, so look at the engine's log and its disk"),
+            (bytes > self.limits.disk, "one is larger than `cache.disk`"),
+            (worn + bytes > self.limits.daily_writes, "`cache.daily_writes` is used up"),
+        ];
+        self.obstacle.set(obstacles.into_iter().find_map(|(applies, words)| applies.then_some(words)));
+        if self.obstacle.get().is_some() {
             return None;
         }
         let size = |number: usize| self.files.get(number).map_or(0, |file| file.bytes);

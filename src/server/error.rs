@@ -9,6 +9,7 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
+use super::turned_away::Reason;
 use crate::conversation::files::FilesError;
 use crate::conversation::{Error, FoldError};
 use crate::engine::Unsent;
@@ -80,6 +81,10 @@ impl IntoResponse for Refusal {
         // The rest of the body is still on its way, so the connection cannot carry another request.
         if matches!(self, Self::TooLarge(_) | Self::TooSlow(..) | Self::QueueFull(_)) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        // A turn has the first on record, and clients probe for routes.
+        if !matches!(self, Self::Engine(_) | Self::NoRoute(_) | Self::WrongMethod(_)) {
+            response.extensions_mut().insert(Reason(self.to_string()));
         }
         response
     }

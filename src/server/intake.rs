@@ -8,7 +8,7 @@ use axum::extract::{Request, State};
 use axum::http::Method;
 use axum::http::request::Parts;
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
@@ -53,8 +53,13 @@ async fn queue(app: &App, request: Request, next: Next) -> Result<Response, Refu
         app.tenant.settings.bounds().check(&body)?;
         return Ok(next.run(Request::from_parts(parts, body.into())).await);
     }
-    let place = app.queue.clone().try_acquire_owned().map_err(|_| Refusal::QueueFull(app.settings.max_queue.get()))?;
-    Ok(next.run(request).await.map(|body| match body.size_hint().exact() {
+    let place = app.queue.clone().try_acquire_owned();
+    let response = match place {
+        Ok(_) => next.run(request).await,
+        Err(_) => Refusal::QueueFull(app.settings.max_queue.get()).into_response(),
+    };
+    app.turned_away.note(&response);
+    Ok(response.map(|body| match body.size_hint().exact() {
         Some(_) => body,
         None => Body::from_stream(body.into_data_stream().inspect(move |_| _ = &place)),
     }))

@@ -16,6 +16,7 @@ mod models;
 mod openapi;
 mod page;
 mod pass;
+mod turned_away;
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ pub struct App {
     tenant: Arc<Tenant>,
     settings: config::Server,
     queue: Arc<Semaphore>,
+    turned_away: turned_away::TurnedAwayList,
 }
 
 pub fn router(tenants: &[Arc<Tenant>]) -> Router {
@@ -45,7 +47,12 @@ pub fn router(tenants: &[Arc<Tenant>]) -> Router {
 impl App {
     fn new(tenant: Arc<Tenant>) -> Arc<Self> {
         let settings = tenant.settings.server.clone();
-        Arc::new(Self { queue: Arc::new(Semaphore::new(settings.max_queue.get() as usize)), settings, tenant })
+        Arc::new(Self {
+            queue: Arc::new(Semaphore::new(settings.max_queue.get() as usize)),
+            settings,
+            tenant,
+            turned_away: Default::default(),
+        })
     }
 
     fn router(self: Arc<Self>) -> Router {

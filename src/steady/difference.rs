@@ -24,7 +24,7 @@ impl Difference {
     /// With the reason that it gives for a miss. A history that only ends otherwise is a branch, and no difference.
     pub fn between(old: &ChatRequest, new: &ChatRequest) -> Option<(MissReason, Self)> {
         let [a, b] = [old, new];
-        let head = |request: &ChatRequest| texts(request, request.head(), searchable);
+        let head = |request: &ChatRequest| texts(request, request.system(), searchable);
         let found = |reason, difference: Option<Self>| Some((reason, difference?));
         found(MissReason::ToolsChanged, (a.tools() != b.tools()).then(|| Self::in_tools(a, b)).flatten())
             .or_else(|| found(MissReason::HeadChanged, Self::in_texts("the system prompt", &head(a), &head(b))))

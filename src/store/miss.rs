@@ -124,5 +124,6 @@ impl fmt::Display for Explanation {
 }
 
 pub fn cost(tokens: u64, seconds: Option<Seconds>) -> String {
-    seconds.map_or(format!("{tokens} tokens read"), |seconds| format!("{tokens} tokens read in {seconds:.1}s"))
+    let time = seconds.map(|seconds| format!(" in {seconds:.*}s", if seconds < 1.0 { 2 } else { 1 }));
+    format!("{tokens} tokens read{}", time.unwrap_or_default())
 }

@@ -55,7 +55,7 @@ pub use self::place::{place, resolve, resolve_surely};
 pub use self::replay::{Replay, StoredRequest, nodes_to, recent, replay, requests_through};
 pub use self::report::{ConversationRow, TurnRow, conversations};
 pub use self::response::{replies, response};
-pub use self::savings::{Savings, revision, savings};
+pub use self::savings::{Savings, TurnedAway, revision, savings};
 pub use self::search::search;
 pub use self::spared::Spared;
 pub use self::stats::{Cost, Scope, Stats, Usage, Warming, stats};

@@ -16,6 +16,8 @@ const MOST_SPANS: f64 = 48.0;
 const STEPS: [u32; 12] = [1, 5, 15, 60, 120, 300, 900, 1800, 3600, 14_400, 43_200, 86_400];
 /// The time of a shorter read is mostly fixed cost.
 const SHORTEST_TIMED_READ: u64 = 256;
+/// A client that hangs up after so long with no token has probably timed out.
+const GIVEN_UP_AFTER: Seconds = 10.0;
 const EXAMPLES: u32 = 3;
 const TIMED_READS: usize = 100;
 /// A turn with no cached count is left out, so that "unknown" never reads as a miss.
@@ -50,7 +52,8 @@ struct Failures {
     turns: u64,
     error: Option<String>,
     started: Seconds,
-    conversation: ConversationId,
+    /// `None` for requests that keepwarm itself has turned away.
+    conversation: Option<ConversationId>,
     /// A later request has been answered there, or anywhere if these reached no backend.
     is_over: bool,
 }
@@ -83,7 +86,22 @@ impl Savings {
     }
 }
 
-pub fn savings(db: &Connection, since: Seconds, now: Seconds) -> Result<Savings, StoreError> {
+/// Requests that were refused before they became turns, and the latest of them.
+pub struct TurnedAway {
+    pub count: u64,
+    pub started: Seconds,
+    pub error: String,
+}
+
+pub fn savings(db: &Connection, since: Seconds, now: Seconds, away: Option<TurnedAway>) -> Result<Savings, StoreError> {
+    let mut failures = failures(db, since)?;
+    if let Some(TurnedAway { count: turns, started, error }) = away {
+        let later = "SELECT EXISTS (SELECT 1 FROM turns WHERE started + duration > ? AND outcome = 'complete')";
+        let (is_over, error) = (db.query_row(later, [started], |row| row.get(0))?, Some(error));
+        let (backend, outcome) = ("none".into(), "turned_away".into());
+        let at = failures.partition_point(|other| other.started > started);
+        failures.insert(at, Failures { backend, outcome, turns, error, started, conversation: None, is_over });
+    }
     let first: Option<Seconds> =
         db.query_row(&format!("SELECT min(started) FROM {COUNTED}"), [since], |row| row.get(0))?;
     let length = now - first.unwrap_or(now);
@@ -99,7 +117,7 @@ pub fn savings(db: &Connection, since: Seconds, now: Seconds) -> Result<Savings,
         prompt_tokens: spans.iter().map(|span| span.prompt_tokens).sum(),
         cached_tokens: spans.iter().map(|span| span.cached_tokens).sum(),
         spared: spared(db, Scope { since, conversation: None })?,
-        failures: failures(db, since)?,
+        failures,
         seconds_saved: seconds_saved(db, since)?,
         step,
         spans,
@@ -182,17 +200,18 @@ fn failures(db: &Connection, since: Seconds) -> rusqlite::Result<Vec<Failures>> 
     let mut query = db.prepare(
         "SELECT *, EXISTS (SELECT 1 FROM turns WHERE id > latest AND outcome = 'complete' AND failed.backend IN (backend, 'none'))
          FROM (SELECT backend, outcome, count(*), error, started, conversation, max(id) AS latest FROM turns
-               WHERE purpose = 'client' AND started >= ? AND outcome IN ('refused', 'unreachable', 'cut') GROUP BY 1, 2) failed
+               WHERE purpose = 'client' AND started >= ? AND (outcome IN ('refused', 'unreachable', 'cut')
+                     OR (outcome = 'cancelled' AND first_token ISNULL AND duration >= ?)) GROUP BY 1, 2) failed
          ORDER BY latest DESC",
     )?;
-    let rows = query.query_map([since], |row| {
+    let rows = query.query_map([since, GIVEN_UP_AFTER], |row| {
         Ok(Failures {
             backend: row.get(0)?,
             outcome: row.get(1)?,
             turns: row.get(2)?,
             error: row.get(3)?,
             started: row.get(4)?,
-            conversation: ConversationId(row.get(5)?),
+            conversation: Some(ConversationId(row.get(5)?)),
             is_over: row.get(7)?,
         })
     })?;

@@ -43,6 +43,10 @@ pub struct Evidence {
     pub earlier: Option<Footprint>,
     /// Its conversation has been seen before.
     pub is_known: bool,
+    /// It was last seen before keepwarm started.
+    pub is_from_before: bool,
+    /// The engine has started since then, too.
+    pub is_engine_fresh: bool,
     pub cached: usize,
     /// The longest matching prefix that the engine was believed to hold, whether it could use it or not.
     pub held: usize,
@@ -69,7 +73,11 @@ impl Evidence {
     /// `change` is what the client changed in the prompt, if anything.
     pub fn reason(&self, change: Option<MissReason>) -> MissReason {
         let Some(earlier) = self.earlier else {
-            return if self.is_known { change.unwrap_or(MissReason::Unexplained) } else { MissReason::FirstSight };
+            return change.filter(|_| self.is_known).unwrap_or(match (self.is_from_before, self.is_engine_fresh) {
+                (false, _) => MissReason::FirstSight,
+                (true, true) => MissReason::EngineRestarted,
+                (true, false) => MissReason::Unexplained,
+            });
         };
         let (has_prompt, had_company) =
             (self.cached + SLACK >= earlier.prompt_tokens, self.now.work > earlier.work + 1);

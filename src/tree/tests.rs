@@ -151,8 +151,18 @@ fn a_miss_is_put_down_to_what_changed() {
     let now = Footprint { prompt_tokens: 1300, work: 2, ..earlier };
     let reason = |change, vary: fn(&mut Evidence)| {
         let (earlier, is_known, was_rewritten) = (Some(earlier), true, false);
-        let mut evidence =
-            Evidence { now, earlier, is_known, cached: 0, held: 0, echoed: 200, near_head: 0, was_rewritten };
+        let mut evidence = Evidence {
+            now,
+            earlier,
+            is_known,
+            is_from_before: false,
+            is_engine_fresh: false,
+            cached: 0,
+            held: 0,
+            echoed: 200,
+            near_head: 0,
+            was_rewritten,
+        };
         vary(&mut evidence);
         evidence.loss().map(|_| evidence.reason(change))
     };
@@ -165,6 +175,10 @@ fn a_miss_is_put_down_to_what_changed() {
     assert_eq!(reason(None, |it| it.cached = 996), Some(MissReason::ReplyReread));
     assert_eq!(reason(None, |it| it.now.work = 3), Some(MissReason::Evicted));
     assert_eq!(reason(None, |_| {}), Some(MissReason::Unexplained));
+    assert_eq!(reason(None, |it| it.earlier = None), Some(MissReason::FirstSight));
+    assert_eq!(reason(None, |it| (it.earlier, it.is_from_before) = (None, true)), Some(MissReason::Unexplained));
+    let after_a_boot = |it: &mut Evidence| (it.earlier, it.is_from_before, it.is_engine_fresh) = (None, true, true);
+    assert_eq!(reason(None, after_a_boot), Some(MissReason::EngineRestarted));
 }
 
 proptest! {

@@ -35,7 +35,7 @@ pub use habits::{Habits, LateSystem};
 pub use message::{
     Message, REASONING, Role, arguments_of, calls, canonical, reasoning_of, searchable, text_of, untrimmed_text,
 };
-pub use overflow::{Overflow, lower_limits, opening_error, overflow, reworded, reworded_event};
+pub use overflow::{Overflow, lower_limits, may_open_with_error, opening_error, overflow, reworded, reworded_event};
 pub use reply::{Counts, Reply};
 pub use request::{BadRequest, ChatRequest, Fields, buffer, json_array, json_object};
 pub use scan::Recents;

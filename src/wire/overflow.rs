@@ -43,6 +43,8 @@ const BEFORE_PROMPT: [&str; 10] = [
 /// Agents look for OpenAI's words.
 const OPENING: &str = "This model's maximum context length is";
 
+const ERROR_STARTS: [&[u8]; 2] = [b"data: {\"error\"", b"event: error"];
+
 /// In tokens, as far as the engine says.
 #[derive(Clone, Copy)]
 pub struct Overflow {
@@ -94,7 +96,8 @@ pub fn lower_limits(refusal: &[u8], request: &ChatRequest) -> Option<Fields> {
     let message = Some(explanation(&body)).filter(|message| names_reply.is_match(message))?;
     let prompt = gives_prompt.captures(message).and_then(|found| found.extract::<1>().1[0].parse::<usize>().ok());
     let room = match Overflow::of(&body).and_then(|overflow| overflow.context).zip(prompt) {
-        Some((context, prompt)) => Some(context.checked_sub(prompt).filter(|room| *room >= context / LEAST_SHARE)?),
+        // Older versions of SGLang refuse a total that equals the context.
+        Some((context, prompt)) => Some(context.checked_sub(prompt + 1).filter(|room| *room >= context / LEAST_SHARE)?),
         None => None,
     };
     let is_over = |name: &&str| request.get::<usize>(name).is_some_and(|limit| Some(limit) > room);
@@ -124,9 +127,17 @@ pub fn reworded_event(chunk: &[u8]) -> Option<Vec<u8>> {
 
 /// The data of the error event with which a piece of a stream begins, and what follows it.
 pub fn opening_error(chunk: &[u8]) -> Option<(Vec<u8>, &[u8])> {
-    let chunk = (chunk.starts_with(b"data: {\"error\"") || chunk.starts_with(b"event: error")).then_some(chunk)?;
+    let chunk = ERROR_STARTS.iter().any(|start| chunk.starts_with(start)).then_some(chunk)?;
     let (event, rest) = chunk.split_at(EventEnds::default().within(chunk).next()?);
     Some((data_of(event)?.into(), rest))
+}
+
+/// Whether a stream that begins so may yet turn out to begin with an error event.
+pub fn may_open_with_error(start: &[u8]) -> bool {
+    const LONGEST: usize = 64 << 10;
+
+    let is_alike = |opening: &&[u8]| start.starts_with(opening) || opening.starts_with(start);
+    ERROR_STARTS.iter().any(is_alike) && start.len() < LONGEST && EventEnds::default().within(start).next().is_none()
 }
 
 #[cfg(test)]
@@ -177,7 +188,7 @@ mod tests {
             )
         };
         let omlx = "max_tokens=32000 exceeds available_tokens=31518 for input_tokens=1250 and context_limit=32768";
-        assert_eq!([&sglang(1250), omlx].map(lowered), [Some("31518".into()), Some("31518".into())]);
+        assert_eq!([&sglang(1250), omlx].map(lowered), [Some("31517".into()), Some("31517".into())]);
         assert_eq!([32700, 40000].map(|prompt| lowered(&sglang(prompt))), [None, None]);
         for vague in [
             "max_completion_tokens is too large: 32000.This model supports at most 8192 completion tokens.",

@@ -11,8 +11,8 @@ pub struct Reply {
     pub counts: Counts,
     /// The stream's closing `[DONE]` has arrived.
     pub done: bool,
-    /// The engine reported an error in the middle of a stream.
-    pub failed: bool,
+    /// What the engine has said of an error in the middle of a stream.
+    pub error: Option<String>,
 }
 
 /// The engine's own figures. `None` means that it did not say.
@@ -38,7 +38,9 @@ impl Reply {
     pub fn absorb(&mut self, data: &[u8]) {
         self.done |= data.trim_ascii() == b"[DONE]";
         let Ok(mut page @ Value::Object(_)) = serde_json::from_slice(data) else { return };
-        self.failed |= !page["error"].is_null();
+        if !page["error"].is_null() {
+            self.error.get_or_insert_with(|| super::complaint(data));
+        }
         self.counts.absorb(&page);
         let Value::Array(choices) = page["choices"].take() else { return };
         for (position, mut part) in (0..).zip(choices).filter(|(_, part)| part.is_object()) {
@@ -60,7 +62,7 @@ impl Reply {
 
     /// Nothing so far has been a piece of a reply, or an error.
     pub fn is_blank(&self) -> bool {
-        self.choices.is_empty() && !self.failed
+        self.choices.is_empty() && self.error.is_none()
     }
 
     /// Whether an agent could act on it: some run a tool call before the reply has ended.
@@ -70,7 +72,7 @@ impl Reply {
 
     pub fn is_complete(&self, choices_wanted: usize) -> bool {
         let finished = self.choices.values().filter(|choice| choice.finished).count();
-        !self.failed && !self.choices.is_empty() && (self.done || finished >= choices_wanted)
+        self.error.is_none() && !self.choices.is_empty() && (self.done || finished >= choices_wanted)
     }
 
     /// It stopped at its token limit.

@@ -162,6 +162,11 @@ impl ChatRequest {
         &candidates[..candidates.iter().take_while(|message| message.role == Role::System).count()]
     }
 
+    /// As [`Self::head`], but also for a kept head, which has no message after these.
+    pub fn system(&self) -> &[Message] {
+        &self.messages[..self.messages.iter().take_while(|message| message.role == Role::System).count()]
+    }
+
     /// The messages after the head; never empty.
     pub fn history(&self) -> &[Message] {
         &self.messages[self.head().len()..]

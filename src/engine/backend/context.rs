@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Backend;
+use crate::plan::Count;
 use crate::wire::{ChatRequest, Counts, Habits};
 
 /// No engine is run with less.
@@ -73,13 +74,13 @@ impl Backend {
             self.ask_for_counts();
         }
         let longest = self.note_length(label, counts.prompt.unwrap_or(0));
-        let is_cut = |prompt: &usize| {
-            longest >= SHORTEST_CONTEXT
-                && earlier.shows_cut(request, *prompt, habits.unwrap_or(Habits::assumed(request)))
-                && !self.is_known_to_fit(label, request)
-        };
-        let Some(prompt) = counts.prompt.filter(is_cut) else {
-            self.recent().answered(request, counts.prompt, generated);
+        let count = counts.prompt.map(|prompt| match earlier.judge(request, prompt, habits) {
+            Count::Whole(_) => Count::Whole(prompt),
+            doubtful if longest >= SHORTEST_CONTEXT && !self.is_known_to_fit(label, request) => doubtful,
+            _ => Count::Whole(prompt),
+        });
+        let Some(Count::Cut(prompt)) = count else {
+            self.recent().answered(request, count.map(Count::tokens), generated);
             return None;
         };
         let (most, stated) = (self.at_most(request), self.stated_context(label));

@@ -200,7 +200,12 @@ impl Backend {
             status if status.is_server_error() => {}
             status if !status.is_success() => ticket.expect(Ending::Refused),
             _ if matches!(call.work, Work::Question(_)) => {}
-            _ => self.note_success(link),
+            _ => {
+                if let Some(driver) = self.detected() {
+                    driver.accepted(&link, call).await;
+                }
+                self.note_success(link);
+            }
         }
         Ok(Sent { response, ticket })
     }
@@ -226,7 +231,8 @@ impl Backend {
     async fn admit(&self, link: &Link, call: &Call) -> Admitted {
         let driver = self.driver(link).await?;
         if matches!(call.work, Work::Question(_)) {
-            return Ok(None);
+            let Some(model) = call.model_in_query().or_else(|| call.work.model()) else { return Ok(None) };
+            return driver.before_question(link, &model).await.map(|()| None);
         }
         let kept: Vec<_> = self.schedule.lock().kept().filter(|_| self.common.warming.enabled).cloned().collect();
         driver.admit(link, call, &kept).await

@@ -22,6 +22,10 @@ impl Backend {
         self.common.models.lock().named(name)
     }
 
+    pub(in crate::engine) fn lists_exactly(&self, name: &str) -> bool {
+        self.common.models.lock().exactly_named(name).is_some()
+    }
+
     /// The backend's own name for the model, which is safe in a metric's label.
     pub fn label(&self, asked: Option<String>) -> String {
         self.common.models.lock().label(asked)

@@ -1,8 +1,10 @@
 //! How a backend is, what it is doing and what it holds, for people to look at.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::Backend;
+use super::{Backend, Origin};
 use crate::engine::{Activity, Cache};
 use crate::plan::Reach;
 use crate::wire::ChatRequest;
@@ -30,8 +32,10 @@ pub struct Abilities {
     pub snapshots: Option<Result<(), String>>,
     pub can_warm: bool,
     pub warms: bool,
-    /// The settings for snapshots, in words.
-    pub save_after: String,
+    /// It is one llama-server that somebody else has started.
+    pub could_be_run: bool,
+    /// The settings for snapshots, in words. `None` if it is as short as can be of use.
+    pub save_after: Option<String>,
     pub disk: String,
 }
 
@@ -42,13 +46,16 @@ impl Backend {
         let snapshots = own.map(|own| match caches.swap_remove(own) {
             _ if limits.disk == 0 => Err("`cache.disk` is 0".into()),
             Cache { saves: false, lack: Some(lack), .. } => Err(lack),
+            Cache { pause: Some(why), .. } => Err(why.into()),
             _ => Ok(()),
         });
         Abilities {
             snapshots,
             can_warm: self.description().is_some_and(|engine| engine.steers_cache),
             warms: self.common.warming.enabled,
-            save_after: humantime::format_duration(std::time::Duration::from_secs_f64(limits.save_after)).to_string(),
+            could_be_run: self.origin != Origin::Managed && self.description().is_some_and(|it| it.has_fixed_models),
+            save_after: (limits.save_after >= 1.0)
+                .then(|| humantime::format_duration(Duration::from_secs_f64(limits.save_after)).to_string()),
             disk: bytesize::ByteSize(limits.disk).to_string(),
         }
     }

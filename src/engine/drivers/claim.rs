@@ -55,6 +55,7 @@ pub struct ClaimReport {
     pub restored: usize,
     /// How often somebody has been seen to use the engine directly.
     pub foreign_uses: u64,
+    pub is_fresh: bool,
     pub was_surprised: bool,
     pub habits: Option<Habits>,
     pub changes: Vec<String>,

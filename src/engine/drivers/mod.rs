@@ -50,6 +50,14 @@ pub trait Driver: Send + Sync {
         Ok(None)
     }
 
+    /// A call that takes no slot is about to go, and names this model.
+    async fn before_question(&self, _link: &Link, _model: &str) -> Result<(), EngineError> {
+        Ok(())
+    }
+
+    /// The engine has begun to answer a call that takes a slot.
+    async fn accepted(&self, _link: &Link, _call: &Call) {}
+
     /// The response without what the server has added to its model's.
     fn tidy(&self, response: Response) -> Response {
         response

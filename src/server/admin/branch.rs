@@ -137,8 +137,9 @@ fn events(index: usize, asked: NodeId, response: Response) -> impl Stream<Item =
                 match event.pointer_mut("/choices/0/index") {
                     Some(place) => *place = index.into(),
                     None => {
-                        return trouble
-                            .extend(data.iter().filter(|_| reply.failed && trouble.is_empty()).collect::<Vec<_>>());
+                        return trouble.extend(
+                            data.iter().filter(|_| reply.error.is_some() && trouble.is_empty()).collect::<Vec<_>>(),
+                        );
                     }
                 }
                 out.push(event);

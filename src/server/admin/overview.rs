@@ -71,11 +71,9 @@ pub async fn caches(State(app): State<Arc<App>>) -> Json<Vec<Caches>> {
 #[utoipa::path(get, path = "/savings", params(Period), responses((status = OK, body = Savings)))]
 pub async fn savings(State(app): State<Arc<App>>, period: Result<Query<Period>, QueryRejection>) -> Answer<Savings> {
     let seconds = period.map_err(|error| Refusal::BadInput(error.body_text()))?.seconds.unwrap_or(86_400);
-    let savings = app.tenant.store.run(move |db| {
-        let now = clock::now();
-        store::savings(db, now - f64::from(seconds), now)
-    });
-    let mut savings = savings.await?;
+    let (now, since) = (clock::now(), clock::now() - f64::from(seconds));
+    let turned_away = app.turned_away.since(since);
+    let mut savings = app.tenant.store.run(move |db| store::savings(db, since, now, turned_away)).await?;
     app.tenant.explain(savings.examples());
     Ok(Json(savings))
 }
@@ -98,8 +96,9 @@ pub async fn misses(
     Ok(Json(MissList { misses }))
 }
 
-/// A text that changes whenever the store does.
+/// A text that changes whenever the store does, or a request is turned away.
 #[utoipa::path(get, path = "/revision", responses((status = OK, body = Revision)))]
 pub async fn revision(State(app): State<Arc<App>>) -> Answer<Revision> {
-    Ok(Json(Revision { revision: app.tenant.store.run(store::revision).await? }))
+    let refused = app.turned_away.since(0.0).map(|last| format!("-{}", last.started)).unwrap_or_default();
+    Ok(Json(Revision { revision: app.tenant.store.run(store::revision).await? + &refused }))
 }

@@ -9,13 +9,11 @@ export function failures(all) {
     const about = facts(
       each.backend !== "none" && each.backend,
       `last ${ago(each.started)}`,
+      each.outcome === "cancelled" && "the client gave up before any answer",
       each.is_over && "others have been answered since",
     );
-    const name = h(
-      "a",
-      { href: `#/c/${each.conversation}` },
-      `${count(each.turns, "request")} ${outcome(each.outcome)}`,
-    );
+    const words = `${count(each.turns, "request")} ${outcome(each.outcome)}`;
+    const name = each.conversation ? h("a", { href: `#/c/${each.conversation}` }, words) : h("span", {}, words);
     return h(
       "li",
       { key: `${each.backend} ${each.outcome}` },

@@ -17,7 +17,7 @@ const REASONS = {
   unexplained: "Unexplained",
 };
 /** @type {Record<string, string>} */
-const OUTCOMES = { unreachable: "could not reach an engine", cut: "cut off" };
+const OUTCOMES = { unreachable: "could not reach an engine", cut: "cut off", turned_away: "refused by keepwarm" };
 
 /** @param {number} value */
 export const number = (value) => exact.format(value);

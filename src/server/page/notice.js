@@ -38,7 +38,8 @@ export function notices(refresh, paint) {
   function action(label, doing, work, props) {
     // A quick action has ended before the second half of a double click.
     const press = (/** @type {MouseEvent} */ event) => event.detail < 2 && run(doing, work);
-    return button(label, press, { ...props, disabled: running.has(doing) || props?.disabled });
+    const onkeydown = (/** @type {KeyboardEvent} */ key) => key.repeat && key.key === "Enter" && key.preventDefault();
+    return button(label, press, { ...props, onkeydown, disabled: running.has(doing) || props?.disabled });
   }
 
   return { action, tell };

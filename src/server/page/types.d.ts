@@ -77,7 +77,7 @@ type Failure = {
   turns: number;
   error: string | null;
   started: number;
-  conversation: string;
+  conversation: string | null;
   is_over: boolean;
 };
 type Spared = {

@@ -44,7 +44,8 @@ function failing({ failures, turns, unreported_turns: unreported }) {
     `${count(failed, "request")} failed in this period.`,
   ];
   if (failures.some((each) => !each.is_over)) {
-    return failed > 1 ? ["bad", "Requests are failing", detail] : ["warn", "A request has failed", detail];
+    const isOften = failed > 1 && share >= TOLERABLE;
+    return isOften ? ["bad", "Requests are failing", detail] : ["warn", "A request has failed", detail];
   }
   return share >= TOLERABLE ? ["warn", "Requests have failed", detail] : null;
 }

@@ -53,7 +53,7 @@ impl<T: Teller> Retelling<T> {
         }
         self.reply.absorb(data);
         let page: Value = serde_json::from_slice(data).unwrap_or_default();
-        if self.reply.failed {
+        if self.reply.error.is_some() {
             return self.fail(page);
         } else if self.reply.done {
             return self.close();

@@ -81,3 +81,22 @@ async fn the_costliest_miss_leads_all_can_be_listed_and_figures_are_rounded_as_b
     browser.click(".misses", "tokens").await;
     browser.sees(".turn[open] ins", "Cedar").await;
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn keepwarms_own_refusals_and_an_error_in_a_stream_are_shown() {
+    let site = Site::start_with(&[]).await;
+    let (mut browser, mut inbox) = (Browser::open(&site.proxy.url).await, site.engine.take_over());
+    for _ in 0..2 {
+        site.proxy.post(CHAT, &with(hello(false), "messages", "none")).await.error(400);
+    }
+    browser.sees("h1.bad", "Requests are failing").await;
+    assert_mentions(&browser.text(".failures").await, &["2 requests refused by keepwarm", "messages"]);
+
+    let asking = site.proxy.begin(&hello(true));
+    let reply = inbox.next().await.stream();
+    reply.send(delta("So") + &event(&json!({"error": {"message": "KV cache exploded"}})));
+    drop(reply);
+    asking.await.unwrap();
+    browser.sees(".failures", "KV cache exploded").await;
+}

@@ -1,7 +1,7 @@
 //! The ways in which servers tell of their context, or do not. On these stand-ins a word is a token.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
@@ -38,15 +38,40 @@ fn server(chat: impl Fn(&Value) -> (u16, Value) + Send + Sync + 'static) -> Stan
     })
 }
 
-#[tokio::test]
-async fn a_silent_cut_is_noticed_once_and_compaction_then_comes_in_time() {
-    let engine = server(|body| {
+/// It drops the oldest messages that do not fit.
+fn cutting() -> StandIn {
+    server(|body| {
         let kept = lengths(body).into_iter().rev().scan(0, |sum, length| {
             *sum += length;
             Some(*sum).filter(|sum| *sum <= CONTEXT)
         });
         reply(body, kept.last().unwrap())
-    });
+    })
+}
+
+#[tokio::test]
+async fn the_loss_of_one_large_message_is_noticed() {
+    let engine = cutting();
+    let (proxy, mut chat) = (Proxy::start(&engine.url, &[]).await, with_task(1));
+    for words in [3600, 300, 300, 300, 300] {
+        turn(&proxy, &mut chat, words).await;
+    }
+    assert_mentions(&proxy.log(), &["without saying so"]);
+}
+
+#[tokio::test]
+async fn a_count_of_the_uncached_tokens_alone_is_no_cut() {
+    let engine = server(|body| reply(body, lengths(body).pop().unwrap()));
+    let (proxy, mut chat) = (Proxy::start(&engine.url, &[]).await, with_task(1));
+    for words in [3000, 300, 290, 280] {
+        turn(&proxy, &mut chat, words).await;
+    }
+    assert!(!proxy.log().contains("without saying so"));
+}
+
+#[tokio::test]
+async fn a_silent_cut_is_noticed_once_and_compaction_then_comes_in_time() {
+    let engine = cutting();
     let (proxy, mut chat) = (Proxy::start(&engine.url, &[]).await, with_task(1));
     for _ in 0..30 {
         turn(&proxy, &mut chat, 400).await;
@@ -97,7 +122,7 @@ async fn a_limit_on_the_reply_is_lowered_to_the_room_that_is_left() {
         let why = format!(
             "max_tokens={limit} exceeds available_tokens={room} for input_tokens={prompt} and context_limit={CONTEXT}"
         );
-        if limit > room { (400, json!({"error": {"message": why}})) } else { reply(body, prompt) }
+        if limit >= room { (400, json!({"error": {"message": why}})) } else { reply(body, prompt) }
     });
     let proxy = Proxy::start(&engine.url, &[]).await;
     for (api, limit) in
@@ -105,10 +130,10 @@ async fn a_limit_on_the_reply_is_lowered_to_the_room_that_is_left() {
     {
         let body = with(api.body(&[user(&"word ".repeat(2500))], true), limit, 32_000);
         assert_mentions(&proxy.post(api.route(), &body).await.ok().text, &[api.last_word()]);
-        assert_eq!(engine.seen(CHAT).pop().unwrap()["max_tokens"], 1500);
+        assert_eq!(engine.seen(CHAT).pop().unwrap()["max_tokens"], 1499);
     }
     assert_eq!((engine.seen(CHAT).len(), compactions(&proxy).await), (6, 0));
-    assert_mentions(&proxy.cli_json(&["tree"]).await.to_string(), &["set max_tokens to 1500"]);
+    assert_mentions(&proxy.cli_json(&["tree"]).await.to_string(), &["set max_tokens to 1499"]);
 }
 
 #[tokio::test]
@@ -139,24 +164,27 @@ async fn a_learnt_context_is_dropped_when_the_engine_comes_back() {
 
 #[tokio::test]
 async fn lm_studio_gives_the_context_of_a_model_once_it_has_loaded_it() {
-    let answered = AtomicUsize::new(0);
+    let is_loaded = AtomicBool::new(false);
     let engine = StandIn::start(move |route, body| match route {
         "/v1/models" => (200, json!({"data": [{"id": "local"}]})),
         "/api/v1/models" => {
             let instance = json!({"id": "local", "config": {"context_length": CONTEXT}});
-            let loaded = Vec::from_iter((answered.load(Ordering::Relaxed) > 0).then_some(instance));
+            let loaded = Vec::from_iter(is_loaded.load(Ordering::Relaxed).then_some(instance));
             (200, json!({"models": [{"key": "local", "max_context_length": 131_072, "loaded_instances": loaded}]}))
         }
         CHAT => {
-            answered.fetch_add(1, Ordering::Relaxed);
+            is_loaded.store(true, Ordering::Relaxed);
             reply(body, length(body))
         }
         _ => (200, json!({"error": "Unexpected endpoint or method."})),
     });
     let (proxy, mut chat) = (Proxy::start(&engine.url, &[]).await, with_task(3));
-    for _ in 0..8 {
-        turn(&proxy, &mut chat, 700).await;
+    for _ in 0..3 {
+        let text = chat.text(700);
+        chat.messages.extend([user(&text), assistant("I have read that.")]);
     }
+    turn(&proxy, &mut chat, 700).await;
+    turn(&proxy, &mut chat, 1300).await;
     assert!(compactions(&proxy).await > 0 && engine.seen(CHAT).iter().all(|body| length(body) <= CONTEXT));
     assert_mentions(&proxy.log(), &["the hit rate is unknown. LM Studio"]);
     assert_mentions(&proxy.cli(&["doctor"]).await, &["LM Studio", "4000 tokens"]);
@@ -169,4 +197,14 @@ async fn omlxs_cached_count_is_read() {
     let proxy = Proxy::start(&engine.url, &[]).await;
     proxy.chat(&hello(false)).await;
     assert_eq!(proxy.metric("keepwarm_cached_tokens_total", &[]).await, 64.0);
+}
+
+#[tokio::test]
+async fn a_name_goes_to_the_backend_that_lists_it_before_one_that_has_it_as_the_latest() {
+    let (tagged, exact) = (Mock::with_model("qwen:latest"), Mock::with_model("qwen"));
+    let proxy = Proxy::start(&tagged.url, &["--backend", &exact.url]).await;
+    for seed in 0..4 {
+        proxy.chat(&with(Chat::new(seed, 50).ask(50), "model", "qwen")).await;
+    }
+    assert_eq!((tagged.chats().len(), exact.chats().len()), (0, 4));
 }

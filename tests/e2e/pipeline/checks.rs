@@ -41,7 +41,7 @@ pub enum Wrong {
     UnpinNotTold,
     LostMessage,
     StaleValue,
-    WrongTools,
+    OtherTools,
     UnpairedCall,
     BadAnswer,
 }
@@ -108,12 +108,12 @@ impl Expected {
     /// The model can call the client's tools, and its list and the notes after that come to the same.
     fn check_tools(&self, Upstream { text, callable, listed, .. }: &Upstream) -> Checked {
         let quoted = Vec::from_iter(self.tools.iter().map(|name| format!("\"{name}\"")));
-        ensure(*callable == quoted, Wrong::WrongTools, || format!("{callable:?} can be called"))?;
+        ensure(*callable == quoted, Wrong::OtherTools, || format!("{callable:?} can be called"))?;
         for name in TOOLS {
             let added = text.rfind(&format!(r#"this tool too:\n{{\"name\":\"{name}\""#));
             let withdrawn = text.rfind(&format!("The tool {name} can no longer"));
             let is_known = if added == withdrawn { listed.contains(&format!("\"{name}\"")) } else { added > withdrawn };
-            ensure(is_known == self.tools.contains(&name), Wrong::WrongTools, || format!("it is misled about {name}"))?;
+            ensure(is_known == self.tools.contains(&name), Wrong::OtherTools, || format!("it is misled about {name}"))?;
         }
         Ok(())
     }

@@ -153,3 +153,63 @@ async fn what_is_said_to_be_spared_is_what_the_bare_engine_reads_more() {
     let held = rig.proxy.metric("keepwarm_spared_tokens_total", &[("cause", "held_back")]).await;
     assert_eq!(said["causes"][0]["tokens"].as_f64(), Some(held));
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_reply_that_any_engine_would_read_again_is_no_cost_and_reading_it_ahead_is_a_gain() {
+    async fn play(client: &Client, mut pause: impl AsyncFnMut(usize)) -> usize {
+        let (mut chat, mut read) = (Chat::new(1, 600), 0);
+        for turn in 1..=5 {
+            let answer = client.chat(&with(with(chat.ask(100), "max_tokens", 200), "ignore_eos", true)).await;
+            read += answer.uncached();
+            chat.hear(&answer);
+            pause(turn).await;
+        }
+        read
+    }
+    let bare = play(&*Engine::start(Model::Hybrid, &[]).await, async |_| {}).await;
+    let rig = Rig::start(Model::Hybrid, &[], &[]).await;
+    play(&rig.proxy, async |_| {}).await;
+    assert_eq!(rig.proxy.cli_json(&["stats"]).await["spared"]["tokens"], 0);
+
+    let rig = Rig::start(Model::Hybrid, &[], &["--set", "warming.enabled=true"]).await;
+    let own = play(&rig.proxy, async |turn| rig.proxy.wait_for_warmings(super::READ_AHEAD, turn).await).await;
+    let (said, measured) = (rig.proxy.cli_json(&["stats"]).await["spared"].take(), (bare - own) as f64);
+    assert!((0.85..1.15).contains(&(said["tokens"].as_f64().unwrap() / measured)), "{measured} were spared: {said}");
+    assert_eq!(said["causes"][0]["cause"], "read_ahead");
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_kept_head_a_first_reply_and_a_restart_of_both_are_named() {
+    let ((mut rig, _tap), mut main) = (Rig::tapped(Model::Dense, &[], &[]).await, chat(1));
+    rig.turn(&mut main, 10).await;
+    rig.proxy.cli(&["warm", "--head", "--keep"]).await;
+    let mut other = main.fork(0);
+    replace(&mut other, 0, "Never push.", "Session 2.");
+    let miss = missed(&rig, &rig.turn(&mut other, 10).await, ("first_sight", 10), "the same in every session").await;
+    let line = json!({"place": "the system prompt, line 2", "before": "Never push.", "after": "Session 2."});
+    assert_eq!(miss["difference"], line);
+
+    let mut short = Chat::new(2, 100);
+    let long = with(with(short.ask(10), "max_tokens", 300), "ignore_eos", true);
+    short.hear(&rig.send(long).await.answer);
+    replace(&mut short, 2, "", "Changed.\n");
+    let turn = rig.turn(&mut short, 10).await;
+    missed(&rig, &turn, ("reply_reread", turn.read - 250), "as it got them").await;
+
+    rig.proxy.terminate().await;
+    rig.engine.restart().await;
+    rig.proxy.restart().await;
+    rig.wait_for_probes(1).await;
+    missed(&rig, &rig.turn(&mut main, 10).await, ("engine_restarted", 10), "--slot-save-path").await;
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_spent_budget_for_writes_is_named() {
+    let (rig, mut main) = (Rig::start(Model::Dense, &CRAMPED, &["--set", "cache.daily_writes=1kB"]).await, chat(1));
+    rig.turn(&mut main, 2000).await;
+    rig.turn(&mut chat(2), 10).await;
+    missed(&rig, &rig.turn(&mut main, 10).await, ("evicted", 10), "`cache.daily_writes` is used up").await;
+}

@@ -118,3 +118,15 @@ async fn a_name_whose_filter_changes_the_prompt_is_soon_left_alone() {
     assert!(read[3..].iter().all(|read| *read < 170), "{read:?}");
     assert_mentions(&proxy.log(), &["dense keeps missing"]);
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn a_question_that_loads_another_model_loses_nothing() {
+    let swap = Swap::start(NO_TTL, false);
+    let (proxy, mut chat) = (Proxy::start(&swap.url, &[]).await, Chat::new(1, 1000));
+    turn(&swap, &proxy, "dense", &mut chat, 100).await;
+    proxy.get("/props?model=hybrid").await;
+    let (_, read) = turn(&swap, &proxy, "dense", &mut chat, 100).await;
+    assert!(swap.seen().loads == 3 && read < 400, "{read} tokens were read");
+    assert_eq!(proxy.log().matches("its cache is gone").count(), 1);
+}

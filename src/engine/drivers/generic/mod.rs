@@ -3,6 +3,7 @@
 mod exam;
 mod lm_studio;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,22 +13,24 @@ use tokio_util::sync::CancellationToken;
 pub use self::exam::examine;
 pub use self::lm_studio::LmStudio;
 use super::ping::ping;
-use super::{Admitted, Common, Description, Driver};
+use super::{Common, Description, Driver};
 use crate::engine::link::{EngineError, Link};
 use crate::engine::{Call, WarmResult};
 use crate::plan::WarmOutcome;
-use crate::warm::{Line, Task};
+use crate::warm::Task;
 use crate::wire::ChatRequest;
 
 pub struct Generic {
     common: Arc<Common>,
     /// `None` for any other server.
     lm_studio: Mutex<Option<LmStudio>>,
+    /// By model.
+    last_contexts: Mutex<HashMap<String, usize>>,
 }
 
 impl Generic {
     pub fn new(common: Arc<Common>) -> Self {
-        Self { common, lm_studio: Mutex::default() }
+        Self { common, lm_studio: Mutex::default(), last_contexts: Mutex::default() }
     }
 
     pub fn meet(&self, lm_studio: Option<LmStudio>) {
@@ -65,15 +68,19 @@ impl Driver for Generic {
     }
 
     /// A model that is loaded on demand shows its context only after its first request.
-    async fn admit(self: Arc<Self>, link: &Link, call: &Call, _: &[Line]) -> Admitted {
-        if self.lm_studio.lock().is_some() && self.context(call.work.model().as_deref()).is_none() {
-            self.check(link).await?;
+    async fn accepted(&self, link: &Link, call: &Call) {
+        let is_unknown = |list: &LmStudio| call.work.model().is_some_and(|model| list.context(&model).is_none());
+        if self.lm_studio.lock().as_ref().is_some_and(is_unknown) {
+            _ = self.check(link).await;
         }
-        Ok(None)
     }
 
+    /// One that has been unloaded is taken to come back as it was.
     fn context(&self, model: Option<&str>) -> Option<usize> {
-        self.lm_studio.lock().as_ref()?.context(model?)
+        let (model, mut last) = (model?, self.last_contexts.lock());
+        let loaded = self.lm_studio.lock().as_ref()?.context(model);
+        last.extend(loaded.map(|context| (model.into(), context)));
+        last.get(model).copied()
     }
 
     /// It is taken to hold all that it has lately answered.

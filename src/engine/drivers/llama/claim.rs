@@ -35,17 +35,20 @@ impl Claim for OpenJob {
     }
 
     fn bare_read(&self, turn: &Unaided<'_>) -> Option<usize> {
-        let habits = self.job.prompt().filter(|prompt| prompt.request.is_some())?.habits.get()?;
-        self.llama.planner.lock().bare_read(turn, *habits)
+        self.llama.planner.lock().bare_read(&self.job, turn)
     }
 
     fn report(&self, counts: Counts) -> ClaimReport {
+        let planner = self.llama.planner.lock();
+        let (foreign_uses, is_fresh) = (planner.foreign_uses, planner.was_met_unused);
+        drop(planner);
         ClaimReport {
             epoch: self.llama.epoch(),
             held: self.job.held,
             cached: counts.cached,
             restored: self.job.restored,
-            foreign_uses: self.llama.planner.lock().foreign_uses,
+            foreign_uses,
+            is_fresh,
             was_surprised: self.job.surprises > 0,
             habits: self.job.prompt().and_then(|prompt| prompt.habits.get().copied()),
             changes: self.job.notes.clone(),

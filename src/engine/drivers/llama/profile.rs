@@ -41,7 +41,7 @@ impl Llama {
         self.with_source(|source| telemetry::tokens(source, Purpose::Warm, probe.read, 0));
         probed.advice = match found {
             Ok(lack) => lack.map(|lack| lack.to_string()),
-            Err(error) if error.is_outage() || error == EngineError::Denied => return Err(error),
+            Err(error) if error.is_passing() || error == EngineError::Denied => return Err(error),
             Err(error) if probed.is_foreign => Some(format!("when probed, it {error}; keepwarm does not steer it")),
             Err(error) => Some(format!("when probed, it {error}; snapshots are off")),
         };

@@ -40,6 +40,8 @@ pub struct KnownProcess {
     pub model: String,
     /// Changes whenever the engine loses its whole cache.
     pub epoch: Digest,
+    /// The log has said that the cache is gone, and the engine has not been up since.
+    is_loss_told: bool,
     pub advice: Option<String>,
 }
 
@@ -93,7 +95,7 @@ impl Llama {
             self.meet(api, &props, process).await?;
         }
         let mut known = self.known.lock();
-        (known.is_awake, known.heard) = (true, clock::now());
+        (known.is_awake, known.is_loss_told, known.heard) = (true, false, clock::now());
         Ok(())
     }
 
@@ -193,7 +195,10 @@ impl Llama {
     }
 
     fn begin_epoch(&self, event: &str) {
-        if std::mem::replace(&mut self.known.lock().epoch, Digest::random()) != Digest::default() {
+        let mut known = self.known.lock();
+        let had_cache = std::mem::replace(&mut known.epoch, Digest::random()) != Digest::default();
+        if had_cache && !std::mem::replace(&mut known.is_loss_told, true) {
+            drop(known);
             tracing::info!("backend {} {event}, and its cache is gone", self.common.name);
             self.with_source(telemetry::restart);
         }

@@ -22,6 +22,7 @@ impl Llama {
         let planner = self.planner.lock();
         Cache {
             lack,
+            pause: planner.snapshot_files.last_obstacle(),
             model,
             awake,
             hybrid: planner.profile().reuse == Reuse::Checkpoints,

@@ -15,8 +15,16 @@ pub const HOW_TO_RAISE: &str = "To raise it, start Ollama with OLLAMA_CONTEXT_LE
 /// An agent's tools and system prompt alone can take half of this.
 pub const ENOUGH: usize = 32_768;
 
-/// The loaded models by name, with their contexts. Older versions do not give those.
-pub struct Loaded(pub HashMap<String, Option<usize>>);
+/// Models that have the same weights share a runner, which goes by the name of the first that was loaded.
+pub struct Loaded(pub HashMap<String, Runner>);
+
+#[derive(Deserialize, PartialEq)]
+pub struct Runner {
+    name: String,
+    /// Older versions do not give it.
+    pub context_length: Option<usize>,
+    expires_at: Option<String>,
+}
 
 #[derive(Deserialize)]
 pub struct Shown {
@@ -40,16 +48,21 @@ impl Loaded {
     pub async fn ask(link: &Link) -> Result<Self, EngineError> {
         #[derive(Deserialize)]
         struct List {
-            models: Vec<Model>,
-        }
-        #[derive(Deserialize)]
-        struct Model {
-            name: String,
-            context_length: Option<usize>,
+            models: Vec<Runner>,
         }
 
         let List { models } = link.ask("/api/ps").await?;
-        Ok(Self(models.into_iter().map(|model| (model.name, model.context_length)).collect()))
+        Ok(Self(models.into_iter().map(|runner| (runner.name.clone(), runner)).collect()))
+    }
+
+    /// Loads a model, and gives its runner's name and context: one of that name, or else the only one that was used.
+    pub async fn runner_of(link: &Link, model: &str) -> Result<Option<(String, Option<usize>)>, EngineError> {
+        let before = Self::ask(link).await?.0;
+        load(link, model).await?;
+        let after = Self::ask(link).await?.0;
+        let mut used = after.values().filter(|runner| before.get(&runner.name) != Some(runner));
+        let only = used.next().filter(|_| used.next().is_none());
+        Ok(after.get(model).or(only).map(|runner| (runner.name.clone(), runner.context_length)))
     }
 }
 
@@ -72,6 +85,9 @@ pub async fn fits(link: &Link, request: &ChatRequest) -> Result<Option<bool>, En
     // A version that does not know the first field answers instead.
     let fields = [("_debug_render_only", "true".into()), ("max_tokens", "1".into())];
     let body = request.rebuilt(request.head().len(), &more, &fields);
-    let answer = optional(fetch::<Value>(link.post("/v1/chat/completions", body)).await)?.unwrap_or_default();
+    let answer = match fetch::<Value>(link.post("/v1/chat/completions", body)).await {
+        Err(error) if error.is_passing() => return Err(error),
+        answer => optional(answer)?.unwrap_or_default(),
+    };
     Ok(answer["_debug_info"]["rendered_template"].as_str().map(|prompt| prompt.contains(&marker)))
 }

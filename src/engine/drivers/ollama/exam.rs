@@ -9,7 +9,7 @@ use crate::engine::link::EngineError;
 /// Reports on a model that is loaded, or else on the first of these.
 pub async fn examine(examiner: &Examiner<'_>, models: &[Value]) -> Result<Exam, EngineError> {
     let loaded = Loaded::ask(&examiner.link).await?.0;
-    let context_of = |model: &Value| loaded.get(model["id"].as_str()?).copied();
+    let context_of = |model: &Value| Some(loaded.get(model["id"].as_str()?)?.context_length);
     let model =
         models.iter().find(|model| context_of(model).is_some()).or(models.first()).ok_or(EngineError::Garbled)?;
     let mut exam = examiner.begin("Ollama", model, context_of(model).flatten());

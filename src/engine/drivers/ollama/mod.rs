@@ -34,6 +34,9 @@ pub struct Ollama {
 struct Model {
     /// As a chat request loads it. `None` for one that runs elsewhere.
     context: Option<usize>,
+    /// The name under which it was listed as loaded.
+    runner: String,
+    is_remote: bool,
     can_think: bool,
     /// `None` until that has been tried.
     can_tell_a_cut: Option<bool>,
@@ -60,27 +63,36 @@ impl Ollama {
         self.models.lock().get_mut(id).map(edit);
     }
 
-    /// Only a loaded model shows its context, so the first time this loads it.
+    /// Only a loaded model shows its context, and it may come back with another. So this loads it.
     async fn meet(&self, link: &Link, id: &str) -> Result<Model, EngineError> {
-        if let Some(model) = self.known(id) {
-            return Ok(model);
+        let earlier = self.known(id).unwrap_or_default();
+        if earlier.is_loaded || earlier.is_remote {
+            return Ok(earlier);
         }
         let shown = api::show(link, id).await?;
-        let mut model = Model { can_think: shown.capabilities.iter().any(|it| it == "thinking"), ..Model::default() };
-        if shown.remote_host.is_none() {
-            api::load(link, id).await?;
-            let listed = Loaded::ask(link).await?.0.remove(id);
-            (model.is_loaded, model.context) = (listed.is_some(), listed.flatten());
+        let (can_think, is_remote) =
+            (shown.capabilities.iter().any(|it| it == "thinking"), shown.remote_host.is_some());
+        let mut model = Model { can_think, is_remote, ..Model::default() };
+        if !is_remote && let Some((runner, context)) = Loaded::runner_of(link, id).await? {
+            (model.is_loaded, model.runner, model.context) = (true, runner, context);
         }
         let name = &self.common.name;
-        match model.context {
+        match model.context.filter(|_| model.context != earlier.context) {
             Some(context) if context < ENOUGH => tracing::warn!(
                 "backend {name}: Ollama gives {id} a context of {context} tokens, too small for most agents. {HOW_TO_RAISE}"
             ),
             Some(context) => tracing::info!("backend {name}: Ollama gives {id} a context of {context} tokens"),
             None => {}
         }
-        Ok(self.models.lock().entry(id.into()).or_insert(model).clone())
+        self.models.lock().insert(id.into(), model.clone());
+        Ok(model)
+    }
+}
+
+impl Model {
+    /// Another client can have it loaded anew, with a context of its own choice.
+    fn is_among(&self, loaded: &Loaded) -> bool {
+        loaded.0.get(&self.runner).is_some_and(|runner| runner.context_length == self.context)
     }
 }
 
@@ -102,18 +114,12 @@ impl Driver for Ollama {
     }
 
     async fn check(&self, link: &Link) -> Result<(), EngineError> {
-        let loaded = Loaded::ask(link).await?.0;
-        self.models.lock().retain(|id, model| {
-            // Another client can have it loaded anew, with a context of its own choice.
-            let is_changed = loaded.get(id).is_some_and(|context| *context != model.context);
-            let is_loaded = loaded.contains_key(id) && !is_changed;
-            if std::mem::replace(&mut model.is_loaded, is_loaded) && !is_loaded {
-                tracing::info!("backend {} unloaded {id}, and its cache is gone", self.common.name);
-                telemetry::restart(Source { backend: &self.common.name, model: id });
-                (model.last, *self.epoch.lock()) = (Weak::new(), Digest::random());
-            }
-            !is_changed
-        });
+        let loaded = Loaded::ask(link).await?;
+        for (id, model) in self.models.lock().iter_mut().filter(|(_, it)| it.is_loaded && !it.is_among(&loaded)) {
+            tracing::info!("backend {} unloaded {id}, and its cache is gone", self.common.name);
+            telemetry::restart(Source { backend: &self.common.name, model: id });
+            (model.is_loaded, model.last, *self.epoch.lock()) = (false, Weak::new(), Digest::random());
+        }
         Ok(())
     }
 
@@ -124,6 +130,12 @@ impl Driver for Ollama {
             return Ok(None);
         };
         Ok(Some(Box::new(self.admit_chat(link, &id, request).await?)))
+    }
+
+    /// It cannot count. But a prompt is counted when it nears the context, which must then be the present one.
+    async fn count(&self, link: &Link, request: &ChatRequest, is_for_client: bool) -> Option<usize> {
+        _ = self.meet(link, &self.id(request.get("model")).filter(|_| is_for_client)?).await;
+        None
     }
 
     async fn would_read(&self, _: &Link, request: &ChatRequest) -> Option<usize> {

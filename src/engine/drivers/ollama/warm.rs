@@ -24,9 +24,10 @@ impl Ollama {
     ) -> Result<WarmResult, EngineError> {
         let id_of = |line: &Line| self.id(line.request.get("model"));
         let Some(id) = id_of(&task.line) else { return Ok(WarmResult::of(WarmOutcome::Unfit)) };
-        let (model, may_wake) = (self.known(&id).unwrap_or_default(), self.common.warming.wake);
-        let is_loaded = Loaded::ask(link).await?.0.contains_key(&id);
-        let is_held = is_loaded && model.last.upgrade().is_some_and(|last| last.extends(&task.line.request));
+        let (model, may_wake, loaded) = (self.known(&id), self.common.warming.wake, Loaded::ask(link).await?);
+        let is_loaded = model.as_ref().map_or(loaded.0.contains_key(&id), |model| model.is_among(&loaded));
+        let last = model.and_then(|model| model.last.upgrade());
+        let is_held = is_loaded && last.is_some_and(|last| last.extends(&task.line.request));
         // Loading a model may unload any other.
         let is_in_the_way = |better: &Line| !is_loaded || id_of(better).as_ref() == Some(&id);
         let outcome = if is_held {
@@ -42,14 +43,14 @@ impl Ollama {
         } else if self.meet(link, &id).await?.context.is_none() {
             WarmOutcome::Unfit
         } else {
-            let read = stop.run_until_cancelled(self.read(link, &id, &task.line)).await;
+            let read = stop.run_until_cancelled(self.read(link, &id, &task.line, is_loaded)).await;
             return read.unwrap_or(Ok(WarmResult::of(WarmOutcome::Interrupted)));
         };
         Ok(WarmResult::of(outcome))
     }
 
     /// Sends the line's last request again. Whatever stood in for the next would cost a hybrid model its state.
-    async fn read(&self, link: &Link, id: &str, line: &Line) -> Result<WarmResult, EngineError> {
+    async fn read(&self, link: &Link, id: &str, line: &Line, was_loaded: bool) -> Result<WarmResult, EngineError> {
         let (model, request) = (self.meet(link, id).await?, &line.request);
         match self.refuse_a_cut(link, id, &model, request).await {
             Err(EngineError::WouldCut(_)) => return Ok(WarmResult::of(WarmOutcome::Unfit)),
@@ -61,9 +62,9 @@ impl Ollama {
         let mut counts = Counts::default();
         self.edit(id, |model| model.last = Weak::new());
         counts.absorb(&fetch::<Value>(link.post("/v1/chat/completions", body)).await?);
-        self.edit(id, |model| (model.is_loaded, model.last) = (true, Arc::downgrade(request)));
+        self.edit(id, |model| model.last = Arc::downgrade(request));
         // With no count of cached tokens, only a model that has just been loaded is known to have had none.
-        let (tokens, cached) = (counts.prompt.unwrap_or(0), counts.cached.or((!model.is_loaded).then_some(0)));
+        let (tokens, cached) = (counts.prompt.unwrap_or(0), counts.cached.or((!was_loaded).then_some(0)));
         let read = cached.map_or(0, |cached| tokens.saturating_sub(cached));
         telemetry::tokens(Source { backend: &self.common.name, model: id }, Purpose::Warm, read, 0);
         Ok(WarmResult { tokens, read, placed: tokens - read..tokens, ..WarmResult::of(WarmOutcome::Warm) })

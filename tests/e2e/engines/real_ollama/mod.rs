@@ -144,6 +144,9 @@ async fn warming_mends_a_title_request_and_loads_a_model_only_if_it_may() {
     engine.unload().await;
     proxy.wait_for_warmings(&[("outcome", "asleep")], 2).await;
     assert!(engine.loaded().await.is_empty());
+    engine.post("/api/generate", &json!({"model": "local", "options": {"num_ctx": 2 * CONTEXT}})).await.ok();
+    assert_mentions(&proxy.cli(&["warm"]).await, &["asleep"]);
+    assert_eq!(engine.loaded().await[0]["context_length"], 2 * CONTEXT);
     drop(proxy);
 
     let proxy = Proxy::start(&engine.url, &[&WARMING[..], &["--set", "warming.wake=true"]].concat()).await;
@@ -152,4 +155,22 @@ async fn warming_mends_a_title_request_and_loads_a_model_only_if_it_may() {
     proxy.wait_for_warmed(1000).await;
     turn(&proxy, &mut chat, 50).await;
     assert!(engine.readings().pop().unwrap().read <= 50 + SLACK, "{:?}", engine.readings());
+}
+
+#[tokio::test]
+#[ignore = "needs Ollama; run scripts/test --ollama"]
+async fn the_context_is_found_in_another_models_runner_and_again_after_an_unload() {
+    let engine = Server::start().await;
+    engine.post("/api/generate", &json!({"model": "plain"})).await.ok();
+    let proxy = Proxy::start(&engine.url, &[]).await;
+    let long = Chat::new(1, CONTEXT + 500).ask(5);
+    assert_mentions(proxy.post(CHAT, &long).await.error(400), &["4096 tokens"]);
+    assert_eq!(engine.loaded().await[0]["name"], "plain:latest");
+
+    engine.unload().await;
+    proxy.wait_for_log("unloaded local").await;
+    let larger = json!({"model": "local", "from": "local", "parameters": {"num_ctx": 2 * CONTEXT}, "stream": false});
+    engine.post("/api/create", &larger).await.ok();
+    proxy.chat(&long).await;
+    assert_eq!((compactions(&proxy).await, proxy.backend().await["context"].clone()), (0, json!(2 * CONTEXT)));
 }

@@ -110,6 +110,11 @@ impl Driver for Swap {
         }
     }
 
+    async fn before_question(&self, link: &Link, model: &str) -> Result<(), EngineError> {
+        let id = self.common.models.lock().named(model);
+        if self.is_peers(Some(model)) { Ok(()) } else { self.make_way(link, Some(model), id.as_deref()).await }
+    }
+
     fn tidy(&self, response: Response) -> Response {
         loading_text::without_loading_text(response)
     }
@@ -125,8 +130,7 @@ impl Driver for Swap {
         if let Some(known) = llama.habits.lock().get(&request.options()) {
             return Some(*known);
         }
-        let _in_use = llama.in_use.try_read().ok()?;
-        self.look(link).await.ok()?.get(&llama.model())?;
+        let (llama, _in_use) = self.borrow(link, request, false).await?;
         llama.habits(link, request).await
     }
 
