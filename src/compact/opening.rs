@@ -21,6 +21,10 @@ static RULES: LazyLock<Regex> = LazyLock::new(|| {
     .expect("it is valid")
 });
 
+/// An agent may say only once, in a reminder, where it works.
+static FOLDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^[^\n]{0,24}(?i-u:working directory): [^\n]{1,300}\n").expect("it is valid"));
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
     /// What was typed, and any block that is not known for the agent's own.
@@ -50,7 +54,16 @@ pub fn parts(text: &str) -> Vec<(Part, &str)> {
             continue;
         };
         let block = &text[found..end];
-        parts.extend([(Part::Task, &text[start..found]), (if has_rules(block) { Part::Rules } else { part }, block)]);
+        parts.push((Part::Task, &text[start..found]));
+        match (has_rules(block), FOLDER.find(block).filter(|_| part == Part::Reminder)) {
+            (true, _) => parts.push((Part::Rules, block)),
+            (false, Some(line)) => parts.extend([
+                (part, &block[..line.start()]),
+                (Part::Environment, line.as_str()),
+                (part, &block[line.end()..]),
+            ]),
+            (false, None) => parts.push((part, block)),
+        }
         (start, at) = (end, end);
     }
     parts.push((Part::Task, &text[start..]));
@@ -77,6 +90,7 @@ mod tests {
         let reminder = |text: &str| kinds(&format!("<system-reminder>\n{text}\n</system-reminder>"));
         assert_eq!(reminder("Contents of /w/CLAUDE.md (from the project):\nUse tabs."), [Rules]);
         assert_eq!(reminder("# AGENTS.md instructions for /w\nUse tabs."), [Rules]);
+        assert_eq!(reminder("# Here\n - Main working directory: /w\n - Shell: sh"), [Reminder, Environment, Reminder]);
         assert_eq!(reminder("Skills:\n- init: writes instructions into CLAUDE.md\n├── AGENTS.md"), [Reminder]);
     }
 }

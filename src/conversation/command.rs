@@ -44,7 +44,7 @@ pub struct Pending {
     pub ends_the_turn: bool,
 }
 
-/// The command that the request ends with; or all that were typed while the agent's tools ran. `earlier` is the request
+/// The command that the request ends with; or all that were typed while the agent worked. `earlier` is the request
 /// that this one builds on.
 pub async fn pending(history: &History, earlier: Option<&SteadyRequest>) -> Vec<Pending> {
     let messages = history.request.history();
@@ -56,8 +56,12 @@ pub async fn pending(history: &History, earlier: Option<&SteadyRequest>) -> Vec<
     let was_stopped = earlier.is_some_and(|earlier| (new + 1..=first).contains(&earlier.client.history().len()))
         || (new..first).any(|at| typed::is_of_interruption(&history.request.text_of(&messages[at])));
     let is_at_work = messages[new].role == Role::Tool && !was_stopped;
-    places
-        .retain(|at| is_at_work || messages[*at..].iter().all(|later| later.is_command || later.role == Role::System));
+    let is_last = |at: usize| messages[at..].iter().all(|later| later.is_command || later.role == Role::System);
+    // An agent sends together what was typed while the model wrote.
+    let is_before_prompt = |at: usize| {
+        messages[at..].iter().any(|later| later.role == Role::User && !later.is_command && !later.is_remark)
+    };
+    places.retain(|at| is_at_work || is_last(*at) || is_before_prompt(*at));
 
     let head = String::from_iter(history.request.head().iter().map(|message| history.request.text_of(message)));
     let mut pending = Vec::new();
@@ -127,9 +131,10 @@ pub async fn obey(history: &History, command: Command) -> (String, usize) {
 
 async fn last_miss(history: &History) -> Result<String, FoldError> {
     let conversation = history.conversation;
-    let found = history.tenant.store.run(move |db| store::misses(db, conversation)).await?;
+    let mut found = history.tenant.store.run(move |db| store::misses(db, conversation)).await?;
+    history.tenant.explain(found.misses.first_mut());
     Ok(found.misses.first().map_or("This conversation has not missed the cache.".into(), |miss| {
-        format!("The last cache miss was {}", miss.to_string().trim_end())
+        format!("The last cache miss: {}", miss.to_string().trim_end())
     }))
 }
 

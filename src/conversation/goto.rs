@@ -53,6 +53,7 @@ pub async fn goto(
     let files = changed_files(history, start, &rewind.text).await;
     let mut text = "[keepwarm] The person has tried another way from here, and has come back.".to_owned();
     text.extend(files.iter().map(|files| format!(" These files were changed meanwhile, and are still so: {files}.")));
+    let has_run_commands = !section_in(&rewind.text, "Commands run").trim().is_empty();
     // Elsewhere they are still told in their notes.
     let pins = standing.pins.iter().filter(|_| start == 0);
     text.extend(pins.map(|(_, pin)| format!("\n\nPinned by the person, to hold from now on: {pin}")));
@@ -70,6 +71,8 @@ pub async fn goto(
     let files = files.map_or("No file is known to have been changed meanwhile.".into(), |files| {
         format!("Files changed meanwhile, which stay as they are: {files}.")
     });
+    let files =
+        if has_run_commands { files + " Shell commands have run too, and may have changed any file." } else { files };
     let back =
         from.map(|node| format!(", and so does ::goto {} at any later time", node.0.short())).unwrap_or_default();
     let answer =

@@ -146,12 +146,9 @@ fn keep(tenant: &Arc<Tenant>, name: &str, request: &ChatRequest, is_current: boo
     Some(line)
 }
 
-/// A clock near its end will have moved on by the next session, and a hybrid model could not go back to before it. A
+/// A clock in its second half will have moved on by the next session, and a hybrid model could not go back to before it. A
 /// line is read only up to a stand-in, so one takes the clock's place.
 fn lasting_head(tenant: &Tenant, request: &ChatRequest) -> Option<ChatRequest> {
-    /// One part in this many of the head.
-    const NEAR: usize = 10;
-
     let (last, before) = request.head().split_last()?;
     let (text, mut json) = (request.text_of(last), String::from_utf8_lossy(request.bytes_of(last)).into_owned());
     let has_time = |text: &str| text.as_bytes().windows(3).any(|w| matches!(w, [b'0'..=b'9', b':', b'0'..=b'9']));
@@ -160,7 +157,7 @@ fn lasting_head(tenant: &Tenant, request: &ChatRequest) -> Option<ChatRequest> {
     let size = request.size() - request.size_from(before.len() + 1);
     if let Some(at) = clock
         .and_then(|clock| Some(json.find(clock)? + clock.find(|c: char| c.is_ascii_digit())?))
-        .filter(|at| NEAR * (json.len() - at) < size)
+        .filter(|at| 2 * (json.len() - at) < size)
     {
         json.insert_str(at, stand_in::text());
     }

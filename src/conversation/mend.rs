@@ -74,7 +74,11 @@ fn actions(history: &History, standing: &Standing, remedy: Remedy, from: usize) 
     for (at, message) in request.history().iter().enumerate().skip(from) {
         let json = standing.cap_of(at, message).map_or(request.bytes_of(message), str::as_bytes);
         let Ok(mut value) = read_json::<Value>(json) else { continue };
-        let changes = if standing.hides(at) { Vec::new() } else { remedy.apply(&mut value, is_called) };
+        let is_shown = !standing.hides(at);
+        let mut changes = if is_shown { remedy.apply(&mut value, is_called) } else { Vec::new() };
+        if is_shown && remedy == Remedy::Form && serde_json::from_slice::<Value>(json).is_err() {
+            changes.push("half of a character goes as U+FFFD".into());
+        }
         is_called = value["tool_calls"].get(0).is_some() || (is_called && message.role != Role::Assistant);
         if !changes.is_empty() {
             let earlier = standing.mend_of(at, message).map(|mend| mend.changes.clone()).unwrap_or_default();

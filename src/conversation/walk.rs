@@ -33,7 +33,13 @@ pub fn prompts(view: &View<'_>, standing: &Standing) -> Vec<Prompt> {
         let is_outcome = !item.range.is_empty() && !jumps.iter().any(|fold| item.range.contains(&(fold.range.end - 1)));
         if is_said && item.role == Role::User {
             let message: Value = read_json(json).unwrap_or_default();
-            if !is_context(&message) && !text_of(&message).starts_with(SIGNATURE) {
+            // Chat has no images in results, so they follow as a user's.
+            let is_of_result = item.original.is_some_and(|message| message.has_media)
+                && view.items[..index]
+                    .iter()
+                    .rfind(|other| other.role != Role::User)
+                    .is_some_and(|other| other.role == Role::Tool);
+            if !is_of_result && !is_context(&message) && !text_of(&message).starts_with(SIGNATURE) {
                 prompts.truncate(prompts.len() - usize::from(is_open));
                 prompts.push(Prompt { preview: preview(&message), items: index..index + 1 });
                 is_open = true;
@@ -77,7 +83,11 @@ pub async fn tree(history: &History, standing: &Standing) -> Result<String, Fold
         (!ends.is_empty()).then_some("\n\nOther branches, by their last prompts. ::goto ID carries on from one.\n"),
     );
     for end in ends {
-        let fork = up_from(end).find_map(|node| shown_at(*places.get(&node.id)?));
+        // What the client still sends of a branch that was left begins where the jump before it did.
+        let jumps = standing.folds.iter().filter(|fold| standing.jump_of(fold).is_some());
+        let jump = jumps.rev().find(|fold| places.get(&end).is_some_and(|at| fold.range.end <= *at));
+        let is_shared = |at: &&usize| jump.is_none_or(|fold| !fold.range.contains(at));
+        let fork = up_from(end).find_map(|node| shown_at(*places.get(&node.id).filter(is_shared)?));
         let number = prompts.iter().filter(|prompt| Some(prompt.items.start) <= fork).count();
         let is_prompt = |node: &&&TreeNode| node.role == "user" && !node.preview.starts_with(['<', ':']);
         let asked = up_from(end).find(is_prompt).map_or("", |node| &node.preview);

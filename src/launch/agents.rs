@@ -49,6 +49,7 @@ fn claude(target: &Target) -> Setup {
             format!("--mcp-config={}", target.path("mcp.json")),
         ],
         files: vec![File::new("settings.json", settings), File::new("mcp.json", mcp_servers(server))],
+        sole_flag: Some("--settings"),
         ..Setup::default()
     }
 }
@@ -164,6 +165,7 @@ fn openhands(target: &Target) -> Setup {
     let server = json!({"transport": "http", "url": target.mcp_url(), "headers": bearer(&target.key)});
     let file = |name, content| File { over: Some(format!("{own}/{name}")), ..File::new(name, content) };
     Setup {
+        sole_flag: None,
         env: variables([
             ("LLM_BASE_URL", &target.base_url()),
             ("LLM_API_KEY", &target.key),

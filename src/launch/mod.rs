@@ -6,6 +6,7 @@ mod script;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -46,6 +47,9 @@ pub struct Setup {
     pub files: Vec<File>,
     /// A folder of the user's for which the overlay stands in. Whatever else is in it is linked there.
     pub mirrors: Option<String>,
+    /// The flag that names the first file. The agent takes only one, so that is laid over what the user gives there.
+    #[serde(skip)]
+    pub sole_flag: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -53,7 +57,7 @@ pub struct File {
     pub name: &'static str,
     /// A string is the file's text, and anything else its JSON.
     pub content: Value,
-    /// The user's file that the agent no longer reads, and over which this one's settings are therefore laid.
+    /// The user's file or JSON text that the agent no longer reads, and over which this one's settings are therefore laid.
     pub over: Option<String>,
 }
 
@@ -80,6 +84,26 @@ impl Target {
     }
 }
 
+impl Setup {
+    /// Gives the user's arguments without those that would replace a file of this setup's.
+    pub fn take_in(&mut self, args: &[OsString]) -> Vec<OsString> {
+        let (mut args, Some((flag, file))) = (args.to_vec(), self.sole_flag.zip(self.files.first_mut())) else {
+            return args.to_vec();
+        };
+        let given = args.iter().enumerate().take_while(|(_, word)| *word != "--").find_map(|(at, word)| {
+            match word.to_str()?.strip_prefix(flag)? {
+                "" => Some((at..at + 2, args.get(at + 1)?.to_str()?.to_owned())),
+                rest => Some((at..at + 1, rest.strip_prefix('=')?.to_owned())),
+            }
+        });
+        if let Some((words, value)) = given {
+            file.over = Some(value);
+            args.drain(words);
+        }
+        args
+    }
+}
+
 impl File {
     fn new(name: &'static str, content: Value) -> Self {
         Self { name, content, over: None }
@@ -94,7 +118,7 @@ impl File {
     }
 }
 
-/// Objects are merged, and for anything else `top` counts.
+/// Objects are merged and lists are joined. For anything else `top` counts.
 fn laid_over(base: Value, top: Value) -> Value {
     match (base, top) {
         (Value::Object(mut fields), Value::Object(top)) => {
@@ -104,6 +128,7 @@ fn laid_over(base: Value, top: Value) -> Value {
             }
             Value::Object(fields)
         }
+        (Value::Array(base), Value::Array(top)) => [base, top].concat().into(),
         (_, top) => top,
     }
 }

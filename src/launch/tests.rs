@@ -57,3 +57,14 @@ fn the_users_own_settings_stay_under_keepwarms() {
     assert_eq!((&config["model"], &config["mcp"]["own"]), (&json!("keepwarm/m"), &json!(1)));
     assert!(config["mcp"]["keepwarm"].is_object());
 }
+
+#[test]
+fn the_users_own_settings_flag_goes_under_the_overlay_and_their_lists_stay() {
+    for words in [&["-p", "--settings", "mine.json"][..], &["--settings=mine.json", "-p"]] {
+        let file = File::new("settings.json", serde_json::json!({"deny": ["WebSearch"]}));
+        let mut setup = Setup { files: vec![file], sole_flag: Some("--settings"), ..Setup::default() };
+        assert_eq!(setup.take_in(&Vec::from_iter(words.iter().map(Into::into))), ["-p"]);
+        assert_eq!(setup.files[0].over.as_deref(), Some("mine.json"));
+        assert_eq!(setup.files[0].text(serde_json::json!({"deny": ["Bash"]})), "{\"deny\":[\"Bash\",\"WebSearch\"]}\n");
+    }
+}

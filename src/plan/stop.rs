@@ -76,7 +76,11 @@ impl Planner {
                 .chain(self.snapshot_files.usable(&self.profile).map(|file| &*file.tokens));
             let fork = lines.map(|line| shared(line, tokens)).max().unwrap_or(0);
             stops.extend(
-                [head, fork.saturating_sub(1)].into_iter().filter(|at| *at >= cached + WORTHWHILE).map(junction),
+                [head, fork]
+                    .map(|at| at.saturating_sub(1))
+                    .into_iter()
+                    .filter(|at| *at >= cached + WORTHWHILE)
+                    .map(junction),
             );
             let plain = |at| Stop { at, return_needed: None, junction: false };
             stops.extend(spaced(head, cached, target.len, tokens.len()).map(plain));

@@ -29,7 +29,7 @@ impl Command {
     pub fn in_message(message: &Value) -> Option<Self> {
         let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
         let mut texts = message["content"].as_str().into_iter().chain(parts);
-        Self::in_text(texts.find(|text| !after_tags(text).is_empty() && !typed::is_marker(text))?)
+        Self::in_text(texts.find(|text| !typed::is_agents(text))?)
     }
 
     /// The argument runs to the end of what was typed.
@@ -49,6 +49,7 @@ impl Command {
 
 /// One slip away, or two in a long name. Code can start with `::` too, so the word must be plain and begin alike.
 fn nearest(word: &str) -> Option<&'static str> {
+    let word = word.split_once('@').map_or(word.trim_end_matches(['.', '?', '!']), |(word, _)| word);
     let is_near = |name: &&str| {
         let slips = if name.len() > 6 && name.len() == word.len() { 2 } else { 1 };
         word.len() <= name.len() + 1 && word.starts_with(&name[..1]) && strsim::osa_distance(word, name) <= slips
@@ -128,6 +129,12 @@ mod tests {
         let part = |text: &str| json!({"type": "text", "text": text});
         check(json!(" ::status\n"), Some(("status", "")));
         check(json!("::compact keep B\r\n\r\nand C\r\n<a-note>\nx\n</a-note>"), Some(("compact", "keep B\n\nand C")));
+        check(json!("::pin like\n<my-tag>\nx\n</my-tag>"), Some(("pin", "like\n<my-tag>\nx\n</my-tag>")));
+        check(
+            json!("::pin x\n<system-reminder>y</system-reminder>\n<ide_selection>z</ide_selection>"),
+            Some(("pin", "x")),
+        );
+        check(json!("::undo."), Some((Command::MISSPELT, "undo")));
         check(json!("::pin use\n<b>bold</b>"), Some(("pin", "use\n<b>bold</b>")));
         check(json!("::pin\n<pasted_content id=1>\nx\n</pasted_content>"), Some(("pin", "x")));
         check(json!([part("[Request interrupted by user]\n"), part("::rewind 1")]), Some(("rewind", "1")));

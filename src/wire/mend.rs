@@ -11,7 +11,8 @@ use super::{text_of, untrimmed_text};
 /// llama-server answers 500 for what it cannot read, as for its own failures, so only its words tell the two apart.
 static OF_MEDIA: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^.{0,80}(image|audio|video|modal|\bur[il]s?\b|base64|download|GET request|https)"));
-static OF_FORM: LazyLock<Regex> = LazyLock::new(|| pattern("parse messages|call arguments|jinja|template"));
+static OF_FORM: LazyLock<Regex> =
+    LazyLock::new(|| pattern("parse messages|call arguments|jinja|template|while executing"));
 static OF_ORDER: LazyLock<Regex> = LazyLock::new(|| pattern("role|alternat|system message|user query"));
 
 /// In the order in which they are tried, which is that of what they lose.
@@ -73,7 +74,7 @@ pub fn reminder(text: &str) -> String {
 
 /// Templates take a call's arguments apart, so they must be an object.
 pub fn is_object(arguments: &str) -> bool {
-    arguments.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_ok()
+    matches!(serde_json::from_str(arguments), Ok(Value::Object(_)))
 }
 
 /// Arguments that are no object, as one.

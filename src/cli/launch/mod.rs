@@ -110,14 +110,15 @@ impl Launch {
             let folder = std::env::current_dir()?.to_str().context("the folder's own path must be UTF-8")?.into();
             remote.send(remote.request(Method::POST, &["watched"])?.json(&WatchOrder { folder, link: None })).await?;
         }
-        let setup = (agent.setup)(target);
+        let mut setup = (agent.setup)(target);
+        let args = setup.take_in(&self.agent_args);
         overlay::write(&setup, target)?;
         // A person can type while the head is read. A script's request would only break into that.
         if !(std::io::stdin().is_terminal() && std::io::stdout().is_terminal()) {
             remote.waiting(lease.until_warm()).await;
         }
         let mut command = agent::command(program, &setup, target, &remote.url);
-        command.args(&self.agent_args);
+        command.args(args);
         tokio::select! {
             code = agent::run(command) => code.with_context(|| format!("cannot run {}", program.display())),
             never = lease.keep(remote) => match never {},
@@ -127,7 +128,8 @@ impl Launch {
     fn show(&self, agent: &Agent, target: &Target) -> anyhow::Result<()> {
         let mut setup = (agent.setup)(target);
         setup.defaults.retain(|(name, _)| !target.variables.contains_key(*name));
-        let more = Vec::from_iter(self.agent_args.iter().map(|word| word.to_string_lossy().into_owned()));
+        let more =
+            Vec::from_iter(setup.take_in(&self.agent_args).iter().map(|word| word.to_string_lossy().into_owned()));
         if !self.json {
             return Ok(write!(std::io::stdout(), "{}", setup.script(agent.name, target, &more))?);
         }

@@ -18,7 +18,8 @@ pub fn write(setup: &Setup, target: &Target) -> anyhow::Result<()> {
     let (folder, failed) = (Path::new(&target.overlay), || format!("cannot write to {}", target.overlay));
     private_folder(folder).with_context(failed)?;
     for file in &setup.files {
-        let text = file.text(file.over.as_deref().map_or(Ok(Value::Null), settings_in)?);
+        let own = file.over.as_deref().map(|own| settings_in(own, setup.sole_flag.is_some()));
+        let text = file.text(own.unwrap_or(Ok(Value::Null))?);
         // An agent from another launch may be reading it.
         let new = folder.join(Digest::random().to_string());
         private_file(&new).and_then(|mut new| new.write_all(text.as_bytes())).with_context(failed)?;
@@ -38,9 +39,11 @@ pub fn write(setup: &Setup, target: &Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn settings_in(file: &str) -> anyhow::Result<Value> {
+/// What the user `has_named` must be there, and may be the JSON itself.
+fn settings_in(file: &str, has_named: bool) -> anyhow::Result<Value> {
     let text = match fs::read_to_string(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        _ if has_named && file.trim_start().starts_with('{') => file.into(),
+        Err(error) if error.kind() == ErrorKind::NotFound && !has_named => String::new(),
         read => read.with_context(|| format!("cannot read {file}"))?,
     };
     match text.trim_start_matches('\u{feff}').trim() {

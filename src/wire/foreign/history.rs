@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::wire::mend::reminder;
 use crate::wire::message::REASONING;
-use crate::wire::typed::{in_mid_run, stands_alone};
+use crate::wire::typed::{in_mid_run, is_agents, stands_alone};
 use crate::wire::{Command, json_array, json_object, read_json};
 
 /// Stands for reasoning that only the service which wrote it can read.
@@ -73,7 +73,16 @@ impl History {
 
     /// An agent may join a command to its own remarks and to other prompts. It becomes a message of its own after them,
     /// as the model is to see those and not it.
-    pub fn prompt(&mut self, content: Vec<Content>) {
+    pub fn prompt(&mut self, mut content: Vec<Content>) {
+        if let Some(next) = prompt_after_command(&content) {
+            let later = content.split_off(next);
+            self.joined(content);
+            return self.joined(later);
+        }
+        self.joined(content);
+    }
+
+    fn joined(&mut self, content: Vec<Content>) {
         let (mut rest, mut commands) = (Vec::new(), Vec::new());
         for part in content {
             let before = Vec::from_iter(rest.iter().filter_map(Content::text));
@@ -214,6 +223,14 @@ impl History {
         self.settled.append(&mut self.prompts);
         self.ends_with_command = false;
     }
+}
+
+/// Where a prompt begins that was typed after a command, and that the agent has joined to it as a part of its own.
+fn prompt_after_command(content: &[Content]) -> Option<usize> {
+    let mut typed = content.iter().enumerate().filter_map(|(at, part)| Some((at, part.text()?)));
+    let (at, first) = typed.find(|(_, text)| !is_agents(text))?;
+    let is_command = stands_alone(&[first]) && Command::in_text(first).is_some();
+    (is_command && typed.any(|(_, text)| !is_agents(text))).then_some(at + 1)
 }
 
 /// The texts, and the images.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::tools;
+use crate::wire::Command;
 use crate::wire::foreign::{Content, Draft, ENCRYPTED, FAILED, Field, Source, Translation, Untranslatable};
 
 /// These are about billing, routing, caching and checks at the hosted service, and play no part in a reply.
@@ -182,7 +183,11 @@ fn block_content(draft: &mut Draft, block: &Field) -> Result<Vec<Content>, Untra
     let image = |url: String| Content::Image(Value::from_iter([("url", url)]));
     let labelled = |labels: [&str; 2], content: Vec<Content>| {
         let labels = labels.into_iter().filter_map(|name| block.value[name].as_str());
-        Ok(labels.map(|label| Content::Text(label.into())).chain(content).collect())
+        let as_attached = |part| match part {
+            Content::Text(text) if Command::in_text(&text).is_some() => Content::Text(format!("Attached:\n{text}")),
+            part => part,
+        };
+        Ok(labels.map(|label| Content::Text(label.into())).chain(content).map(as_attached).collect())
     };
     let (tool, title) = (block.get("tool"), block.value["title"].as_str());
     let name = tool.value["name"].as_str().or(tool.value["definition"]["name"].as_str());

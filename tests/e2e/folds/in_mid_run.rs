@@ -112,3 +112,24 @@ async fn the_other_apis_carry_the_words_there_and_back() {
         assert_eq!(tree["nodes"].as_array().unwrap().len(), 7, "the echo is no sibling of the reply");
     }
 }
+
+#[tokio::test]
+async fn a_prompt_that_is_queued_behind_a_command_is_run_and_an_attached_command_is_not() {
+    let part = |text: &str| json!({"type": "text", "text": text});
+    let prompt = |parts: &[Value]| json!({"role": "user", "content": parts});
+    let document =
+        json!({"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "::pin Tabs"}});
+    for (api, typed, is_run) in [
+        (Api::Chat, vec![user("::pin Tabs"), user("Go on.")], true),
+        (Api::Messages, vec![prompt(&[part("::pin Tabs\n"), part("Go on.")])], true),
+        (Api::Messages, vec![prompt(&[document, part("Go on.")])], false),
+    ] {
+        let engine = Mock::start();
+        let (proxy, mut history) = (Proxy::start(&engine.url, &[]).await, vec![user("Read it")]);
+        history.extend([assistant("It has been read.")].into_iter().chain(typed));
+        let answer = proxy.post(api.route(), &api.body(&history, false)).await.ok();
+        let sent = engine.last().json().to_string();
+        assert_mentions(&sent, &["Go on.", "Tabs"]);
+        assert_eq!([answer.text.contains("Pinned as number 1"), !sent.contains("::pin")], [is_run; 2], "{sent}");
+    }
+}

@@ -39,6 +39,7 @@ async fn goto_leaves_later_prompts_out_and_comes_back_to_them() {
     agent.say(&proxy, "Read it back.").await;
     assert!(scribe.messages().starts_with(&three));
     assert_omits(&scribe.sees(), &["mutex"]);
+    agent.fork(agent.chat.messages.len()).command(&proxy, "::tree", "(parts after prompt 2): Try a mutex.").await;
 
     for back in ["::undo".into(), format!("::goto {}", id_after(&answer, "::goto "))] {
         let mut agent = agent.fork(agent.chat.messages.len());
@@ -96,6 +97,6 @@ async fn why_explains_the_last_miss() {
     let mut cold = completion(&[assistant("This reply says enough to be known again later on.")]);
     cold["usage"] = json!({"prompt_tokens": 9000, "prompt_tokens_details": {"cached_tokens": 0}});
     tokio::join!(agent.say(&proxy, "Hello"), async { inbox.next().await.answer(200, &cold) });
-    let answer = agent.command(&proxy, "::why", "The last cache miss was").await;
-    assert_mentions(&answer, &["9000 tokens read", "What to do:"]);
+    let answer = agent.command(&proxy, "::why", "The last cache miss: ").await;
+    assert_mentions(&answer, &["9000 tokens read", "is new", "What to do: Nothing"]);
 }

@@ -99,3 +99,17 @@ async fn an_image_that_the_engine_refuses_costs_no_re_read() {
         rig.turn(&mut chat, MESSAGE).await.assert_read_only(MESSAGE);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs llama-server; run scripts/test"]
+async fn json_that_the_engine_cannot_read_ends_no_session() {
+    let rig = Rig::start(Model::Dense, &[], &[]).await;
+    for (arguments, output) in [("{}", "HALF"), (r#"{"a":"\ud83d"}"#, "x"), (r#"{"n":1e999}"#, "y"), ("[1]", "z")] {
+        let mut call = calling(&["call00001"]);
+        call["tool_calls"][0]["function"]["arguments"] = arguments.into();
+        let messages = [user("Look."), call, result("call00001", output), assistant("Done."), user("And now?")];
+        let body = json!({"messages": messages, "max_tokens": 1}).to_string().replace("HALF", r"cut \ud83d");
+        let answer = rig.proxy.request(reqwest::Method::POST, CHAT).body(body).send().await.unwrap();
+        assert!(answer.status().is_success(), "{arguments} {output}: {}", answer.text().await.unwrap());
+    }
+}

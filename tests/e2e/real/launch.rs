@@ -8,7 +8,7 @@ use crate::mocked::launch::{Launched, home_with};
 async fn the_second_launch_finds_its_head_cached() {
     const HEAD: usize = 3000;
 
-    for model in Model::BOTH {
+    for (model, has_clock) in [(Model::Dense, true), (Model::Hybrid, true), (Model::Hybrid, false)] {
         let ((home, server), file) = (home_with(&["qwen"]), model.file());
         home.configure(&format!("[engine]\nargs = {STEADY_FLAGS:?}"));
         let mut read = Vec::new();
@@ -16,8 +16,10 @@ async fn the_second_launch_finds_its_head_cached() {
             let launched = Launched::start(&home, "qwen", &["--model", file.to_str().unwrap()]).await;
             let (mut chat, url) = (Chat::new(1, HEAD), launched.variable("OPENAI_BASE_URL").trim_end_matches("/v1"));
             let head = chat.messages[0]["content"].as_str().unwrap();
-            chat.messages[0]["content"] =
-                format!("{head}\nThe current date and time is: 2031-02-03T{time}\n{prompt}").into();
+            if has_clock {
+                chat.messages[0]["content"] =
+                    format!("{head}\nThe current date and time is: 2031-02-03T{time}\n{prompt}").into();
+            }
             chat.messages.push(user(prompt));
             Client::new(url.into()).chat(&chat.body()).await;
             let row = server.get("/keepwarm/v1/conversations").await.ok().json[0].take();
@@ -25,5 +27,7 @@ async fn the_second_launch_finds_its_head_cached() {
             launched.end().await;
         }
         assert!(read[0] > HEAD && read[1] < HEAD * 3 / 100, "the engine read {read:?} tokens");
+        let log = std::fs::read_to_string(home.data_dir().join("keepwarm.log")).unwrap();
+        assert!(log.lines().any(|line| line.contains("(asked)") && !line.contains("restored 0 ")), "{log}");
     }
 }

@@ -157,23 +157,28 @@ async fn what_is_said_to_be_spared_is_what_the_bare_engine_reads_more() {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn a_reply_that_any_engine_would_read_again_is_no_cost_and_reading_it_ahead_is_a_gain() {
-    async fn play(client: &Client, mut pause: impl AsyncFnMut(usize)) -> usize {
-        let (mut chat, mut read) = (Chat::new(1, 600), 0);
-        for turn in 1..=5 {
-            let answer = client.chat(&with(with(chat.ask(100), "max_tokens", 200), "ignore_eos", true)).await;
-            read += answer.uncached();
+    /// Gives each request, and the tokens that it read.
+    async fn play(client: &Client, mut pause: impl AsyncFnMut(usize)) -> Vec<(Value, usize)> {
+        let (mut chat, mut turns) = (Chat::new(1, 600), Vec::new());
+        for turn in 1..=4 {
+            let body = with(with(chat.ask(100), "max_tokens", 150), "ignore_eos", true);
+            let answer = client.chat(&body).await;
+            turns.push((body, answer.uncached()));
             chat.hear(&answer);
             pause(turn).await;
         }
-        read
+        turns
     }
-    let bare = play(&*Engine::start(Model::Hybrid, &[]).await, async |_| {}).await;
     let rig = Rig::start(Model::Hybrid, &[], &[]).await;
     play(&rig.proxy, async |_| {}).await;
     assert_eq!(rig.proxy.cli_json(&["stats"]).await["spared"]["tokens"], 0);
 
     let rig = Rig::start(Model::Hybrid, &[], &["--set", "warming.enabled=true"]).await;
-    let own = play(&rig.proxy, async |turn| rig.proxy.wait_for_warmings(super::READ_AHEAD, turn).await).await;
+    let (engine, mut bare, mut own) = (Engine::start(Model::Hybrid, &[]).await, 0, 0);
+    for (body, read) in play(&rig.proxy, async |turn| rig.proxy.wait_for_warmings(super::READ_AHEAD, turn).await).await
+    {
+        (bare, own) = (bare + engine.chat(&body).await.uncached(), own + read);
+    }
     let (said, measured) = (rig.proxy.cli_json(&["stats"]).await["spared"].take(), (bare - own) as f64);
     assert!((0.85..1.15).contains(&(said["tokens"].as_f64().unwrap() / measured)), "{measured} were spared: {said}");
     assert_eq!(said["causes"][0]["cause"], "read_ahead");

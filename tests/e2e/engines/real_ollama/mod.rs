@@ -145,7 +145,7 @@ async fn warming_mends_a_title_request_and_loads_a_model_only_if_it_may() {
     proxy.wait_for_warmings(&[("outcome", "asleep")], 2).await;
     assert!(engine.loaded().await.is_empty());
     engine.post("/api/generate", &json!({"model": "local", "options": {"num_ctx": 2 * CONTEXT}})).await.ok();
-    assert_mentions(&proxy.cli(&["warm"]).await, &["asleep"]);
+    assert_mentions(&proxy.try_cli(&["warm"]).await.unwrap_err(), &["it is not warm"]);
     assert_eq!(engine.loaded().await[0]["context_length"], 2 * CONTEXT);
     drop(proxy);
 
