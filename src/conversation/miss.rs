@@ -41,7 +41,8 @@ pub fn explain(turn: Answered<'_>) -> Option<Miss> {
     let opener = (!is_known).then(|| opener_of(history)).flatten();
     let source = opener.unwrap_or(*conversation);
     let (earlier, written) = (tenant.memory.earlier(source, path, is_edited), tenant.memory.last_reply(source, path));
-    let is_from_before = is_known && tenant.memory.earlier(source, path, true).is_none();
+    let has_reply = || steady.request.history().iter().any(|one| one.role == Role::Assistant && !one.is_own_answer);
+    let is_from_before = is_known && tenant.memory.earlier(source, path, true).is_none() && has_reply();
     tenant.memory.leave(*conversation, path.tip(), now, reply.filter(|_| generated > SLACK));
 
     let habits = receipt.habits.unwrap_or_else(|| Habits::assumed(shown));

@@ -12,7 +12,7 @@ use super::{text_of, untrimmed_text};
 static OF_MEDIA: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^.{0,80}(image|audio|video|modal|\bur[il]s?\b|base64|download|GET request|https)"));
 static OF_FORM: LazyLock<Regex> =
-    LazyLock::new(|| pattern("parse messages|call arguments|jinja|template|while executing"));
+    LazyLock::new(|| pattern("parse messages|parse error|call arguments|jinja|template|while executing"));
 static OF_ORDER: LazyLock<Regex> = LazyLock::new(|| pattern("role|alternat|system message|user query"));
 
 /// In the order in which they are tried, which is that of what they lose.

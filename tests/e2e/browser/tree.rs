@@ -90,7 +90,7 @@ async fn markup_stays_text_and_nothing_overflows_a_phone_in_light_or_dark() {
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
-async fn five_thousand_messages_stay_a_small_document_however_much_is_opened() {
+async fn slow_five_thousand_messages_stay_a_small_document_however_much_is_opened() {
     let site = Site::start().await;
     let message = |number: usize| [assistant, user][number % 2](&format!("Note number{number}."));
     let mut history: Vec<Value> = (1..=4998).map(message).collect();

@@ -95,7 +95,7 @@ impl Witness {
 }
 
 #[tokio::test]
-async fn a_hundred_kills_lose_no_fold_undo_or_pin() {
+async fn slow_a_hundred_kills_lose_no_fold_undo_or_pin() {
     let (engine, mut random) = (Mock::start(), fastrand::Rng::with_seed(7));
     let (mut proxy, mut rounds) = (Proxy::start(&engine.url, SHORT_TAIL).await, Vec::new());
     let mut inbox = engine.take_over();

@@ -102,7 +102,7 @@ async fn upset(rig: &mut Rig, tap: &Tap, upset: Upset, random: &mut Rng) -> Opti
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn a_soak_leaves_no_slot_leaked_no_request_stuck_and_no_answer_wrong() {
+async fn slow_a_soak_leaves_no_slot_leaked_no_request_stuck_and_no_answer_wrong() {
     let seed = std::env::var("KEEPWARM_SOAK_SEED").map_or(1, |seed| seed.parse().unwrap());
     let settings: Vec<_> = SETTINGS.into_iter().flat_map(|setting| ["--set", setting]).collect();
     let (mut rig, tap) = Rig::tap(Engine::start(Model::Hybrid, &["-np", "2"]).await, &settings).await;

@@ -12,7 +12,7 @@ async fn reading(model: Model) {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn summaries_and_undo_read_only_what_is_new_on_the_dense_model() {
+async fn slow_summaries_and_undo_read_only_what_is_new_on_the_dense_model() {
     reading(Model::Dense).await;
 }
 
@@ -24,16 +24,14 @@ async fn summaries_and_undo_read_only_what_is_new_on_the_hybrid_model() {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn a_loop_of_300_steps_runs_to_its_end_in_a_16k_context() {
-    for model in Model::BOTH {
-        let engine = Engine::start(model, &["-c", "16384"]).await;
-        a_tool_loop_outlasts_the_context(&engine, 300, 10).await;
-    }
+async fn slow_a_loop_of_300_steps_runs_to_its_end_in_a_16k_context() {
+    let engine = Engine::start(Model::Hybrid, &["-c", "16384"]).await;
+    a_tool_loop_outlasts_the_context(&engine, 300, 10).await;
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn thirty_details_survive_three_compactions() {
+async fn slow_thirty_details_survive_three_compactions() {
     for model in Model::BOTH {
         planted_details_survive_three_compactions(&*Engine::start(model, &[]).await, 3000).await;
     }

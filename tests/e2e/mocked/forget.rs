@@ -190,7 +190,7 @@ async fn a_forgotten_conversation_is_warmed_no_more() {
 }
 
 #[tokio::test]
-async fn what_a_reader_held_up_is_named_and_removed_at_the_next_start() {
+async fn slow_what_a_reader_held_up_is_named_and_removed_at_the_next_start() {
     let engine = Mock::start();
     let mut proxy = Proxy::start(&engine.url, &[]).await;
     let id = say(&proxy, &mut Chat::new(1, 9), CANARY).await;

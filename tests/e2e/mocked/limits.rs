@@ -242,7 +242,7 @@ async fn long_work_leaves_the_thread_that_serves_streams_and_an_ordinary_step_do
 
 #[tokio::test]
 #[cfg(target_os = "linux")]
-async fn crowded_bodies_are_refused_or_served_in_a_gigabyte_of_addresses() {
+async fn slow_crowded_bodies_are_refused_or_served_in_a_gigabyte_of_addresses() {
     let (engine, mut home) = (Mock::start(), Home::new());
     home.wrapper = &["sh", "-c", "ulimit -v 1000000; exec \"$@\"", "sh"];
     let proxy = Proxy::start_in(home, &["--backend", &engine.url]).await;

@@ -13,7 +13,7 @@ async fn work(rig: &Rig, chat: &mut Chat, words: usize) -> Turn {
 
 #[tokio::test]
 #[ignore = "needs llama-server"]
-async fn a_converted_compaction_reads_less_than_the_original_and_a_cold_one_is_not_converted() {
+async fn slow_a_converted_compaction_reads_less_than_the_original_and_a_cold_one_is_not_converted() {
     for model in Model::BOTH {
         let (mut rig, mut chat) = (Rig::start(model, &[], &[]).await, Chat::new(1, 500));
         let mut requests = Vec::new();

@@ -70,7 +70,7 @@ async fn force_runs_the_experiment_that_was_held_back_at_the_conversations_cost(
 
 #[tokio::test]
 #[ignore = "needs llama-server"]
-async fn through_keepwarm_both_conversations_survive() {
+async fn slow_through_keepwarm_both_conversations_survive() {
     let cases = [
         (Model::Hybrid, &[][..], true),
         (Model::Hybrid, &[], false),

@@ -47,7 +47,7 @@ async fn snapshots_work_beside_a_draft_model() {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn a_snapshot_is_kept_for_the_layout_that_wrote_it() {
+async fn slow_a_snapshot_is_kept_for_the_layout_that_wrote_it() {
     let mut rig = Rig::start(Model::Dense, &[], SAVE_AT_ONCE).await;
     let body = Chat::new(1, 20).ask(800);
     rig.proxy.chat(&body).await;

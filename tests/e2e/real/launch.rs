@@ -27,7 +27,9 @@ async fn the_second_launch_finds_its_head_cached() {
             launched.end().await;
         }
         assert!(read[0] > HEAD && read[1] < HEAD * 3 / 100, "the engine read {read:?} tokens");
-        let log = std::fs::read_to_string(home.data_dir().join("keepwarm.log")).unwrap();
-        assert!(log.lines().any(|line| line.contains("(asked)") && !line.contains("restored 0 ")), "{log}");
+        let log = std::fs::read_to_string(home.path("share/keepwarm/keepwarm.log")).unwrap();
+        let warmed =
+            log.split("): read ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<usize>().unwrap());
+        assert!(warmed.sum::<usize>() < HEAD / 10, "{log}");
     }
 }

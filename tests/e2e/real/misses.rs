@@ -174,10 +174,12 @@ async fn a_reply_that_any_engine_would_read_again_is_no_cost_and_reading_it_ahea
     assert_eq!(rig.proxy.cli_json(&["stats"]).await["spared"]["tokens"], 0);
 
     let rig = Rig::start(Model::Hybrid, &[], &["--set", "warming.enabled=true"]).await;
+    let turns = play(&rig.proxy, async |turn| rig.proxy.wait_for_warmings(super::READ_AHEAD, turn).await).await;
     let (engine, mut bare, mut own) = (Engine::start(Model::Hybrid, &[]).await, 0, 0);
-    for (body, read) in play(&rig.proxy, async |turn| rig.proxy.wait_for_warmings(super::READ_AHEAD, turn).await).await
-    {
-        (bare, own) = (bare + engine.chat(&body).await.uncached(), own + read);
+    // Most of the first is read before it is sent, and the engine then calls that cached.
+    engine.chat(&turns[0].0).await;
+    for (body, read) in &turns[1..] {
+        (bare, own) = (bare + engine.chat(body).await.uncached(), own + read);
     }
     let (said, measured) = (rig.proxy.cli_json(&["stats"]).await["spared"].take(), (bare - own) as f64);
     assert!((0.85..1.15).contains(&(said["tokens"].as_f64().unwrap() / measured)), "{measured} were spared: {said}");

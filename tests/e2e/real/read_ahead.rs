@@ -69,7 +69,7 @@ async fn a_history_that_ends_in_a_tool_call_is_warmed_up_to_the_result() {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn an_unanswered_tool_call_is_ready_both_for_its_result_and_for_the_person() {
+async fn slow_an_unanswered_tool_call_is_ready_both_for_its_result_and_for_the_person() {
     for (model, steps_in) in [(Model::Hybrid, true), (Model::Hybrid, false), (Model::Dense, false)] {
         let ((rig, tap), mut chat) = (Rig::tapped(model, &[], WARMING).await, Chat::new(1, 1500));
         chat.ask(50);

@@ -19,7 +19,7 @@ async fn attempt(rig: &Rig, chat: &Chat, sign: &str) -> usize {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn a_retry_continues_the_prefill() {
+async fn slow_a_retry_continues_the_prefill() {
     // On a hybrid model keepwarm reads a long system prompt itself.
     for (model, system, message) in
         [(Model::Dense, 20, 120_000), (Model::Hybrid, 20, 120_000), (Model::Hybrid, 120_000, 20)]

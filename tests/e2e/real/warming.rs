@@ -15,7 +15,7 @@ async fn conversation(rig: &Rig, seed: u64, words: usize) -> Chat {
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn with_no_slot_files_a_restart_costs_the_next_turn_nothing() {
+async fn slow_with_no_slot_files_a_restart_costs_the_next_turn_nothing() {
     for model in Model::BOTH {
         let mut rig = Rig::around(Engine::start_without_files(model, &[]).await, WARMING).await;
         let (mut older, mut chat) = (conversation(&rig, 1, 600).await, conversation(&rig, 2, 2500).await);

@@ -5,7 +5,7 @@ use crate::harness::*;
 
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
-async fn a_conversation_outlives_a_restart_in_each_layout_of_the_cache() {
+async fn slow_a_conversation_outlives_a_restart_in_each_layout_of_the_cache() {
     for flags in [&[][..], &["-np", "2", "-fa", "on"], &["--swa-full"]] {
         let mut rig = Rig::start(Model::Window, flags, SAVE_AT_ONCE).await;
         let mut chat = Chat::new(1, 20);
