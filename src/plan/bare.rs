@@ -113,11 +113,12 @@ impl Planner {
         if let Some((source, cached)) = run.and_then(|run| run.landing.as_ref()?.source.as_ref()).zip(turn.cached) {
             bare.note_echo(source, cached, turn.prompt);
         }
-        let shown = parts(turn.shown, habits);
-        let per_byte = turn.prompt as f64 / shown.iter().map(|(_, bytes)| bytes).sum::<usize>() as f64;
-        let mut tokens = bare.spell(&shown, Some(turn.prompt), per_byte);
+        let mut own = parts(turn.shown, habits);
+        let per_byte = turn.prompt as f64 / own.iter().map(|(_, bytes)| bytes).sum::<usize>() as f64;
+        let mut tokens = bare.spell(&own, Some(turn.prompt), per_byte);
         if !std::ptr::eq(&**turn.own, turn.shown) {
-            tokens = bare.spell(&parts(turn.own, habits), None, per_byte);
+            own = parts(turn.own, habits);
+            tokens = bare.spell(&own, None, per_byte);
         }
         let (length, reply) = (tokens.len(), name(turn.reply, false, habits));
         tokens.extend(std::iter::repeat_n(token(reply), *bare.sizes.get_or_insert(reply, || turn.generated.max(1))));
@@ -140,9 +141,14 @@ impl Planner {
         let holding = bare.mirror.slots[landing.slot].holding.as_mut()?;
         holding.held = whole;
         if profile.reuse.needs_checkpoints() {
-            let opens_turn =
-                landing.cached > 0 && turn.own.history().last().is_some_and(|last| last.role == Role::User);
-            checkpoints::note_read(&mut holding.checkpoints, landing.cached, length, opens_turn, profile.build);
+            let history = turn.own.history();
+            let is_prompt = |message: &Message| message.role == Role::User;
+            let prompts = [history.iter().position(is_prompt), history.iter().rposition(is_prompt)];
+            let start_of = |at: usize| {
+                own[..own.len() - history.len() + at].iter().filter_map(|(name, _)| bare.sizes.peek(name)).sum()
+            };
+            let starts = Vec::from_iter(prompts.into_iter().flatten().map(start_of));
+            checkpoints::note_read_past(&mut holding.checkpoints, landing.cached, length, &starts, profile.build);
         }
         let own = Prompt::of(turn.own.clone());
         let is_doubtful = bare.maybe_cached.covers(&own);

@@ -17,15 +17,23 @@ pub const MOST_CHECKPOINTS: usize = 32;
 /// Notes in `list` a task that went on from `cached` to a prompt's end at `total`. `opens_turn` says that what it read
 /// was a user message.
 pub fn note_read(list: &mut Vec<usize>, cached: usize, total: usize, opens_turn: bool, build: Build) {
+    let start = Some(cached + REPLY_ENDING).filter(|at| opens_turn && at + MICRO_BATCH + LAST_CHECKPOINT < total);
+    note_read_past(list, cached, total, start.as_slice(), build);
+}
+
+/// The same, where it is known at which `starts` of user messages a newer build would make one.
+pub fn note_read_past(list: &mut Vec<usize>, cached: usize, total: usize, starts: &[usize], build: Build) {
     // A sliding window goes on from one token before its checkpoint.
     list.retain(|at| *at <= cached + 1);
     let last = total.saturating_sub(LAST_CHECKPOINT);
     let before_last = last.saturating_sub(MICRO_BATCH).max(cached);
-    let (gap, early): (_, Vec<_>) = match build.thins_checkpoints {
-        true => (0, Some(cached + REPLY_ENDING).filter(|at| opens_turn && *at < before_last).into_iter().collect()),
+    let (gap, mut places): (_, Vec<_>) = match build.thins_checkpoints {
+        true => (0, starts.into()),
         false => (CHECKPOINT_GAP, (cached + CHECKPOINT_PERIOD..before_last).step_by(CHECKPOINT_PERIOD).collect()),
     };
-    for at in early.into_iter().chain([before_last, last]).filter(|at| *at >= cached) {
+    places.extend([before_last, last]);
+    places.sort_unstable();
+    for at in places.into_iter().filter(|at| *at >= cached) {
         if at > list.last().unwrap_or(&0) + gap {
             if build.thins_checkpoints {
                 thin(list, cached);

@@ -44,7 +44,7 @@ pub use self::in_flight::{InFlight, Precedence};
 pub use self::job::{Ask, Goal, Job, JobId, Op, Outcome, Past, Prefill, Progress, Reading, Transfer};
 pub use self::profile::{AfterRestore, Build, EngineProfile, Files, USUAL_RAM_CACHE, Window};
 pub use self::prompt::{Mark, Prompt, Token, shared};
-pub use self::recent_requests::{Count, RecentRequests};
+pub use self::recent_requests::{Count, RecentRequests, SPARSE};
 pub use self::reuse::Reuse;
 pub use self::route_cost::RouteCost;
 pub use self::run::Ending;

@@ -12,6 +12,9 @@ const MOST_ENTRIES: usize = 32;
 const MOST_BYTES: usize = 16 << 20;
 /// Prose has more bytes to a token than this. Guesses are high, never low.
 const MOST_BYTES_PER_TOKEN: f64 = 3.0;
+/// Bytes to a token, in the densest and in the sparsest of usual texts.
+const DENSE: usize = 2;
+pub const SPARSE: usize = 8;
 /// A count this far below a request's size is of something else, such as the uncached tokens alone.
 const UNBELIEVABLE_BYTES_PER_TOKEN: usize = 16;
 
@@ -67,10 +70,6 @@ impl Counted {
     pub fn judge(self, request: &ChatRequest, reported: usize, habits: Option<Habits>) -> Count {
         /// The least factor by which a count of the uncached tokens alone is taken to fall.
         const STEEP: usize = 3;
-
-        /// Bytes to a token, in the densest and in the sparsest of usual texts.
-        const DENSE: usize = 2;
-        const SPARSE: usize = 8;
 
         let (old, new) = request.messages().split_at(self.messages);
         if old.is_empty() || reported >= self.tokens + usize::from(!new.is_empty()) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Backend;
-use crate::plan::Count;
+use crate::plan::{Count, SPARSE};
 use crate::wire::{ChatRequest, Counts, Habits};
 
 /// No engine is run with less.
@@ -20,6 +20,8 @@ pub struct Learnt {
     limit: Option<(usize, Option<usize>)>,
     /// The longest prompt that the engine has reported.
     longest: usize,
+    /// It has also reported another length.
+    varies: bool,
 }
 
 impl Backend {
@@ -73,10 +75,12 @@ impl Backend {
         if counts.cached.is_none() && earlier.messages > 0 {
             self.ask_for_counts();
         }
-        let longest = self.note_length(label, counts.prompt.unwrap_or(0));
+        let (longest, varies) = self.note_length(label, counts.prompt.unwrap_or(0));
+        // A figure that has never moved may be made up. It is a limit only if the text is far longer.
+        let is_telling = longest >= SHORTEST_CONTEXT && (varies || request.size() > SPARSE * longest);
         let count = counts.prompt.map(|prompt| match earlier.judge(request, prompt, habits) {
             Count::Whole(_) => Count::Whole(prompt),
-            doubtful if longest >= SHORTEST_CONTEXT && !self.is_known_to_fit(label, request) => doubtful,
+            doubtful if is_telling && !self.is_known_to_fit(label, request) => doubtful,
             _ => Count::Whole(prompt),
         });
         let Some(Count::Cut(prompt)) = count else {
@@ -104,13 +108,14 @@ impl Backend {
         self.detected().and_then(|driver| driver.context(Some(label))) > Some(self.at_most(request))
     }
 
-    /// Gives the longest prompt so far. One that is over the learnt limit shows that to be wrong.
-    fn note_length(&self, label: &str, prompt: usize) -> usize {
+    /// Gives the longest prompt so far, and whether any was shorter. One over the learnt limit shows that to be wrong.
+    fn note_length(&self, label: &str, prompt: usize) -> (usize, bool) {
         let mut contexts = self.learnt_contexts.lock();
         let learnt = contexts.entry(label.into()).or_default();
         learnt.limit.take_if(|(limit, _)| prompt > *limit);
+        learnt.varies |= prompt.min(learnt.longest) > 0 && prompt != learnt.longest;
         learnt.longest = learnt.longest.max(prompt);
-        learnt.longest
+        (learnt.longest, learnt.varies)
     }
 
     fn ask_for_counts(&self) {

@@ -60,6 +60,18 @@ async fn the_loss_of_one_large_message_is_noticed() {
 }
 
 #[tokio::test]
+async fn a_count_that_has_never_moved_is_a_cut_only_if_the_text_is_far_longer() {
+    let engine = server(|body| reply(body, CONTEXT));
+    for (words, is_cut) in [(CONTEXT, false), (3 * CONTEXT, true)] {
+        let (proxy, mut chat) = (Proxy::start(&engine.url, &[]).await, with_task(1));
+        for words in [words, 20, 20] {
+            turn(&proxy, &mut chat, words).await;
+        }
+        assert_eq!(proxy.log().contains("without saying so"), is_cut);
+    }
+}
+
+#[tokio::test]
 async fn a_count_of_the_uncached_tokens_alone_is_no_cut() {
     let engine = server(|body| reply(body, lengths(body).pop().unwrap()));
     let (proxy, mut chat) = (Proxy::start(&engine.url, &[]).await, with_task(1));

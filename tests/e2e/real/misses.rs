@@ -126,7 +126,7 @@ async fn an_engine_with_snapshots_is_not_and_a_queue_is_no_reading() {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn what_is_said_to_be_spared_is_what_the_bare_engine_reads_more() {
-    /// A conversation, two tangents from it, and a new time in its head.
+    /// A conversation, two tangents from it, a new one under its head, and a new time there.
     async fn play(mut turn: impl AsyncFnMut(&mut Chat) -> Turn, mut check: impl AsyncFnMut()) -> usize {
         let (mut main, mut read) = (chat(1), 0);
         replace(&mut main, 0, "", "Current time: 09:00\n");
@@ -134,7 +134,7 @@ async fn what_is_said_to_be_spared_is_what_the_bare_engine_reads_more() {
             read += turn(&mut main).await.read;
         }
         check().await;
-        for exchanges in [4, 5] {
+        for exchanges in [4, 5, 0] {
             read += turn(&mut main.fork(exchanges)).await.read + turn(&mut main).await.read;
         }
         replace(&mut main, 0, "09:00", "09:01");
@@ -148,10 +148,10 @@ async fn what_is_said_to_be_spared_is_what_the_bare_engine_reads_more() {
 
     let (said, measured) = (spared().await, (bare - own) as f64);
     assert!((0.85..1.15).contains(&(said["tokens"].as_f64().unwrap() / measured)), "{measured} were spared: {said}");
-    assert_eq!(said["causes"][0]["cause"], "held_back");
+    let own = said["causes"].as_array().unwrap().iter().find(|one| one["cause"] == "held_back").unwrap();
     assert_eq!(rig.proxy.get("/keepwarm/v1/savings").await.json["spared"], said);
     let held = rig.proxy.metric("keepwarm_spared_tokens_total", &[("cause", "held_back")]).await;
-    assert_eq!(said["causes"][0]["tokens"].as_f64(), Some(held));
+    assert_eq!(own["tokens"].as_f64(), Some(held));
 }
 
 #[tokio::test]
