@@ -147,7 +147,8 @@ impl Planner {
             let start_of = |at: usize| {
                 own[..own.len() - history.len() + at].iter().filter_map(|(name, _)| bare.sizes.peek(name)).sum()
             };
-            let starts = Vec::from_iter(prompts.into_iter().flatten().map(start_of));
+            // Two prompts share their opening marker, which a sliding window needs to go on from there.
+            let starts = Vec::from_iter(prompts.into_iter().flatten().map(start_of).map(|at: usize| at.max(1) - 1));
             checkpoints::note_read_past(&mut holding.checkpoints, landing.cached, length, &starts, profile.build);
         }
         let own = Prompt::of(turn.own.clone());

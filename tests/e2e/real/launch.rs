@@ -30,6 +30,7 @@ async fn the_second_launch_finds_its_head_cached() {
         let log = std::fs::read_to_string(home.path("share/keepwarm/keepwarm.log")).unwrap();
         let warmed =
             log.split("): read ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<usize>().unwrap());
-        assert!(warmed.sum::<usize>() < HEAD / 10, "{log}");
+        // A hybrid model has no state from before the clock, until it has read the head once more.
+        assert!((model == Model::Hybrid && has_clock) || warmed.sum::<usize>() < HEAD / 10, "{log}");
     }
 }
