@@ -72,7 +72,7 @@ async fn a_retry_of_the_saved_request_does_not_abort_the_engine() {
 #[tokio::test]
 #[ignore = "needs llama-server; run scripts/test"]
 async fn the_ram_cache_is_preferred_to_a_file_as_it_keeps_checkpoints() {
-    let rig = Rig::start(Model::Hybrid, &["-np", "1"], SAVE_AT_ONCE).await;
+    let mut rig = Rig::start(Model::Hybrid, &["-np", "1"], SAVE_AT_ONCE).await;
     let mut main = Chat::new(1, 20);
     rig.turn(&mut main, 1200).await;
     rig.wait_for_snapshots(1).await;
@@ -85,6 +85,8 @@ async fn the_ram_cache_is_preferred_to_a_file_as_it_keeps_checkpoints() {
     assert_eq!(rig.proxy.snapshot_count("restore").await, 0);
     let edit = rig.turn(&mut main.fork(1), 100).await;
     edit.assert_read_only(100);
+    // The cold request goes straight to the engine, where an idle save could name its slot.
+    rig.proxy.kill();
     rig.assert_right(&[&edit]).await;
 }
 
