@@ -15,7 +15,7 @@ use crate::store::{self, Kept, Replay};
 use crate::tree::Address;
 use crate::view::Standing;
 use crate::warm::{Line, MOST_CONVERSATIONS};
-use crate::wire::{ChatRequest, Role};
+use crate::wire::ChatRequest;
 
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -75,7 +75,7 @@ pub async fn on_order(tenant: Arc<Tenant>, order: WarmOrder) -> Result<WarmRepor
     }
     name = order.name.unwrap_or(name);
     if order.head {
-        let count = request.messages().iter().take_while(|message| message.role == Role::System).count();
+        let count = request.system().len();
         request = ChatRequest::parse(request.rebuilt(count, &[], &[]))
             .map_err(|_| Error::BadInput(format!("{name} has no system message")))?;
         (name, conversation) = (format!("the head of {name}"), None);

@@ -12,8 +12,7 @@ use crate::wire::{ChatRequest, Message, Role, json_array};
 impl SteadyRequest {
     /// `None` if the two heads are the same to the byte, or if any line differs that the model is meant to read.
     pub fn under_head_of(kept: &ChatRequest, client: &Arc<ChatRequest>, patterns: &Patterns) -> Option<Self> {
-        let length = kept.messages().iter().take_while(|message| message.role == Role::System).count();
-        let (head, own) = (&kept.messages()[..length], client.head());
+        let (head, own) = (kept.system(), client.head());
         let says_the_same = |(one, other): (&Message, &Message)| {
             let texts = [kept.text_of(one), client.text_of(other)];
             let [a, b] = texts.each_ref().map(|text| patterns.lines(text).into_iter().map(|line| line.text));

@@ -75,9 +75,7 @@ impl History {
     /// as the model is to see those and not it.
     pub fn prompt(&mut self, mut content: Vec<Content>) {
         if let Some(next) = prompt_after_command(&content) {
-            let later = content.split_off(next);
-            self.joined(content);
-            return self.joined(later);
+            self.joined(content.drain(..next).collect());
         }
         self.joined(content);
     }

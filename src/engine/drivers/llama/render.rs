@@ -51,11 +51,7 @@ impl Renderer<'_> {
         let (keep, more) = match (mark, &prompt.expected) {
             (Mark::Tokens, None) => (all, Vec::new()),
             (Mark::Tokens, Some(expected)) => (all, expected.clone()),
-            // A request that is only a head has its last system message outside `head()`.
-            (Mark::Head, _) => (
-                request.messages().iter().take_while(|message| message.role == Role::System).count(),
-                vec![stand_in::user()],
-            ),
+            (Mark::Head, _) => (request.system().len(), vec![stand_in::user()]),
             (Mark::Resume, _) => (prompt.aside.unwrap_or(all), stand_in::exchange(is_in_loop)),
         };
         let rendered = match self.up_to_stand_in(request, keep, &more).await {
